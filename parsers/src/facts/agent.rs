@@ -1,0 +1,43 @@
+//! What an agent says of itself, and log lines that concern no single task event.
+
+use super::{Text, worded};
+use crate::version::Version;
+
+worded!(Level { Trace = "TRACE", Debug = "DEBUG", Info = "INFO", Warn = "WARN", Error = "ERROR" });
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum AgentFact {
+    /// The start-up banner of the agent that wrote this log. It has no time of its own.
+    Banner(Version),
+    /// The release of a server, from a list of members or its own account.
+    ServerVersion { name: Text, version: Version },
+    /// A release named on a line of its own, as `nomad version` prints it.
+    VersionMention(Version),
+    /// The log is written in a way that ended with this release.
+    NoLaterThan(Version),
+    /// The client began to run as this node.
+    ClientStarted { node_id: Text },
+    /// The agent was asked to stop.
+    Stopping,
+    /// A Go panic or fatal error, with the functions of the failing goroutine, innermost first.
+    Panic { message: Text, frames: Vec<Text> },
+}
+
+/// A warning, an error, or a lesser line that some rule asks for. Lines of Nomad 0.8 that have a later
+/// equivalent are given in the later words.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Notice {
+    /// `None` when syslog cut it off.
+    pub level: Option<Level>,
+    pub logger: Text,
+    pub message: Text,
+    pub fields: Vec<(Text, Text)>,
+    /// How many like lines before this one were counted and not kept.
+    pub dropped_before: u64,
+}
+
+impl Notice {
+    pub fn field(&self, key: &str) -> Option<&str> {
+        self.fields.iter().find(|(name, _)| &**name == key).map(|(_, value)| &**value)
+    }
+}

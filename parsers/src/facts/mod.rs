@@ -1,0 +1,82 @@
+//! What the readers observe. A fact says what one record states, and nothing that takes two records to know:
+//! ids may be prefixes, and times may lack a zone. Fields that can hold secrets have no place here.
+
+mod agent;
+mod alloc;
+mod cluster;
+mod deploy;
+mod job;
+mod task;
+
+use std::sync::Arc;
+
+pub use agent::*;
+pub use alloc::*;
+pub use cluster::*;
+pub use deploy::*;
+pub use job::*;
+pub use task::*;
+
+use crate::time::Time;
+
+/// An interned string.
+pub type Text = Arc<str>;
+
+/// Where in its input something is written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cite {
+    /// Counted from 1.
+    pub line: u64,
+    /// In bytes, counted from 1.
+    pub column: u32,
+    /// As written: one line or a part of it, at most 500 characters.
+    pub excerpt: Text,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    pub cite: Cite,
+    /// When it happened, if the record says. For a snapshot, when the object was last modified.
+    pub time: Option<Time>,
+    /// The time is not Nomad's but that of a wrapper such as syslog, and can lag.
+    pub time_is_outer: bool,
+    /// The host or container named by the line's wrapper.
+    pub host: Option<Text>,
+    pub fact: Fact,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fact {
+    TaskEvent(TaskEvent),
+    Mark(Mark),
+    Alloc(Box<AllocSnapshot>),
+    JobSpec(Box<JobSpec>),
+    JobState(Box<JobState>),
+    Deployment(Box<DeploymentSnapshot>),
+    Eval(Box<EvalSnapshot>),
+    Node(Box<NodeSnapshot>),
+    Service(Box<ServiceRegistration>),
+    Agent(AgentFact),
+    Notice(Box<Notice>),
+    Deploy(DeployStep),
+}
+
+/// Declares an enum whose variants Nomad spells as fixed words.
+macro_rules! worded {
+    ($(#[$meta:meta])* $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name { $($variant),+ }
+
+        impl $name {
+            pub fn parse(word: &str) -> Option<Self> {
+                match word { $($word => Some(Self::$variant),)+ _ => None }
+            }
+
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word),+ }
+            }
+        }
+    };
+}
+pub(crate) use worded;

@@ -1,0 +1,211 @@
+//! Where the readers put what they understood and what went wrong.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use crate::facts::{Cite, Fact, Level, Observation, Text, worded};
+use crate::line::{Line, offset_in};
+use crate::time::{DAY, Nanos, Time};
+
+pub const MAX_EXCERPT: usize = 500;
+
+worded! {
+    /// A kind of record.
+    Format {
+        AgentLog = "agent-log",
+        EventStream = "event-stream",
+        Api = "api",
+        JobFile = "job-file",
+        CliText = "cli-text",
+        DeployLog = "deploy-log",
+        Levant = "levant",
+    }
+}
+
+worded! {
+    /// Something wrong with part of an input.
+    Flaw {
+        Damaged = "damaged",
+        NotUnderstood = "not-understood",
+        Cut = "cut",
+        Filtered = "filtered",
+        MonitorDropped = "monitor-dropped",
+        UnnamedTable = "unnamed-table",
+        RelativeTimes = "relative-times",
+        RecordTooLong = "record-too-long",
+        NestedTooDeep = "nested-too-deep",
+    }
+}
+
+/// How often a flaw occurs, and where first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Occurrences {
+    pub count: u64,
+    pub first_line: u64,
+}
+
+/// A line that shows which zone and date go with the incomplete times near it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ZoneHint {
+    /// It holds for the wrapper's clock and not for the agent's.
+    pub outer: bool,
+    pub line: u64,
+    pub instant: Time,
+    pub offset: Nanos,
+}
+
+impl ZoneHint {
+    pub(crate) fn adds_nothing_to(&self, earlier: &Self) -> bool {
+        (self.outer, self.offset, self.instant.nanos / DAY)
+            == (earlier.outer, earlier.offset, earlier.instant.nanos / DAY)
+    }
+}
+
+/// What an input holds, apart from its facts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally {
+    records: [u64; 7],
+    /// Lines that are not Nomad's: prose, other programs' logs. Blank lines do not count.
+    pub skipped: u64,
+    /// Log lines that Consul or Vault could have written just as well.
+    pub unattributed: u64,
+    pub flaws: BTreeMap<Flaw, Occurrences>,
+    /// The lowest level of any log line.
+    pub level: Option<Level>,
+    pub has_client_log: bool,
+    pub has_server_log: bool,
+    /// The earliest and latest log line, among those whose time is most complete.
+    pub span: Option<(Time, Time)>,
+    pub zone_hints: Vec<ZoneHint>,
+}
+
+impl Tally {
+    const FORMATS: [Format; 7] = [
+        Format::AgentLog,
+        Format::EventStream,
+        Format::Api,
+        Format::JobFile,
+        Format::CliText,
+        Format::DeployLog,
+        Format::Levant,
+    ];
+
+    pub fn count(&mut self, format: Format, records: u64) {
+        self.records[format as usize] += records;
+    }
+
+    pub fn records_of(&self, format: Format) -> u64 {
+        self.records[format as usize]
+    }
+
+    pub fn records(&self) -> u64 {
+        self.records.iter().sum()
+    }
+
+    pub fn formats(&self) -> impl Iterator<Item = Format> {
+        Self::FORMATS.into_iter().filter(|format| self.records_of(*format) > 0)
+    }
+
+    pub fn flaw(&mut self, flaw: Flaw, line: u64) {
+        self.add_flaws(flaw, Occurrences { count: 1, first_line: line });
+    }
+
+    fn add_flaws(&mut self, flaw: Flaw, more: Occurrences) {
+        let known = self.flaws.entry(flaw).or_insert(Occurrences { count: 0, ..more });
+        *known = Occurrences { count: known.count + more.count, first_line: known.first_line.min(more.first_line) };
+    }
+
+    pub fn cover(&mut self, time: Time) {
+        self.span = match self.span {
+            Some((first, last)) if first.anchor == time.anchor => Some((first.min(time), last.max(time))),
+            Some((first, _)) if first.anchor < time.anchor => self.span,
+            _ => Some((time, time)),
+        };
+    }
+
+    pub fn saw_level(&mut self, level: Level) {
+        self.level = Some(self.level.map_or(level, |lowest| lowest.min(level)));
+    }
+
+    pub fn hint(&mut self, hint: ZoneHint) {
+        let last_of_its_clock = self.zone_hints.iter().rev().take(2).find(|known| known.outer == hint.outer);
+        if !last_of_its_clock.is_some_and(|known| hint.adds_nothing_to(known)) {
+            self.zone_hints.push(hint);
+        }
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        Self::FORMATS.into_iter().for_each(|format| self.count(format, other.records_of(format)));
+        self.skipped += other.skipped;
+        self.unattributed += other.unattributed;
+        other.flaws.into_iter().for_each(|(flaw, more)| self.add_flaws(flaw, more));
+        other.level.into_iter().for_each(|level| self.saw_level(level));
+        self.has_client_log |= other.has_client_log;
+        self.has_server_log |= other.has_server_log;
+        other.span.into_iter().flat_map(<[Time; 2]>::from).for_each(|time| self.cover(time));
+        self.zone_hints.extend(other.zone_hints);
+    }
+}
+
+#[derive(Default)]
+pub struct Gather {
+    pub observations: Vec<Observation>,
+    pub tally: Tally,
+    texts: FxHashSet<Text>,
+}
+
+impl Gather {
+    pub fn text(&mut self, text: &str) -> Text {
+        if let Some(known) = self.texts.get(text) {
+            return known.clone();
+        }
+        // Sharing is only an economy, so a long input may start afresh.
+        if self.texts.len() >= 1 << 16 {
+            self.texts.clear();
+        }
+        let text = Text::from(text);
+        self.texts.insert(text.clone());
+        text
+    }
+
+    /// Records a fact that `line` states. With no time of its own it takes that of the line's wrapper.
+    pub fn observe(&mut self, line: &Line<'_>, time: Option<Time>, fact: Fact) {
+        let host = line.host.map(|host| self.text(host));
+        let time_is_outer = time.is_none() && line.outer_time.is_some();
+        self.observations.push(Observation {
+            cite: Cite::of_line(line),
+            time: time.or(line.outer_time),
+            time_is_outer,
+            host,
+            fact,
+        });
+    }
+
+    /// Records a fact that is written somewhere other than on the current line.
+    pub fn observe_at(&mut self, cite: Cite, time: Option<Time>, fact: Fact) {
+        self.observations.push(Observation { cite, time, time_is_outer: false, host: None, fact });
+    }
+}
+
+impl Cite {
+    pub fn of_line(line: &Line<'_>) -> Self {
+        Self::of_part(line, line.text.trim())
+    }
+
+    /// Cites a slice of the line's text. If a wrapper had to be decoded, the whole line is cited as it was written.
+    pub fn of_part(line: &Line<'_>, part: &str) -> Self {
+        let part = if offset_in(line.written, part).is_some() { part } else { line.written.trim() };
+        let column = offset_in(line.written, part).unwrap_or(0) + 1;
+        Self {
+            line: line.number,
+            column: column.try_into().unwrap_or(u32::MAX),
+            excerpt: clip(part, MAX_EXCERPT).into(),
+        }
+    }
+}
+
+/// The start of `text`, at most `max` bytes of it.
+pub fn clip(text: &str, max: usize) -> &str {
+    &text[..text.floor_char_boundary(max)]
+}
