@@ -1,1 +1,3 @@
 //! nforensics
+
+mod source;

@@ -1,0 +1,191 @@
+//! Decompresses gzip, zstd, xz and bzip2.
+
+use std::io::{self, ErrorKind, Read};
+
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
+use lzma_rust2::XzReader;
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+
+use super::expansion::{DEFLATE_RATIO, STRONG_RATIO};
+use super::readers::Lookahead;
+
+const LONGEST_MAGIC: usize = 10;
+/// Twice what `xz -9` needs. The zstd decoder bounds its own window, at 128 MiB.
+const XZ_MEMORY_KIB: u32 = 136 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Codec {
+    Gzip,
+    Zstd,
+    Xz,
+    Bzip2,
+}
+
+impl Codec {
+    pub(super) fn recognise(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            [b'B', b'Z', b'h', b'1'..=b'9', block @ ..]
+                if block.starts_with(b"1AY&SY") || block.starts_with(b"\x17rE8P\x90") =>
+            {
+                Some(Self::Bzip2)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn ratio(self) -> u64 {
+        if self == Self::Gzip { DEFLATE_RATIO } else { STRONG_RATIO }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Xz => "xz",
+            Self::Bzip2 => "bzip2",
+        }
+    }
+}
+
+/// Puts a decoder's error into words. The errors of the layers around it, which are `Other`, pass unchanged.
+pub(super) fn explain(format: &str, error: io::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => io::Error::other(format!("the {format} data is truncated")),
+        ErrorKind::InvalidData | ErrorKind::InvalidInput => {
+            io::Error::other(format!("the {format} data is damaged: {error}"))
+        }
+        ErrorKind::OutOfMemory => io::Error::other(format!("the {format} data needs too much memory; unpack it first")),
+        _ => error,
+    }
+}
+
+/// The content of every member of a compressed file in turn. Like `zcat -f`, it passes on what trails them.
+pub(super) struct Decompressed<'a> {
+    codec: Codec,
+    /// `None` after an error.
+    state: Option<State<'a>>,
+}
+
+enum State<'a> {
+    Between(Lookahead<'a>),
+    Gzip(Box<GzDecoder<Lookahead<'a>>>),
+    Zstd(Box<ZstdFrame<'a>>),
+    Xz(Box<XzReader<Lookahead<'a>>>),
+    Bzip2(BzDecoder<Lookahead<'a>>),
+    Trailing(Lookahead<'a>),
+}
+
+impl<'a> Decompressed<'a> {
+    pub(super) fn new(codec: Codec, source: &'a mut dyn Read) -> Self {
+        Self { codec, state: Some(State::Between(Lookahead::new(source))) }
+    }
+
+    fn next_member(&self, mut input: Lookahead<'a>) -> io::Result<State<'a>> {
+        input.skip_zeros();
+        if Codec::recognise(input.peek(LONGEST_MAGIC)) != Some(self.codec) {
+            return Ok(State::Trailing(input));
+        }
+        Ok(match self.codec {
+            Codec::Gzip => State::Gzip(Box::new(GzDecoder::new(input))),
+            Codec::Xz => State::Xz(Box::new(XzReader::new_mem_limit(input, true, XZ_MEMORY_KIB))),
+            Codec::Bzip2 => State::Bzip2(BzDecoder::new(input)),
+            Codec::Zstd => match *input.peek(8) {
+                [0x50..=0x5f, _, _, _, a, b, c, d, ..] => {
+                    let skippable = 8 + u64::from(u32::from_le_bytes([a, b, c, d]));
+                    if io::copy(&mut input.by_ref().take(skippable), &mut io::sink())? < skippable {
+                        return Err(ErrorKind::UnexpectedEof.into());
+                    }
+                    State::Between(input)
+                }
+                _ => State::Zstd(Box::new(ZstdFrame::new(input)?)),
+            },
+        })
+    }
+
+    fn decode(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut state) = self.state.take() {
+            let count = match &mut state {
+                State::Between(_) => 0,
+                State::Gzip(member) => member.read(out)?,
+                State::Zstd(member) => member.read(out)?,
+                State::Xz(member) => member.read(out)?,
+                State::Bzip2(member) => member.read(out)?,
+                State::Trailing(input) => input.read(out)?,
+            };
+            if count > 0 || out.is_empty() || matches!(state, State::Trailing(_)) {
+                self.state = Some(state);
+                return Ok(count);
+            }
+            self.state = Some(self.next_member(match state {
+                State::Between(input) | State::Trailing(input) => input,
+                State::Gzip(member) => member.into_inner(),
+                State::Zstd(member) => member.input,
+                State::Xz(member) => member.into_inner(),
+                State::Bzip2(member) => member.into_inner(),
+            })?);
+        }
+        Err(ErrorKind::UnexpectedEof.into())
+    }
+}
+
+impl Read for Decompressed<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        // The xz decoder drops what it has decoded into `out` when it then meets an error, so it gets little at a time.
+        let size = if self.codec == Codec::Xz { out.len().min(4096) } else { out.len() };
+        self.decode(&mut out[..size]).map_err(|error| explain(self.codec.name(), error))
+    }
+}
+
+/// One zstd frame, which gives up all that it decoded before it reports an error.
+struct ZstdFrame<'a> {
+    input: Lookahead<'a>,
+    decoder: FrameDecoder,
+    error: Option<io::Error>,
+}
+
+impl<'a> ZstdFrame<'a> {
+    /// An empty last block and room for a checksum.
+    const ENDING: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
+
+    fn new(mut input: Lookahead<'a>) -> io::Result<Self> {
+        let mut decoder = FrameDecoder::new();
+        decoder.init(&mut input).map_err(|error| Self::cause(&error))?;
+        Ok(Self { input, decoder, error: None })
+    }
+
+    /// The error of reading, where that is what stopped the decoder.
+    fn cause(error: &(dyn std::error::Error + 'static)) -> io::Error {
+        let mut chain = std::iter::successors(Some(error), |error| error.source());
+        match chain.find_map(|error| error.downcast_ref::<io::Error>()) {
+            Some(reading) => io::Error::new(reading.kind(), reading.to_string()),
+            None => io::Error::new(ErrorKind::InvalidData, error.to_string()),
+        }
+    }
+}
+
+impl Read for ZstdFrame<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.decoder.can_collect() == 0 && !self.decoder.is_finished() && self.error.is_none() {
+            if let Err(error) = self.decoder.decode_blocks(&mut self.input, BlockDecodingStrategy::UptoBlocks(1)) {
+                self.error = Some(Self::cause(&error));
+                // The decoder holds back a whole window until the frame ends.
+                self.decoder.decode_blocks(&Self::ENDING[..], BlockDecodingStrategy::All).ok();
+            }
+        }
+        let count = self.decoder.read(out)?;
+        if count > 0 || out.is_empty() {
+            return Ok(count);
+        }
+        match (self.error.take(), self.decoder.get_checksum_from_data()) {
+            (Some(error), _) => Err(error),
+            (None, Some(sum)) if Some(sum) != self.decoder.get_calculated_checksum() => {
+                Err(io::Error::new(ErrorKind::InvalidData, "the checksum does not match"))
+            }
+            _ => Ok(0),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! From paths to plain UTF-8 byte streams.
+//!
+//! Compression, archives and text encodings are layers that peel off one another, each recognised by its content.
+//! This module never knows what the bytes mean, and never writes to disk.
+
+mod codec;
+mod expansion;
+mod layers;
+mod readers;
+mod tar;
+#[cfg(test)]
+mod tests;
+mod walk;
+mod zip;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use readers::AtLeast;
+pub(crate) use walk::discover;
+
+/// The path that stands for standard input.
+const STANDARD_INPUT: &str = "-";
+
+/// Bounds on what one input may unfold into.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SourceLimits {
+    /// How many archives or compressed files may enclose one another. A compressed tar counts once.
+    pub(crate) max_archive_depth: usize,
+    /// Decompressed bytes beyond which an implausible compression ratio is refused.
+    pub(crate) max_expanded: u64,
+}
+
+impl Default for SourceLimits {
+    fn default() -> Self {
+        Self { max_archive_depth: 4, max_expanded: 1 << 30 }
+    }
+}
+
+/// A file, a pipe or standard input.
+#[derive(Clone, Debug)]
+pub(crate) struct Root {
+    /// As the user gave it, joined with the walk; `-` for standard input.
+    pub(crate) path: String,
+    /// Zero when it is not known, as for a pipe.
+    pub(crate) size: u64,
+    /// `path` is lossy for names that are not UTF-8.
+    location: PathBuf,
+}
+
+/// An input that could not be read to its end.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Failure {
+    pub(crate) path: String,
+    pub(crate) cause: String,
+}
+
+impl Failure {
+    fn new(path: &str, cause: impl ToString) -> Self {
+        Self { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// A path that the user named and that does not exist.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: no such file or folder", .0.display())]
+pub(crate) struct MissingPath(pub(crate) PathBuf);
+
+/// Receives the path and the bytes of one stream. It keeps what it read before an error, and returns the error.
+pub(crate) type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
+
+/// Calls `visit` once for each stream inside `root`, and returns what could not be read.
+pub(crate) fn open(root: &Root, limits: SourceLimits, visit: &mut Visit<'_>) -> Vec<Failure> {
+    if root.path == STANDARD_INPUT {
+        return layers::peel(&root.path, &mut io::stdin().lock(), limits, visit);
+    }
+    match File::open(&root.location).and_then(|file| Ok((file.metadata()?, file))) {
+        Ok((metadata, file)) => {
+            let size = if metadata.is_file() { metadata.len() } else { 0 };
+            let mut file = AtLeast::new(file, size, "the file shrank while it was being read");
+            layers::peel(&root.path, &mut file, limits, visit)
+        }
+        Err(error) => vec![Failure::new(&root.path, error)],
+    }
+}
