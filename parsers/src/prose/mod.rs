@@ -4,6 +4,8 @@ mod cli;
 mod job_file;
 mod levant;
 mod script;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use crate::Limits;

@@ -179,9 +179,12 @@ impl EventTable {
             return None;
         }
         let (age, mut rest) = relative_cell(cells)?;
-        // A second such cell is the time since the event before.
-        if let Some((_, after)) = relative_cell(rest.trim_start_matches([' ', '\t', '|'])) {
+        // A second cell holds the time since the event before, or nothing in the first row.
+        let second = rest.trim_start().trim_start_matches('|').trim_start();
+        if let Some((_, after)) = relative_cell(second) {
             rest = after;
+        } else if second.starts_with('|') {
+            rest = second;
         }
         let (kind, message) = self.type_and_description(rest)?;
         let message = if rest.trim_start().starts_with('|') { message.split('|').next()?.trim() } else { message };

@@ -13,6 +13,9 @@ use crate::prose::words::is_elision;
 
 /// How far the end of a template action is looked for inside a string.
 const LONGEST_ACTION: usize = 400;
+/// A line or a token costs about this much memory, however short it is, so their number is bounded too.
+const BYTES_PER_PART: usize = 64;
+const FEWEST_PARTS: usize = 100_000;
 /// The brackets of Levant, Nomad Pack, Go, Jinja and ERB templates.
 const ACTIONS: [(&str, &str); 4] = [("[[", "]]"), ("{{", "}}"), ("{%", "%}"), ("<%", "%>")];
 
@@ -71,14 +74,24 @@ enum Carried {
     Until(&'static str),
 }
 
-#[derive(Default)]
 pub struct Lexer {
+    /// How many more lines and tokens it may take.
+    room: usize,
     carried: Carried,
     /// The open `"` and `{` of a string. Only an interpolation can span lines.
     string: Vec<u8>,
 }
 
 impl Lexer {
+    pub fn new(max_record: usize) -> Self {
+        Self { room: (max_record / BYTES_PER_PART).max(FEWEST_PARTS), carried: Carried::Nothing, string: Vec::new() }
+    }
+
+    fn take_room(&mut self) -> Result<(), Flaw> {
+        self.room = self.room.checked_sub(1).ok_or(Flaw::RecordTooLong)?;
+        Ok(())
+    }
+
     pub fn in_free_text(&self) -> bool {
         !matches!(self.carried, Carried::Nothing)
     }
@@ -88,12 +101,14 @@ impl Lexer {
     }
 
     pub fn line<'a>(&mut self, text: &'a str, tokens: &mut Vec<Token<'a>>) -> Result<(), Flaw> {
+        self.take_room()?;
         let mut rest = self.resume(text)?.trim();
         if is_elision(rest) && !rest.contains("*/") {
             tokens.push(Token { kind: Kind::Elision, text: rest });
             return Ok(());
         }
         while !rest.is_empty() {
+            self.take_room()?;
             let (kind, after) = self.token(rest)?;
             tokens.extend(kind.map(|kind| Token { kind, text: &rest[..rest.len() - after.len()] }));
             rest = after.trim_start();

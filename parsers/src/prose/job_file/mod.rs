@@ -51,7 +51,7 @@ impl JobFile {
         Some(Self {
             header: cite_only(line, header(line.text)?),
             indentation: indentation(line.text),
-            syntax: Syntax::new(limits.max_nesting),
+            syntax: Syntax::new(limits),
             held: Vec::new(),
             room: limits.max_record,
         })
@@ -65,10 +65,7 @@ impl JobFile {
             return Err(Flaw::Damaged);
         }
         let Some(job) = self.syntax.line(&Line { text, ..*line })? else {
-            // Blank lines take no room here, however many there are.
-            if !text.trim().is_empty() || self.held.last().is_some_and(|last| !last.line().text.trim().is_empty()) {
-                self.held.push(HeldLine::of(line));
-            }
+            self.held.push(HeldLine::of(line));
             return Ok(Progress::Open);
         };
         out.tally.count(Format::JobFile, 1);
@@ -109,7 +106,7 @@ fn header(text: &str) -> Option<&str> {
     let text = crate::gather::clip(text, LONGEST_HEADER);
     let mut tokens = Vec::new();
     // What follows the brace is judged later.
-    let _ = Lexer::default().line(text, &mut tokens);
+    let _ = Lexer::new(LONGEST_HEADER).line(text, &mut tokens);
     match tokens[..] {
         [_, name, brace, ..] if name.is_label() && brace.is(Kind::Open, "{") => {
             // `job failed {"error": …}` is a log line.

@@ -3,6 +3,7 @@
 use super::cite_only;
 use super::lexer::{Kind, Lexer, Token};
 use super::tree::{Attribute, Block, is_templated, kept_in};
+use crate::Limits;
 use crate::gather::Flaw;
 use crate::line::Line;
 
@@ -32,8 +33,8 @@ struct Run {
 type Rest<'t, 'a> = &'t [Token<'a>];
 
 impl Syntax {
-    pub fn new(max_nesting: usize) -> Self {
-        Self { lexer: Lexer::default(), max_nesting, blocks: Vec::new(), conditions: 0, head: None, run: None }
+    pub fn new(Limits { max_record, max_nesting }: Limits) -> Self {
+        Self { lexer: Lexer::new(max_record), max_nesting, blocks: Vec::new(), conditions: 0, head: None, run: None }
     }
 
     /// Inside a heredoc or a comment, where any text may stand.
