@@ -105,10 +105,10 @@ fn after_module(text: &str) -> Option<&str> {
     (MODULES.iter().any(|known| module.starts_with(known)) && !module.contains([' ', '.'])).then_some(message)
 }
 
+/// Releases before 0.2 name the job in some sentences, and in no field.
 fn job_in_old_wording(message: &str) -> Option<&str> {
-    let job = ["triggering a deployment of job ", "beginning deployment watcher for job "]
-        .iter()
-        .find_map(|lead| message.strip_prefix(lead))?;
+    let leads = ["deployment of job ", "deployment watcher for job ", "status checker for job "];
+    let job = leads.iter().find_map(|lead| message.split_once(lead))?.1.trim_end_matches(" successful");
     (!job.contains([' ', '='])).then_some(job)
 }
 
@@ -126,10 +126,12 @@ fn levant_step(message: &str, out: &mut Gather) -> Option<LevantStep> {
         LevantStep::NoUpdateBlock
     } else if starts("running job status checker") {
         LevantStep::CheckingStatus
-    } else if starts("beginning deployment watcher") {
+    } else if starts("beginning deployment watcher") || starts("begining deployment watcher") {
         LevantStep::WatchingDeployment
     } else if starts("job deployment successful") || starts("job deployment failed") {
         LevantStep::Verdict { successful: starts("job deployment successful") }
+    } else if starts("deployment of job ") && message.ends_with(" successful") {
+        LevantStep::Verdict { successful: true }
     } else if starts("deployment ") {
         let says = |words: [&str; 2]| words.iter().any(|words| message.contains(words));
         let successful = says([" has completed successfully", " succeeded"]);

@@ -21,7 +21,7 @@ use subject::Subject;
 use tables::Table;
 
 /// Headings of sections that are read, or that hold nothing of use, less any colon.
-const HEADINGS: [&str; 37] = [
+const HEADINGS: &[&str] = &[
     "Allocated Resources",
     "Allocation Addresses",
     "Allocation Resource Utilization",
@@ -45,6 +45,7 @@ const HEADINGS: [&str; 37] = [
     "Latest Deployment",
     "Memory Stats",
     "Meta",
+    "Multiregion Deployment",
     "No allocations placed",
     "Node Events",
     "Nomad Service Checks",

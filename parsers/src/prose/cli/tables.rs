@@ -18,7 +18,8 @@ const LONGEST_HEADER: usize = 600;
 type RowReader = fn(&Row<'_>, &Line<'_>, &mut Subject, &mut Gather) -> Option<()>;
 
 /// The columns that tell each table, and how a row of it is read.
-const TABLES: [(&[&str], RowReader); 10] = [
+const TABLES: [(&[&str], RowReader); 11] = [
+    (&["ID", "Task Group", "Desired Status", "Client Status"], alloc_row),
     (&["ID", "Task Group", "Desired", "Status"], alloc_row),
     (&["Task Group", "Desired", "Placed", "Healthy", "Unhealthy"], deployed_row),
     (&["Task Group", "Queued", "Starting", "Running"], summary_row),
@@ -70,8 +71,8 @@ fn alloc_row(row: &Row<'_>, line: &Line<'_>, subject: &mut Subject, out: &mut Ga
         node_name: text(row, "Node Name", out),
         created: row.get("Created").or_else(|| row.get("Created At")).and_then(stamp::whole),
         state: AllocState {
-            client_status: Some(ClientStatus::parse(row.get("Status")?)?),
-            desired_status: Some(DesiredStatus::parse(row.get("Desired")?)?),
+            client_status: Some(ClientStatus::parse(row.get("Status").or_else(|| row.get("Client Status"))?)?),
+            desired_status: Some(DesiredStatus::parse(row.get("Desired").or_else(|| row.get("Desired Status"))?)?),
             job_version: row.parse("Version"),
             eval_id: text(row, "Eval ID", out),
             ..AllocState::default()

@@ -71,3 +71,12 @@ fn a_refusal_can_span_lines() {
     let reason = Refusal::TooFewHealthy { group: "web".into(), healthy: 1, desired: 3 };
     assert_eq!(steps(text)[1], DeployStep::PromoteRefused { deployment: None, reason });
 }
+
+#[test]
+fn old_levant_names_the_job_in_its_sentences() {
+    let text = "2018/05/02 16:40:11 UTC [INFO] levant/deploy: triggering a deployment of job shop\n\
+                2018/05/02 16:40:12 UTC [INFO] levant/job_status_checker: all allocations in deployment of job are running\n\
+                2018/05/02 16:40:12 UTC [INFO] levant/deploy: deployment of job shop successful";
+    let expected = [LevantStep::Triggered, LevantStep::Verdict { successful: true }];
+    assert_eq!(steps(text), expected.map(|step| DeployStep::Levant { job: Some("shop".into()), step }));
+}

@@ -151,3 +151,10 @@ fn a_version_counts_only_on_a_line_of_its_own() {
     assert_eq!(versions, ["1.4.0-rc.1", "1.2.3"].map(|text| AgentFact::VersionMention(Version::parse(text).unwrap())));
     assert_eq!(out.tally.records(), 0);
 }
+
+#[test]
+fn a_multiregion_deployment_keeps_its_groups() {
+    let regions = "Multiregion Deployment\nRegion  ID        Status\nwest    91be03d7  running\n\nDeployed\n";
+    let out = read(&JOB_STATUS.replace("Deployed\n", regions));
+    assert_eq!((facts!(out, Deployment)[0].0.groups.len(), flaws(&out)), (2, vec![]));
+}
