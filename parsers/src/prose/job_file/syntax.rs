@@ -10,6 +10,8 @@ use crate::line::Line;
 pub struct Syntax {
     lexer: Lexer,
     max_nesting: usize,
+    /// Inheritance takes time in the square of the blocks in one block, so their number follows the record limit.
+    max_siblings: usize,
     /// The open blocks that are kept, each with the number of template conditions that it is under.
     blocks: Vec<(Block, usize)>,
     conditions: usize,
@@ -34,7 +36,15 @@ type Rest<'t, 'a> = &'t [Token<'a>];
 
 impl Syntax {
     pub fn new(Limits { max_record, max_nesting }: Limits) -> Self {
-        Self { lexer: Lexer::new(max_record), max_nesting, blocks: Vec::new(), conditions: 0, head: None, run: None }
+        Self {
+            lexer: Lexer::new(max_record),
+            max_nesting,
+            max_siblings: (max_record >> 14).max(1024),
+            blocks: Vec::new(),
+            conditions: 0,
+            head: None,
+            run: None,
+        }
     }
 
     /// Inside a heredoc or a comment, where any text may stand.
@@ -51,6 +61,9 @@ impl Syntax {
         }
         let mut rest = &tokens[..];
         while let Some(first) = rest.first() {
+            if self.blocks.last().is_some_and(|(block, _)| block.blocks.len() > self.max_siblings) {
+                return Err(Flaw::RecordTooLong);
+            }
             if self.run.is_some() {
                 rest = self.continue_run(line, rest, None)?;
             } else if first.is(Kind::Close, "}") && self.head.is_none() {

@@ -159,4 +159,6 @@ fn limits_are_reported_and_depth_needs_no_stack() {
     assert_eq!(flaws(&read(&deep)), [(Flaw::NestedTooDeep, 1)]);
     assert_eq!(facts!(read_within(&deep, Limits { max_nesting: usize::MAX, ..Limits::default() }), JobSpec).len(), 1);
     assert_eq!(flaws(&read_within(JOB, Limits { max_record: 200, ..Limits::default() })), [(Flaw::RecordTooLong, 1)]);
+    let wide = format!("job \"a\" {{\n{}}}", "task b {}\n".repeat(5000));
+    assert_eq!(flaws(&read(&wide)), [(Flaw::RecordTooLong, 1)]);
 }
