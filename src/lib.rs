@@ -1,3 +1,5 @@
 //! nforensics
 
+mod collect;
+mod scrub;
 mod source;

@@ -1,0 +1,135 @@
+//! Saves the state of the cluster: every list, and in full each allocation, node and version of a job.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use serde_json::Value;
+
+use super::access::Capability;
+use super::client::{ApiError, Client, escape, items, text};
+use super::journal::Source;
+use super::lock;
+use super::recorder::Recorder;
+use super::task_logs::TaskLogs;
+
+const PARALLEL_REQUESTS: usize = 4;
+
+/// The namespace and id of an object.
+type Key = (String, String);
+/// The index of each allocation's last change.
+pub(super) type Allocations = BTreeMap<Key, u64>;
+
+pub(super) struct Snapshot<'a> {
+    pub(super) client: &'a Client,
+    pub(super) recorder: &'a Recorder<'a>,
+    pub(super) logs: &'a TaskLogs,
+    pub(super) namespace: &'a str,
+    /// `start` or `end`.
+    pub(super) moment: &'a str,
+}
+
+fn key(object: &Value, id_field: &str) -> Key {
+    (text(object, "Namespace").to_owned(), text(object, id_field).to_owned())
+}
+
+impl Snapshot<'_> {
+    /// Allocations that are as they were in the `earlier` snapshot are listed, but not fetched again.
+    pub(super) fn take(&self, earlier: &Allocations) -> Allocations {
+        let mut allocations = Allocations::new();
+        if let Err((what, error)) = self.save(earlier, &mut allocations) {
+            let message = format!("the {} snapshot stopped at the {what}: {error}", self.moment);
+            self.recorder.gap(Source::Snapshot, &message);
+        }
+        allocations
+    }
+
+    fn save(&self, earlier: &Allocations, allocations: &mut Allocations) -> Result<(), (&'static str, ApiError)> {
+        let [read_job, list_jobs] = ["read-job", "list-jobs"].map(|name| Capability::InNamespace(name, self.namespace));
+        // A token that may not list jobs can still read those that allocations name.
+        let (mut jobs, mut nodes) = (BTreeSet::new(), BTreeSet::new());
+        self.list("allocations", read_job, |allocation| {
+            allocations.insert(key(allocation, "ID"), allocation["ModifyIndex"].as_u64().unwrap_or_default());
+            jobs.insert(key(allocation, "JobID"));
+            self.logs.consider(allocation);
+        })?;
+        self.list("deployments", read_job, |_| {})?;
+        self.list("evaluations", read_job, |_| {})?;
+        self.list("jobs", list_jobs, |job| jobs.extend([key(job, "ID")]))?;
+        self.list("nodes", Capability::NodeRead, |node| nodes.extend([key(node, "ID")]))?;
+        let members = self.client.get("agent/members", &[]).map(|reply| self.write("members", reply.value));
+        self.settle("members", Capability::NodeRead, members)?;
+
+        let changed = allocations.iter().filter(|(key, index)| earlier.get(key) != Some(index)).map(|(key, _)| key);
+        self.each("job-versions", read_job, jobs.iter(), |id| format!("job/{id}/versions"))?;
+        self.each("allocation-details", read_job, changed, |id| format!("allocation/{id}"))?;
+        self.each("node-details", Capability::NodeRead, nodes.iter(), |id| format!("node/{id}"))
+    }
+
+    fn list(
+        &self,
+        name: &'static str,
+        capability: Capability<'_>,
+        mut note: impl FnMut(&Value),
+    ) -> Result<(), (&'static str, ApiError)> {
+        let listed = self.client.pages(name, &[("namespace", self.namespace)], |page| {
+            for item in items(&page) {
+                self.recorder.found_evidence();
+                note(item);
+            }
+            self.write(name, page);
+        });
+        self.settle(name, capability, listed)
+    }
+
+    fn each<'k>(
+        &self,
+        name: &'static str,
+        capability: Capability<'_>,
+        keys: impl Iterator<Item = &'k Key> + Send,
+        path: impl Fn(&str) -> String + Sync,
+    ) -> Result<(), (&'static str, ApiError)> {
+        let (keys, outcome) = (Mutex::new(keys), Mutex::new(Ok(())));
+        let next = || lock(&keys).next().filter(|_| !matches!(*lock(&outcome), Err(ApiError::Passing(..))));
+        let work = || {
+            while let Some((namespace, id)) = next() {
+                match self.client.get(&path(&escape(id)), &[("namespace", namespace)]) {
+                    Ok(reply) => self.write(name, reply.value),
+                    // Purged or collected since it was listed.
+                    Err(ApiError::NotFound) => {}
+                    Err(error) => *lock(&outcome) = Err(error),
+                }
+            }
+        };
+        std::thread::scope(|scope| (0..PARALLEL_REQUESTS).for_each(|_| drop(scope.spawn(work))));
+        let outcome = lock(&outcome).clone();
+        self.settle(name, capability, outcome)
+    }
+
+    fn file(&self, name: &str) -> String {
+        format!("api/{}/{name}.json", self.moment)
+    }
+
+    fn write(&self, name: &str, reply: Value) {
+        self.recorder.json(&self.file(name), reply);
+    }
+
+    /// Records a failure. It ends the snapshot only if the cluster does not answer at all.
+    fn settle(
+        &self,
+        name: &'static str,
+        capability: Capability<'_>,
+        outcome: Result<(), ApiError>,
+    ) -> Result<(), (&'static str, ApiError)> {
+        self.recorder.close(&self.file(name));
+        match outcome {
+            Ok(()) => {}
+            Err(ApiError::Denied) => self.recorder.denial(capability),
+            Err(error @ ApiError::Passing(..)) if !self.client.answers() => return Err((name, error)),
+            Err(error) => {
+                let message = format!("the {} snapshot lacks some or all {name}: {error}", self.moment);
+                self.recorder.gap(Source::Snapshot, &message);
+            }
+        }
+        Ok(())
+    }
+}
