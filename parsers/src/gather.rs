@@ -78,6 +78,8 @@ pub struct Tally {
     /// The earliest and latest log line, among those whose time is most complete.
     pub span: Option<(Time, Time)>,
     pub zone_hints: Vec<ZoneHint>,
+    /// Heartbeats of the event stream after its last news. Each shows that time went on.
+    pub idle_heartbeats: u32,
 }
 
 impl Tally {
@@ -184,7 +186,11 @@ impl Gather {
 
     /// Records a fact that is written somewhere other than on the current line.
     pub fn observe_at(&mut self, cite: Cite, time: Option<Time>, fact: Fact) {
-        self.observations.push(Observation { cite, time, time_is_outer: false, host: None, fact });
+        self.observe_on_host(cite, time, None, fact);
+    }
+
+    pub fn observe_on_host(&mut self, cite: Cite, time: Option<Time>, host: Option<Text>, fact: Fact) {
+        self.observations.push(Observation { cite, time, time_is_outer: false, host, fact });
     }
 }
 

@@ -3,12 +3,18 @@
 //! It knows nothing of files, threads or rules. A reader yields what it understood together with what went wrong,
 //! and never fails as a whole.
 
+mod api;
 pub mod facts;
 pub mod gather;
 pub mod line;
+mod log;
 pub mod prose;
+pub mod read;
 pub mod time;
 pub mod version;
+mod wrap;
+
+pub use log::offset_between;
 
 /// Bounds on a single record, so that damaged input cannot exhaust memory or the stack.
 #[derive(Clone, Copy, Debug)]

@@ -59,6 +59,8 @@ pub enum Fact {
     Agent(AgentFact),
     Notice(Box<Notice>),
     Deploy(DeployStep),
+    /// An empty frame of the event stream. Readers count these and do not pass them on.
+    Heartbeat,
 }
 
 /// Declares an enum whose variants Nomad spells as fixed words.

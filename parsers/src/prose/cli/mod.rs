@@ -62,6 +62,10 @@ const HEADINGS: &[&str] = &[
     "Tasks",
 ];
 
+/// How the CLI says, in the middle of its output, that it could not reach a node for one part of it.
+const COMPLAINTS: [&str; 5] =
+    ["Couldn't retrieve", "Omitting resource", "Error retrieving", "Error fetching", "error fetching"];
+
 #[derive(Default)]
 enum Section {
     #[default]
@@ -198,7 +202,8 @@ impl CliReader {
         {
             return true;
         }
-        if is_unread || (self.subject.has_output() && !interrupts && is_tabular(text)) {
+        let is_complaint = COMPLAINTS.iter().any(|start| text.starts_with(start));
+        if is_unread || (self.subject.has_output() && !interrupts && (is_tabular(text) || is_complaint)) {
             return self.subject.has_output();
         }
         // A fence may stand between a command and its output.

@@ -1,0 +1,281 @@
+//! Deployments, evaluations, nodes, services and servers.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Reading;
+use super::lenient::{Int, Members, Str, or_default};
+use crate::facts::{
+    AgentFact, DeploymentGroup, DeploymentSnapshot, DeploymentStatus, Drain, EvalSnapshot, Fact, NodeEvent,
+    NodeSnapshot, NodeState, NodeStatus, PlacementFailure, ServiceRegistration, Text,
+};
+use crate::time::{Precision, SECOND, Time, parse_time};
+use crate::version::Version;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Deployment<'a> {
+    #[serde(rename = "ID")]
+    id: Str<'a>,
+    namespace: Str<'a>,
+    #[serde(rename = "JobID")]
+    job_id: Str<'a>,
+    job_version: Int,
+    job_create_index: Int,
+    create_index: Int,
+    modify_index: Int,
+    modify_time: Int,
+    status: Str<'a>,
+    status_description: Str<'a>,
+    task_groups: Members<'a, GroupProgress<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct GroupProgress<'a> {
+    auto_revert: Option<bool>,
+    auto_promote: Option<bool>,
+    promoted: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    placed_canaries: Vec<Str<'a>>,
+    desired_canaries: Option<&'a RawValue>,
+    desired_total: Int,
+    placed_allocs: Int,
+    healthy_allocs: Int,
+    unhealthy_allocs: Int,
+    progress_deadline: Int,
+    require_progress_by: Str<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Evaluation<'a> {
+    #[serde(rename = "ID")]
+    id: Str<'a>,
+    namespace: Str<'a>,
+    #[serde(rename = "JobID")]
+    job_id: Str<'a>,
+    #[serde(rename = "Type")]
+    scheduler: Str<'a>,
+    triggered_by: Str<'a>,
+    status: Str<'a>,
+    status_description: Str<'a>,
+    #[serde(rename = "DeploymentID")]
+    deployment_id: Str<'a>,
+    #[serde(rename = "NodeID")]
+    node_id: Str<'a>,
+    blocked_eval: Str<'a>,
+    previous_eval: Str<'a>,
+    wait_until: Str<'a>,
+    #[serde(rename = "FailedTGAllocs")]
+    failed_groups: Members<'a, Metrics<'a>>,
+    create_index: Int,
+    modify_index: Int,
+    create_time: Int,
+    modify_time: Int,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Metrics<'a> {
+    coalesced_failures: Int,
+    nodes_evaluated: Option<&'a RawValue>,
+    class_filtered: Members<'a, Int>,
+    constraint_filtered: Members<'a, Int>,
+    dimension_exhausted: Members<'a, Int>,
+    #[serde(deserialize_with = "or_default")]
+    quota_exhausted: Vec<Str<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Node<'a> {
+    #[serde(rename = "ID")]
+    id: Str<'a>,
+    name: Str<'a>,
+    datacenter: Str<'a>,
+    version: Str<'a>,
+    #[serde(deserialize_with = "or_default")]
+    attributes: Attributes<'a>,
+    status: Str<'a>,
+    status_updated_at: Int,
+    scheduling_eligibility: Str<'a>,
+    drain: Option<bool>,
+    drain_strategy: Option<DrainStrategy<'a>>,
+    #[serde(deserialize_with = "or_default")]
+    events: Vec<StoredNodeEvent<'a>>,
+    modify_index: Int,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Attributes<'a> {
+    #[serde(rename = "nomad.version")]
+    version: Str<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct DrainStrategy<'a> {
+    deadline: Int,
+    force_deadline: Str<'a>,
+    started_at: Str<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct StoredNodeEvent<'a> {
+    message: Str<'a>,
+    timestamp: Str<'a>,
+    details: Members<'a, Str<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Service<'a> {
+    #[serde(rename = "ID")]
+    id: Str<'a>,
+    service_name: Str<'a>,
+    #[serde(rename = "AllocID")]
+    alloc_id: Str<'a>,
+    modify_index: Int,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Member<'a> {
+    name: Str<'a>,
+    tags: Members<'a, Str<'a>>,
+}
+
+fn number(raw: Option<&RawValue>) -> Int {
+    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+}
+
+impl<'a> Reading<'_, 'a> {
+    pub(super) fn deployment(&mut self, deployment: Deployment<'a>) {
+        let (Some(id), Some(status)) = (self.text(&deployment.id), DeploymentStatus::parse(&deployment.status)) else {
+            return;
+        };
+        let groups = deployment.task_groups.sorted().0.into_iter().map(|(name, group)| DeploymentGroup {
+            name: self.out.text(&name),
+            cite: self.cite(group.desired_canaries.map_or("", RawValue::get)),
+            desired: group.desired_total.count(),
+            desired_canaries: number(group.desired_canaries).count(),
+            placed: group.placed_allocs.count(),
+            healthy: group.healthy_allocs.count(),
+            unhealthy: group.unhealthy_allocs.count(),
+            placed_canaries: group.placed_canaries.iter().map(|id| self.out.text(id)).collect(),
+            promoted: group.promoted == Some(true),
+            auto_revert: group.auto_revert == Some(true),
+            auto_promote: Some(group.auto_promote == Some(true)),
+            progress_deadline: group.progress_deadline.duration(),
+            require_progress_by: group.require_progress_by.time(),
+        });
+        let snapshot = DeploymentSnapshot {
+            groups: groups.collect(),
+            id,
+            namespace: self.text(&deployment.namespace),
+            job: self.text(&deployment.job_id),
+            job_version: deployment.job_version.get(),
+            job_create_index: deployment.job_create_index.index(),
+            create_index: deployment.create_index.index(),
+            index: deployment.modify_index.index(),
+            status,
+            description: self.out.text(&deployment.status_description),
+        };
+        let cite = self.cite(&deployment.status);
+        self.out.observe_at(cite, deployment.modify_time.time(), Fact::Deployment(Box::new(snapshot)));
+    }
+
+    pub(super) fn evaluation(&mut self, eval: Evaluation<'a>) {
+        let Some(id) = self.text(&eval.id) else { return };
+        let failures =
+            eval.failed_groups.sorted().0.into_iter().map(|(group, metrics)| self.placement_failure(&group, metrics));
+        let snapshot = EvalSnapshot {
+            placement_failures: failures.collect(),
+            id,
+            namespace: self.text(&eval.namespace),
+            job: self.text(&eval.job_id),
+            scheduler: self.text(&eval.scheduler),
+            triggered_by: self.text(&eval.triggered_by),
+            status: self.text(&eval.status),
+            description: self.text(&eval.status_description),
+            deployment_id: self.text(&eval.deployment_id),
+            node_id: self.text(&eval.node_id),
+            blocked_eval: self.text(&eval.blocked_eval),
+            previous_eval: self.text(&eval.previous_eval),
+            wait_until: eval.wait_until.time(),
+            created: eval.create_time.time(),
+            create_index: eval.create_index.index(),
+            index: eval.modify_index.index(),
+        };
+        let cite = self.cite(&eval.status);
+        self.out.observe_at(cite, eval.modify_time.time(), Fact::Eval(Box::new(snapshot)));
+    }
+
+    fn placement_failure(&mut self, group: &str, metrics: Metrics<'a>) -> PlacementFailure {
+        let counted = |reasons: Members<'a, Int>, lead: &str| -> Vec<(Text, u32)> {
+            reasons
+                .sorted()
+                .0
+                .into_iter()
+                .map(|(reason, nodes)| (format!("{lead}{}", &*reason).into(), nodes.count()))
+                .collect()
+        };
+        let quotas = metrics.quota_exhausted.iter().map(|quota| (format!("quota {}", &**quota).into(), 0));
+        PlacementFailure {
+            group: self.out.text(group),
+            cite: self.cite(metrics.nodes_evaluated.map_or("", RawValue::get)),
+            unplaced: Some(metrics.coalesced_failures.count().saturating_add(1)),
+            nodes_evaluated: Some(number(metrics.nodes_evaluated).count()),
+            filtered: [counted(metrics.constraint_filtered, ""), counted(metrics.class_filtered, "class ")].concat(),
+            exhausted: counted(metrics.dimension_exhausted, "").into_iter().chain(quotas).collect(),
+        }
+    }
+
+    pub(super) fn node(&mut self, node: Node<'a>) {
+        let Some(id) = self.text(&node.id) else { return };
+        let events = node.events.iter().map(|event| NodeEvent {
+            cite: self.cite(&event.message),
+            time: parse_time(&event.timestamp),
+            message: self.out.text(&event.message),
+            deadline_reached: event.details.get("deadline_reached").is_some_and(|flag| &**flag == "true"),
+        });
+        let drain = node.drain_strategy.as_ref().map(|drain| Drain {
+            started: drain.started_at.time(),
+            deadline: drain.force_deadline.time(),
+            forced: drain.deadline.0.is_some_and(|deadline| deadline < 0),
+        });
+        let state = NodeState {
+            events: events.collect(),
+            name: self.text(&node.name),
+            datacenter: self.text(&node.datacenter),
+            version: Version::parse(node.attributes.version.set().unwrap_or(&node.version)),
+            status: NodeStatus::parse(&node.status),
+            eligible: node.scheduling_eligibility.set().map(|eligibility| eligibility == "eligible"),
+            drain: drain.or((node.drain == Some(true)).then(Drain::default)),
+        };
+        let updated = node.status_updated_at.0.and_then(|seconds| Time::from_unix_nanos(seconds.checked_mul(SECOND)?));
+        let cite = self.cite(&node.status);
+        let fact = Fact::Node(Box::new(NodeSnapshot { id, index: node.modify_index.index(), state }));
+        self.out.observe_at(cite, updated.map(|time| Time { precision: Precision::Seconds, ..time }), fact);
+    }
+
+    pub(super) fn service(&mut self, service: Service<'a>, registered: bool, index: Option<u64>) {
+        let (Some(id), Some(alloc)) = (self.text(&service.id), self.text(&service.alloc_id)) else { return };
+        let name = self.out.text(&service.service_name);
+        let fact = ServiceRegistration { id, name, alloc, index: index.or(service.modify_index.index()), registered };
+        let cite = self.cite(&service.id);
+        self.out.observe_at(cite, None, Fact::Service(Box::new(fact)));
+    }
+
+    pub(super) fn member(&mut self, member: Member<'a>) {
+        let is_nomad = member.tags.get("role").is_some_and(|role| &**role == "nomad");
+        let Some(build) = member.tags.get("build").filter(|_| is_nomad) else { return };
+        if let Some(version) = Version::parse(build) {
+            let (cite, name) = (self.cite(build), self.out.text(&member.name));
+            self.out.observe_at(cite, None, Fact::Agent(AgentFact::ServerVersion { name, version }));
+        }
+    }
+}

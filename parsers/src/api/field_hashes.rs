@@ -1,0 +1,123 @@
+//! A short hash of each field of a job, to say which fields two versions differ in without keeping any value.
+
+use std::fmt::{self, Write};
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::FxBuildHasher;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::lenient::Str;
+use crate::facts::Text;
+use crate::gather::Gather;
+
+/// What the servers keep about a version, as opposed to what its author wrote.
+const BOOKKEEPING: [&str; 12] = [
+    "Version",
+    "VersionTag",
+    "CreateIndex",
+    "ModifyIndex",
+    "JobModifyIndex",
+    "SubmitTime",
+    "Stable",
+    "Status",
+    "StatusDescription",
+    "NomadTokenID",
+    "VaultToken",
+    "ConsulToken",
+];
+
+pub(super) fn of_job(text: &str, out: &mut Gather) -> Vec<(Text, u16)> {
+    let mut walk = Walk { path: String::new(), hashes: Vec::new(), out };
+    let walked = (&mut walk).deserialize(&mut serde_json::Deserializer::from_str(text));
+    walk.hashes.shrink_to_fit();
+    walked.map(|()| walk.hashes).unwrap_or_default()
+}
+
+struct Walk<'a> {
+    path: String,
+    hashes: Vec<(Text, u16)>,
+    out: &'a mut Gather,
+}
+
+impl Walk<'_> {
+    /// The API leaves out what the CLI prints as zero, so only values that are set count.
+    fn leaf<E>(&mut self, value: impl Hash, is_set: bool) -> Result<(), E> {
+        if is_set {
+            let hash = FxBuildHasher.hash_one(value);
+            self.hashes.push((self.out.text(&self.path), (hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48) as u16));
+        }
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Walk<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+        self.leaf(value, value)
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
+        self.leaf(value.to_bits(), value != 0.0)
+    }
+
+    fn visit_str<E: Error>(self, value: &str) -> Result<(), E> {
+        self.leaf(value, !value.is_empty())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let parent = self.path.len();
+        for index in 0_usize.. {
+            write!(self.path, "[{index}]").map_err(A::Error::custom)?;
+            let item = items.next_element_seed(&mut *self)?;
+            self.path.truncate(parent);
+            if item.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        let parent = self.path.len();
+        while let Some(key) = members.next_key::<Str<'de>>()? {
+            if parent == 0 && BOOKKEEPING.contains(&&*key)
+                || self.path.ends_with("Scaling") && (key.ends_with("Index") || &*key == "ID")
+            {
+                members.next_value::<IgnoredAny>()?;
+                continue;
+            }
+            if parent > 0 {
+                self.path.push('.');
+            }
+            self.path.push_str(crate::gather::clip(&key, 200));
+            members.next_value_seed(&mut *self)?;
+            self.path.truncate(parent);
+        }
+        Ok(())
+    }
+}

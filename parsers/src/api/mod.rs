@@ -1,0 +1,188 @@
+//! Nomad's JSON: frames of the event stream, API objects, and the dumps that hold them. Each is read into narrow
+//! structs that name only what the facts need, so secrets are skipped and no tree is built.
+
+mod alloc;
+mod cluster;
+mod document;
+mod field_hashes;
+mod job;
+mod lenient;
+mod repair;
+mod splitter;
+
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+pub use document::{Document, Stretch};
+pub use lenient::Members;
+pub use repair::repair;
+pub use splitter::{Split, Splitter};
+
+use crate::facts::{DeployStep, Fact, Text};
+use crate::gather::{Format, Gather};
+use lenient::{Int, Str, or_default};
+
+/// What a JSON record turned out to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Read,
+    /// Sound JSON, but none of Nomad's objects.
+    Foreign,
+    /// Not JSON, or a Nomad object with a value of the wrong type. Nothing was observed.
+    Damaged,
+}
+
+/// Remembers what it has read, since each later frame repeats a task's events and a job's specification.
+#[derive(Default)]
+pub struct ApiReader {
+    seen: FxHashSet<(u64, i64)>,
+}
+
+/// A record being read.
+struct Reading<'r, 'a> {
+    document: Document<'a>,
+    seen: &'r mut FxHashSet<(u64, i64)>,
+    out: &'r mut Gather,
+}
+
+impl Reading<'_, '_> {
+    /// True the first time that it is asked about this thing at this time or index.
+    fn is_new(&mut self, thing: impl Hash, moment: i64) -> bool {
+        self.seen.insert((FxBuildHasher.hash_one(thing), moment))
+    }
+
+    fn text(&mut self, text: &Str<'_>) -> Option<Text> {
+        text.set().map(|text| self.out.text(text))
+    }
+
+    fn cite(&mut self, value: &str) -> crate::facts::Cite {
+        self.document.cite(value, self.out)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Frame<'a> {
+    #[serde(borrow, deserialize_with = "or_default")]
+    events: Vec<StreamEvent<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct StreamEvent<'a> {
+    #[serde(rename = "Type", borrow, default)]
+    write: Str<'a>,
+    #[serde(default)]
+    index: Int,
+    #[serde(borrow, deserialize_with = "or_default")]
+    payload: Payload<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Payload<'a> {
+    /// The betas of Nomad 1.0 shorten two of the keys.
+    #[serde(alias = "Alloc")]
+    allocation: Option<Box<alloc::Allocation<'a>>>,
+    deployment: Option<Box<cluster::Deployment<'a>>>,
+    #[serde(alias = "Eval")]
+    evaluation: Option<Box<cluster::Evaluation<'a>>>,
+    job: Option<&'a RawValue>,
+    node: Option<Box<cluster::Node<'a>>>,
+    service: Option<Box<cluster::Service<'a>>>,
+}
+
+impl ApiReader {
+    pub fn read(&mut self, document: Document<'_>, out: &mut Gather) -> Outcome {
+        let mut reading = Reading { document, seen: &mut self.seen, out };
+        match reading.record() {
+            Ok(Some(format)) => {
+                out.tally.count(format, 1);
+                Outcome::Read
+            }
+            Ok(None) if document.text == "{}" => {
+                let cite = document.cite("", out);
+                out.observe_at(cite, None, Fact::Heartbeat);
+                Outcome::Read
+            }
+            Ok(None) => Outcome::Foreign,
+            Err(_) => Outcome::Damaged,
+        }
+    }
+}
+
+impl<'a> Reading<'_, 'a> {
+    fn record(&mut self) -> serde_json::Result<Option<Format>> {
+        let text = self.document.text;
+        // The bulk of a large input; everything else is told by its keys first, which takes a second pass.
+        if (text.starts_with("{\"Events\"") || text.starts_with("{\"Index\""))
+            && let Ok(frame) = serde_json::from_str::<Frame<'a>>(text)
+            && !frame.events.is_empty()
+        {
+            frame.events.into_iter().for_each(|event| self.stream_event(event));
+            return Ok(Some(Format::EventStream));
+        }
+        let members: Members<'a, &RawValue> = serde_json::from_str(text)?;
+        let has = |key: &str| members.get(key).is_some();
+        let opens = |key: &str, bracket: char| {
+            members.get(key).map(|value| value.get()).filter(|value| value.starts_with(bracket))
+        };
+        if has("Events") && has("Index") {
+            serde_json::from_str::<Frame<'a>>(text)?.events.into_iter().for_each(|event| self.stream_event(event));
+            return Ok(Some(Format::EventStream));
+        } else if has("Topic") && has("Payload") {
+            self.stream_event(serde_json::from_str(text)?);
+            return Ok(Some(Format::EventStream));
+        } else if has("TaskStates") || has("TaskGroup") && has("ClientStatus") {
+            self.allocation(serde_json::from_str(text)?);
+        } else if self.document.truncated {
+            return Ok(None);
+        } else if has("Alloc") && has("Tasks") {
+            self.client_state(serde_json::from_str(text)?);
+        } else if has("TriggeredBy") && has("ID") {
+            self.evaluation(serde_json::from_str(text)?);
+        } else if opens("TaskGroups", '[').is_some() && !has("Objects") || has("JobSummary") && has("ID") {
+            self.job(text)?;
+        } else if let Some(job) = opens("Job", '{').filter(|job| job.contains("\"TaskGroups\"")) {
+            self.job(job)?;
+        } else if has("ID") && has("JobID") && has("Status") && !has("Type") {
+            self.deployment(serde_json::from_str(text)?);
+        } else if has("ID") && (has("SchedulingEligibility") || has("NodeClass") && has("Drain")) {
+            self.node(serde_json::from_str(text)?);
+        } else if has("AllocID") && has("ServiceName") {
+            self.service(serde_json::from_str(text)?, true, None);
+        } else if opens("Events", '[').is_some_and(|events| events.contains("\"Time\"") && events.contains("\"Type\""))
+        {
+            self.unnamed_task(serde_json::from_str(text)?);
+        } else if has("Time") && has("Type") && (has("DisplayMessage") || has("FailsTask")) {
+            self.unnamed_event(serde_json::from_str(text)?);
+        } else if let Some(list) = opens("Members", '[').filter(|_| has("ServerName")) {
+            serde_json::from_str::<Vec<cluster::Member<'a>>>(list)?.into_iter().for_each(|member| self.member(member));
+        } else if let Some(member) = opens("member", '{').filter(|_| has("config")) {
+            self.member(serde_json::from_str(member)?);
+        } else if let Some(id) = opens("DeploymentID", '"').filter(|_| has("All") || has("Groups")) {
+            let (cite, deployment) = (self.cite(id), id.trim_matches('"').into());
+            self.out.observe_at(cite, None, Fact::Deploy(DeployStep::PromoteRequested { deployment }));
+            return Ok(Some(Format::DeployLog));
+        } else if !(has("EvalID") && has("EvalCreateIndex")) {
+            return Ok(None);
+        }
+        Ok(Some(Format::Api))
+    }
+
+    /// The event's type names the Raft write and not the object, so the payload says what it holds.
+    fn stream_event(&mut self, event: StreamEvent<'a>) {
+        let Payload { allocation, deployment, evaluation, job, node, service } = event.payload;
+        allocation.into_iter().for_each(|allocation| self.allocation(*allocation));
+        deployment.into_iter().for_each(|deployment| self.deployment(*deployment));
+        evaluation.into_iter().for_each(|evaluation| self.evaluation(*evaluation));
+        job.into_iter().for_each(|job| self.inner_job(job));
+        node.into_iter().for_each(|node| self.node(*node));
+        if let Some(service) = service {
+            self.service(*service, &*event.write != "ServiceDeregistration", event.index.index());
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What an agent prints with no time or level: its banner, signals, monitor warnings and Go panics.
+
+use crate::facts::{AgentFact, Cite, Fact, Text};
+use crate::gather::{Flaw, Format, Gather, clip};
+use crate::line::Line;
+use crate::time::Time;
+use crate::version::Version;
+
+/// Enough to reach Nomad's own code from below the runtime and any library.
+const MAX_FRAMES: usize = 24;
+
+const BANNER_KEYS: [&str; 8] =
+    ["Advertise Addrs", "Bind Addrs", "Client", "Log Level", "Node Id", "Region", "Server", "Atlas"];
+
+#[derive(Default)]
+pub struct UnstampedReader {
+    /// The line before was the banner's `Server` row.
+    after_server_row: bool,
+    /// A `Version` row that is Nomad's if the `Server` row comes next, as it does in a log that is newest first.
+    version: Option<(Cite, Option<Text>, Version)>,
+    panic: Option<Panic>,
+}
+
+struct Panic {
+    cite: Cite,
+    time: Option<Time>,
+    host: Option<Text>,
+    message: Text,
+    frames: Vec<Text>,
+    goroutines: u32,
+    lines: u64,
+    names_nomad: bool,
+}
+
+pub(super) fn version_row(row: &str) -> Option<Version> {
+    Version::parse(row.trim().strip_prefix("Version: ")?)
+}
+
+impl UnstampedReader {
+    /// False if the line is none of these.
+    pub fn line(&mut self, line: &Line<'_>, out: &mut Gather) -> bool {
+        let text = line.text.trim();
+        if self.panic_line(line, out) {
+            return true;
+        }
+        let is_server_row = matches!(text, "Server: true" | "Server: false");
+        let after_server_row = std::mem::replace(&mut self.after_server_row, is_server_row);
+        let waiting = self.version.take().filter(|_| is_server_row);
+        let version =
+            version_row(text).map(|version| (Cite::of_line(line), line.host.map(|host| out.text(host)), version));
+        if version.is_some() && !after_server_row {
+            self.version = version;
+        } else if let Some((cite, host, version)) = version.or(waiting) {
+            out.observe_on_host(cite, None, host, Fact::Agent(AgentFact::Banner(version)));
+        } else if let Some(said) = text.strip_prefix("==> ") {
+            if said.starts_with("Caught signal") && !said.contains("hangup") {
+                out.observe(line, None, Fact::Agent(AgentFact::Stopping));
+            } else if said.contains("Nomad agent") {
+                out.tally.count(Format::AgentLog, 1);
+                return true;
+            } else if !["WARNING: ", "Loaded config", "No config", "Gracefully", "Reloading", "Caught"]
+                .iter()
+                .any(|start| said.starts_with(start))
+            {
+                return false;
+            }
+        } else if text.starts_with("[WARN] Monitor dropped ") {
+            out.tally.flaw(Flaw::MonitorDropped, line.number);
+        } else if !text.split_once(": ").is_some_and(|(key, _)| BANNER_KEYS.contains(&key)) {
+            return false;
+        }
+        out.tally.unattributed += 1;
+        true
+    }
+
+    fn panic_line(&mut self, line: &Line<'_>, out: &mut Gather) -> bool {
+        let text = line.text.trim();
+        if let Some(panic) = &mut self.panic {
+            if panic.take(text, out) {
+                return true;
+            }
+            self.interrupt(out);
+        }
+        if !text.starts_with("panic: ") && !text.starts_with("fatal error: ") {
+            return false;
+        }
+        let (cite, host, message) = (Cite::of_line(line), line.host.map(|host| out.text(host)), clip(text, 500).into());
+        self.panic = Some(Panic {
+            cite,
+            time: line.outer_time,
+            host,
+            message,
+            frames: Vec::new(),
+            goroutines: 0,
+            lines: 1,
+            names_nomad: false,
+        });
+        true
+    }
+
+    pub fn interrupt(&mut self, out: &mut Gather) {
+        (self.after_server_row, self.version) = (false, None);
+        let Some(panic) = self.panic.take() else { return };
+        // Tasks and other programs panic too.
+        if panic.names_nomad {
+            out.tally.count(Format::AgentLog, 1);
+            let fact = Fact::Agent(AgentFact::Panic { message: panic.message, frames: panic.frames });
+            out.observe_on_host(panic.cite, panic.time, panic.host, fact);
+        } else {
+            out.tally.skipped += panic.lines;
+        }
+    }
+}
+
+impl Panic {
+    /// Whether the line belongs to the trace.
+    fn take(&mut self, text: &str, out: &mut Gather) -> bool {
+        let function = text.strip_suffix(')').and_then(|call| call.rsplit_once('(')).map(|(function, _)| function);
+        let function = function
+            .filter(|function| !function.contains(' '))
+            .or_else(|| text.strip_prefix("created by ")?.split(' ').next());
+        if text.starts_with("goroutine ") {
+            self.goroutines += 1;
+        } else if let Some(function) = function.filter(|_| self.goroutines > 0) {
+            self.names_nomad |= function.starts_with("github.com/hashicorp/nomad/");
+            if self.goroutines == 1 && self.frames.len() < MAX_FRAMES {
+                self.frames.push(out.text(clip(function, 300)));
+            }
+        } else {
+            let is_detail = self.goroutines == 0 && (text.starts_with("[signal ") || text.starts_with("panic: "));
+            if !(text.is_empty() || is_detail || text.contains(".go:") || text.contains(".s:")) {
+                return false;
+            }
+        }
+        self.lines += u64::from(!text.is_empty());
+        true
+    }
+}

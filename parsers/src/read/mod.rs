@@ -1,0 +1,42 @@
+//! Reads one input, whatever mix of forms it holds.
+//!
+//! [`Reader`] can read everything, a line at a time. [`scan`] is a shortcut that may run on many chunks at once: it
+//! reads the records that stand by themselves, and leaves the other lines to the reader. Where an input is cut into
+//! chunks changes nothing.
+
+mod reduce;
+mod scan;
+mod sequence;
+
+pub use scan::{Scanned, scan};
+pub use sequence::Reader;
+
+use crate::Limits;
+use crate::facts::Observation;
+use crate::gather::Tally;
+
+/// Everything that one input says, in the order in which it says it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Contents {
+    pub observations: Vec<Observation>,
+    pub tally: Tally,
+    /// The first line that looked like Nomad's and was not understood.
+    pub first_misread: Option<crate::facts::Cite>,
+}
+
+/// Reads an input that is all in memory.
+pub fn read_all(bytes: &[u8], limits: Limits) -> Contents {
+    let mut reader = Reader::new(limits);
+    reader.absorb(scan(bytes.to_vec(), 1, limits));
+    reader.finish()
+}
+
+/// A line less its ending, and less the zeros that truncating a log in place leaves.
+fn without_ending(line: &str) -> &str {
+    match line.as_bytes() {
+        [0, ..] | [.., b'\r' | 0] | [0xEF, ..] => {
+            line.trim_end_matches(['\r', '\0']).trim_start_matches(['\0', '\u{feff}'])
+        }
+        _ => line,
+    }
+}

@@ -1,0 +1,151 @@
+//! Drops what an input only repeats, so that memory follows the number of allocations and events, not of bytes.
+
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::Contents;
+use crate::facts::{AgentFact, AllocSnapshot, Channel, Cite, Fact, JobState, Notice, Observation, Text};
+use crate::gather::{Format, Tally};
+
+/// How many like notices are kept in full. After that the newest stands for the rest.
+const LIKE_NOTICES: u32 = 200;
+
+/// The kinds of object whose latest snapshot is remembered.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Object {
+    Alloc,
+    Node,
+    Job,
+}
+
+#[derive(Default)]
+pub(super) struct Reducer {
+    kept: Vec<Observation>,
+    /// A hash of what was seen, and its exact time or index.
+    seen: FxHashSet<(u64, i64)>,
+    latest: FxHashMap<(Object, Option<Text>, Text), usize>,
+    /// For each kind of notice, how many were kept and where the last one is.
+    notices: FxHashMap<u64, (u32, usize)>,
+    idle_heartbeats: u32,
+}
+
+impl Reducer {
+    pub fn extend(&mut self, observations: impl Iterator<Item = Observation>) {
+        observations.for_each(|observation| self.push(observation));
+    }
+
+    pub fn finish(mut self, mut tally: Tally, first_misread: Option<Cite>) -> Contents {
+        // Lines that any HashiCorp agent could have written count only beside lines that are plainly Nomad's.
+        let unattributed = std::mem::take(&mut tally.unattributed);
+        if tally.records_of(Format::AgentLog) > 0 {
+            tally.count(Format::AgentLog, unattributed);
+        } else {
+            tally.skipped += unattributed;
+            (tally.span, tally.zone_hints) = Default::default();
+            self.kept.retain(|kept| {
+                !matches!(kept.fact, Fact::Notice(_) | Fact::Agent(AgentFact::Stopping | AgentFact::Banner(_)))
+            });
+        }
+        tally.idle_heartbeats = self.idle_heartbeats;
+        tally.zone_hints.sort_by_key(|hint| (hint.outer, hint.line));
+        tally.zone_hints.dedup_by(|later, earlier| later.adds_nothing_to(earlier));
+        self.kept.shrink_to_fit();
+        Contents { observations: self.kept, tally, first_misread }
+    }
+
+    fn push(&mut self, mut observation: Observation) {
+        let time = observation.time;
+        let is_news = match &mut observation.fact {
+            Fact::Heartbeat => return self.idle_heartbeats = self.idle_heartbeats.saturating_add(1),
+            Fact::TaskEvent(event) if event.channel == Channel::Stored => {
+                self.is_new((&event.alloc, &event.task, &event.kind), time.map_or(0, |time| time.nanos))
+            }
+            Fact::JobSpec(spec) => spec.stored.is_none_or(|stored| {
+                self.is_new((&spec.namespace, &spec.id, stored.create_index), stored.version as i64)
+            }),
+            Fact::Deployment(snapshot) => snapshot.index.is_none_or(|index| self.is_new(&snapshot.id, index as i64)),
+            Fact::Eval(snapshot) => snapshot.index.is_none_or(|index| self.is_new(&snapshot.id, index as i64)),
+            Fact::Service(service) => {
+                service.index.is_none_or(|index| self.is_new((&service.id, service.registered), index as i64))
+            }
+            Fact::Agent(fact @ AgentFact::NoLaterThan(_)) => self.is_new((&*fact, &observation.host), 0),
+            Fact::Alloc(snapshot) => self.alloc_is_news(snapshot, time),
+            Fact::Node(node) => {
+                self.differs_from_latest((Object::Node, None, node.id.clone()), |latest| match latest {
+                    Fact::Node(latest) => latest.state != node.state,
+                    _ => true,
+                })
+            }
+            Fact::JobState(job) => {
+                self.differs_from_latest((Object::Job, job.namespace.clone(), job.id.clone()), |latest| match latest {
+                    Fact::JobState(latest) => **latest != JobState { index: latest.index, ..(**job).clone() },
+                    _ => true,
+                })
+            }
+            Fact::Notice(notice) => {
+                let (count, last) = self.notices.entry(likeness(notice)).or_insert((0, 0));
+                if *count >= LIKE_NOTICES {
+                    if let Fact::Notice(replaced) = &self.kept[*last].fact {
+                        notice.dropped_before = replaced.dropped_before + 1;
+                    }
+                    self.kept[*last] = observation;
+                    return;
+                }
+                (*count, *last) = (*count + 1, self.kept.len());
+                true
+            }
+            _ => true,
+        };
+        if is_news {
+            self.idle_heartbeats = 0;
+            self.kept.push(observation);
+        }
+    }
+
+    fn is_new(&mut self, thing: impl Hash, moment: i64) -> bool {
+        self.seen.insert((FxBuildHasher.hash_one(thing), moment))
+    }
+
+    fn differs_from_latest(&mut self, key: (Object, Option<Text>, Text), differs: impl FnOnce(&Fact) -> bool) -> bool {
+        let next = self.kept.len();
+        let latest = self.latest.entry(key).or_insert(next);
+        let is_news = self.kept.get(*latest).is_none_or(|latest| differs(&latest.fact));
+        if is_news {
+            *latest = next;
+        }
+        is_news
+    }
+
+    /// Most writes to an allocation only add task events. Those extend the snapshot before them.
+    fn alloc_is_news(&mut self, snapshot: &mut AllocSnapshot, time: Option<crate::time::Time>) -> bool {
+        let Some(index) = snapshot.index else { return true };
+        let next = self.kept.len();
+        let position = self.latest.entry((Object::Alloc, None, snapshot.id.clone())).or_insert(next);
+        let Some(Observation { fact: Fact::Alloc(latest), .. }) = self.kept.get_mut(*position) else { return true };
+        let latest_index = latest.unchanged_until.map(|(index, _)| index).or(latest.index).unwrap_or(0);
+        if index < latest_index {
+            let shape = snapshot.shape;
+            return self.is_new((&snapshot.id, shape), index as i64);
+        }
+        if (latest.shape, &latest.state) == (snapshot.shape, &snapshot.state) {
+            if index > latest_index {
+                (latest.unchanged_until, latest.tasks) = (Some((index, time)), std::mem::take(&mut snapshot.tasks));
+                self.idle_heartbeats = 0;
+            }
+            return false;
+        }
+        if !snapshot.tasks.is_empty() && snapshot.shape >= latest.shape {
+            latest.tasks = Vec::new();
+        }
+        *position = next;
+        true
+    }
+}
+
+/// Notices are alike when they say the same of the same subject, numbers and ids in the message aside.
+fn likeness(notice: &Notice) -> u64 {
+    let words = notice.message.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).take(8);
+    let subject = ["alloc_id", "node_id", "deployment_id"].map(|key| notice.field(key));
+    FxBuildHasher.hash_one((&notice.logger, words.collect::<Vec<_>>(), subject))
+}

@@ -1,0 +1,135 @@
+//! Wrappers that only put something in front of the line.
+
+use nom::bytes::complete::{tag, take_till1, take_while_m_n};
+use nom::character::complete::space1;
+use nom::{IResult, Parser};
+
+use super::{Peeled, is_foreign};
+use crate::time::{Anchor, PLACEHOLDER_YEAR, Precision, Time, TimeReader, fraction, month_number};
+
+/// The line less one prefix, if it has one.
+pub(super) fn strip<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeReader) -> Option<&'a str> {
+    match text.as_bytes().first()? {
+        b'>' => Some(text[1..].strip_prefix(' ').unwrap_or(&text[1..])),
+        b' ' => text.trim_start_matches(' ').strip_prefix("> ").or_else(|| {
+            let indented = text.trim_start_matches(' ');
+            indented.starts_with(char::is_alphabetic).then(|| syslog(indented, found)).flatten()
+        }),
+        b'{' | b'"' | b'\t' => None,
+        b'[' => bracketed(text, found, times),
+        b'0'..=b'9' => timestamped(text, found, times).or_else(|| grep(text, found)),
+        _ => syslog(text, found).or_else(|| compose(text, found)).or_else(|| grep(text, found)),
+    }
+}
+
+/// `Jun 11 07:14:02 host program[pid]: `, with the month in any language.
+fn syslog<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
+    let (rest, (month, day, clock)) = syslog_time(text).ok()?;
+    let (nanos, precision, fraction_len) = fraction(rest.as_bytes());
+    let rest = host_and_program(&rest[fraction_len..], found)?;
+    let time = month_number(month).and_then(|month| Time::civil(PLACEHOLDER_YEAR, month, day, clock));
+    found.outer_time =
+        time.map(|time| Time { precision, anchor: Anchor::NoYear, ..time.plus(nanos) }).or(found.outer_time);
+    Some(rest)
+}
+
+fn syslog_time(input: &str) -> IResult<&str, (&str, u32, [u32; 3])> {
+    let number = || take_while_m_n(1, 2, |c: char| c.is_ascii_digit()).map_res(str::parse::<u32>);
+    let month = take_while_m_n(2, 9, |c: char| c.is_alphanumeric() || c == '.');
+    (month, space1, number(), tag(" "), number(), tag(":"), number(), tag(":"), number())
+        .map(|(month, _, day, _, hour, _, minute, _, second)| (month, day, [hour, minute, second]))
+        .parse(input)
+}
+
+/// ` host program[pid]: `
+fn host_and_program<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
+    let word = || take_till1(|c| c == ' ');
+    let parsed: IResult<_, _> = (tag(" "), word(), tag(" "), word()).parse(text);
+    let (rest, (_, host, _, program)) = parsed.ok()?;
+    let program = program.strip_suffix(':').filter(|_| host.starts_with(char::is_alphanumeric))?;
+    found.foreign = is_foreign(program.split('[').next().unwrap_or(program));
+    found.host = Some(host.into());
+    Some(rest.strip_prefix(' ').unwrap_or(rest))
+}
+
+/// A full timestamp in front: RFC 3339 syslog, Kubernetes, `docker logs -t`, a CI log, a log store.
+fn timestamped<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeReader) -> Option<&'a str> {
+    let written = times.leading(text)?;
+    let rest = &text[written.len..];
+    if rest.starts_with(" [") && crate::log::level(&rest[1..]).is_some() {
+        return None;
+    }
+    let container_record = rest.strip_prefix(" stdout ").or_else(|| rest.strip_prefix(" stderr "));
+    let rest = if let Some(record) = container_record.filter(|record| record.starts_with(['F', 'P'])) {
+        found.partial = record.starts_with('P');
+        record.get(2..).unwrap_or("")
+    } else if let Some(rest) = host_and_program(rest, found) {
+        rest
+    } else if written.time.precision != Precision::Seconds {
+        // Nomad's own tables and Levant write whole seconds.
+        if rest.is_empty() { rest } else { rest.strip_prefix([' ', '\t'])? }
+    } else {
+        return None;
+    };
+    found.outer_time = Some(written.time);
+    Some(rest)
+}
+
+/// `[2024-06-11T07:14:02.118Z] ` from Jenkins, or `[pod/nomad-0/nomad] ` from kubectl.
+fn bracketed<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeReader) -> Option<&'a str> {
+    let inside = &text[1..];
+    if let Some(pod) = inside.strip_prefix("pod/") {
+        let (name, rest) = pod.split_once("] ")?;
+        found.host = Some(name.into());
+        return Some(rest);
+    }
+    let written = times.leading(inside)?;
+    let rest = inside[written.len..].strip_prefix(']')?;
+    found.outer_time = Some(written.time);
+    Some(rest.strip_prefix(' ').unwrap_or(rest))
+}
+
+/// `nomad-1  | `
+fn compose<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
+    let (service, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c))?);
+    let rest = rest.strip_prefix(' ')?.trim_start_matches(' ').strip_prefix('|')?;
+    // A pasted table has further cells, and headings in capitals.
+    if !service.starts_with(|c: char| c.is_ascii_lowercase()) || rest.trim_end().ends_with(" |") {
+        return None;
+    }
+    found.foreign = !service.contains("nomad") && is_foreign(service);
+    found.host = Some(service.into());
+    Some(rest.strip_prefix(' ').unwrap_or(rest))
+}
+
+/// `path:12:` before a match, `path-12-` before a line of context, or `12:` or `path:` alone.
+fn grep<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
+    let is_path =
+        |path: &str| path.contains(['.', '/']) && path.contains(char::is_alphabetic) && !path.contains([':', '=', '"']);
+    let after_number = |text: &'a str, mark: char| {
+        let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+        rest.strip_prefix(mark).filter(|_| rest.len() < text.len())
+    };
+    let opens_line = |rest: &&str| rest.starts_with("  ") || rest.starts_with(['{', '=']) || crate::log::has_date(rest);
+    let head = crate::gather::clip(text, 256).split(' ').next()?;
+    let with_path = head.split_once(':').filter(|(path, _)| is_path(path)).and_then(|(path, _)| {
+        let rest = &text[path.len() + 1..];
+        // A date does not end in a colon, so digits and a colon are a line number.
+        after_number(rest, ':').or(Some(rest).filter(opens_line)).map(|rest| (path, rest))
+    });
+    let as_context = || {
+        head.match_indices('-').find_map(|(at, _)| {
+            let rest = after_number(&text[at + 1..], '-').filter(|rest| is_path(&text[..at]) && opens_line(rest))?;
+            Some((&text[..at], rest))
+        })
+    };
+    let numbered =
+        || after_number(text, ':').or_else(|| after_number(text, '-')).filter(opens_line).map(|rest| ("", rest));
+    let (path, rest) = with_path.or_else(as_context).or_else(numbered)?;
+    found.filtered = true;
+    if !path.is_empty() {
+        // One search often spans the logs of several agents.
+        found.host = Some(path.into());
+    }
+    Some(rest)
+}
