@@ -1,5 +1,42 @@
-//! nforensics
+//! Forensics for HashiCorp Nomad. Reads agent logs, event-stream dumps, API snapshots and CLI output, rebuilds the
+//! timeline of each allocation, and flags known anomalies with the lines that prove them.
+//!
+//! ```
+//! use nforensics::{Options, Severity};
+//!
+//! let report = nforensics::analyze(["fixtures/captures/delay-on-restart@1.11.3/input"], &Options::new())?;
+//! assert!(report.is_complete());
+//! let finding = &report.findings[0];
+//! assert_eq!((finding.rule.as_str(), finding.severity), ("shutdown-delay-skipped", Severity::Error));
+//! # Ok::<(), nforensics::Error>(())
+//! ```
+//!
+//! The types of a result mirror the JSON that the command line prints, and serialize to it.
 
+#![warn(missing_docs)]
+
+mod analysis;
+mod cli;
 mod collect;
+mod error;
+mod filter;
+mod history;
+mod ingest;
+mod options;
+mod report;
+mod rules;
 mod scrub;
+mod secrets;
 mod source;
+mod upstream;
+mod words;
+
+pub use analysis::{analyze, timeline};
+/// The command line. Not part of the library's interface.
+#[doc(hidden)]
+pub use cli::main as run_command_line;
+pub use error::Error;
+pub use options::Options;
+pub use report::model::*;
+pub use report::timeline_model::*;
+pub use report::timestamp::Timestamp;

@@ -1,0 +1,103 @@
+//! From paths to a result: read, settle clocks, build the history, and hand it on.
+
+use std::path::{Path, PathBuf};
+
+use nforensics_parsers::facts::{AgentFact, Fact};
+use nforensics_parsers::gather::Format;
+
+use crate::error::Error;
+use crate::filter::Filter;
+use crate::history::{History, clocks};
+use crate::ingest::{self, Evidence, Input};
+use crate::options::Options;
+use crate::report::{self, Report, Timeline};
+use crate::rules;
+use crate::source::Failure;
+use crate::words::count;
+
+/// Everything that a report is made from.
+pub(crate) struct Case<'h> {
+    pub history: &'h History<'h>,
+    pub failures: &'h [Failure],
+    pub filter: &'h Filter,
+    pub options: &'h Options,
+}
+
+/// Reads files, folders and archives, and checks every rule against what they show. `-` is standard input.
+///
+/// # Errors
+///
+/// If a path does not exist, an option is invalid, or the input holds no Nomad evidence. An input that cannot be read
+/// is no error: it makes the report [incomplete](Report::is_complete).
+pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
+    with_case(paths, options, |case| report::build::report(case, rules::check_all(case.history, &options.thresholds)))
+}
+
+/// Reads the same inputs as [`analyze`], and gives the timeline of every allocation.
+///
+/// # Errors
+///
+/// As for [`analyze`].
+pub fn timeline(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Timeline, Error> {
+    with_case(paths, options, report::build::timeline)
+}
+
+pub(crate) fn with_case<T: Send>(
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    options: &Options,
+    conclude: impl for<'h> FnOnce(&Case<'h>) -> T + Send,
+) -> Result<T, Error> {
+    let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
+    let resolved = options.resolve()?;
+    on_threads(options, || {
+        let mut evidence = ingest::read(&paths, options.read)?;
+        // An input that could not be read may have been the evidence, so that outranks having none.
+        if evidence.failures.is_empty() && !evidence.inputs.iter().any(tells_what_happened) {
+            return Err(Error::NoEvidence(explain_no_evidence(&evidence)));
+        }
+        clocks::settle(&mut evidence.inputs, &resolved.clocks);
+        let history = History::build(&evidence.inputs, resolved.nomad_version);
+        Ok(conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options }))
+    })
+}
+
+pub(crate) fn on_threads<T: Send>(
+    options: &Options,
+    work: impl FnOnce() -> Result<T, Error> + Send,
+) -> Result<T, Error> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
+    pool.map_err(|error| Error::InvalidOption(format!("--threads: {error}")))?.install(work)
+}
+
+/// A job file says what should happen, and a version number nothing.
+fn tells_what_happened(input: &Input) -> bool {
+    let is_only_context = |fact: &Fact| {
+        matches!(fact, Fact::JobSpec(_) | Fact::Agent(AgentFact::VersionMention(_) | AgentFact::ServerVersion { .. }))
+    };
+    [Format::AgentLog, Format::EventStream].iter().any(|format| input.tally.records_of(*format) > 0)
+        || !input.observations.iter().all(|observation| is_only_context(&observation.fact))
+}
+
+fn explain_no_evidence(evidence: &Evidence) -> String {
+    let inputs = &evidence.inputs;
+    let read = match &inputs[..] {
+        [] => return "no Nomad evidence: there are no files at the given paths".into(),
+        [only] if only.path == "-" => "standard input".into(),
+        [only] => only.path.clone(),
+        _ => count(inputs.len(), "file"),
+    };
+    let misread = inputs.iter().find_map(|input| Some((input, input.first_misread.as_ref()?)));
+    let what = match (misread, inputs.iter().any(|input| !input.observations.is_empty() && input.tally.records() > 0)) {
+        (Some((input, line)), _) => format!(
+            "{}:{} looks like Nomad's but was not understood: {}",
+            input.path,
+            line.line,
+            crate::secrets::cut(&line.excerpt)
+        ),
+        (None, true) => "there are job specs, but nothing that shows what the cluster did".into(),
+        (None, false) => "found no agent log, event stream, API object or CLI output".into(),
+    };
+    format!(
+        "no Nomad evidence in {read}: {what}\ncapture some with `nomad alloc status -json ALLOC`, or add a client's log"
+    )
+}

@@ -1,0 +1,90 @@
+//! The arguments of every command that reads evidence.
+
+use std::path::PathBuf;
+
+use crate::Options;
+
+#[derive(clap::Args)]
+pub(super) struct EvidenceArgs {
+    /// Files, folders or archives of evidence, in any mix; `-` is standard input
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+
+    /// Show only allocations whose id starts with this
+    #[arg(long, value_name = "PREFIX", help_heading = "Filters")]
+    alloc: Option<String>,
+    /// Show only this job, and the jobs that it launches
+    #[arg(long, value_name = "ID", help_heading = "Filters")]
+    job: Option<String>,
+    /// Show only this namespace
+    #[arg(long, value_name = "NAME", help_heading = "Filters")]
+    namespace: Option<String>,
+    /// Show only the node with this name or id prefix
+    #[arg(long, value_name = "NODE", help_heading = "Filters")]
+    node: Option<String>,
+    /// Show only what happened from this time on (RFC 3339, or a date)
+    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    since: Option<String>,
+    /// Show only what happened up to this time
+    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    until: Option<String>,
+
+    /// The zone of times written without one: Europe/Berlin, UTC or +02:00
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = "Reading")]
+    timezone: Option<String>,
+    /// The year in which an input starts, if its times have none
+    #[arg(long, help_heading = "Reading")]
+    year: Option<i32>,
+    /// The release of agents whose own is not in the evidence
+    #[arg(long, value_name = "VERSION", help_heading = "Reading")]
+    nomad_version: Option<String>,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help_heading = "Reading")]
+    threads: Option<u16>,
+
+    /// The longest record [default: 64M]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_record: Option<u64>,
+    /// The deepest nesting of JSON or HCL [default: 128]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_nesting: Option<usize>,
+    /// How many archives may enclose one another [default: 4]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_archive_depth: Option<usize>,
+    /// The size above which input that expands implausibly is refused [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_expanded: Option<u64>,
+}
+
+impl EvidenceArgs {
+    pub fn options(&self) -> Options {
+        fn with<T>(options: Options, value: Option<T>, set: fn(Options, T) -> Options) -> Options {
+            value.into_iter().fold(options, set)
+        }
+        let mut options = with(Options::new(), self.alloc.clone(), Options::alloc);
+        options = with(options, self.job.clone(), Options::job);
+        options = with(options, self.namespace.clone(), Options::namespace);
+        options = with(options, self.node.clone(), Options::node);
+        options = with(options, self.since.clone(), Options::since);
+        options = with(options, self.until.clone(), Options::until);
+        options = with(options, self.timezone.clone(), Options::timezone);
+        options = with(options, self.year, Options::year);
+        options = with(options, self.nomad_version.clone(), Options::nomad_version);
+        options = with(options, self.threads.map(usize::from), Options::threads);
+        options =
+            with(options, self.max_record.map(|bytes| bytes.try_into().unwrap_or(usize::MAX)), Options::max_record);
+        options = with(options, self.max_nesting, Options::max_nesting);
+        options = with(options, self.max_archive_depth, Options::max_archive_depth);
+        with(options, self.max_expanded, Options::max_expanded)
+    }
+}
+
+/// Bytes, or a number with `K`, `M`, `G` or `T` for powers of 1024.
+pub(super) fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| unit.to_uppercase().trim_end_matches('B').trim_end_matches('I') == *known);
+    let bytes = number.parse::<u64>().ok().zip(power).and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
+    bytes.ok_or_else(|| "expected a size such as 500000, 256M or 4G".into())
+}

@@ -1,0 +1,58 @@
+//! The command line: one file for each subcommand.
+
+mod analyze;
+mod collect;
+mod evidence;
+mod output;
+mod rules;
+mod timeline;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Rebuilds what HashiCorp Nomad did to each allocation, and flags known anomalies with the lines that prove them.
+#[derive(Parser)]
+#[command(name = "nforensics", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Analyze(analyze::Args),
+    Timeline(timeline::Args),
+    /// Record a live cluster, for as long as a command runs
+    Collect(collect::CollectArgs),
+    Rules(rules::ListArgs),
+    Explain(rules::ExplainArgs),
+}
+
+/// The exit codes, which scripts rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Clean = 0,
+    Findings = 1,
+    Unusable = 2,
+    Incomplete = 3,
+}
+
+/// Why a command gave no result, for people.
+type Failure = Box<dyn std::error::Error>;
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Analyze(args) => analyze::run(&args),
+        Command::Timeline(args) => timeline::run(&args),
+        Command::Collect(args) => return collect::run(args),
+        Command::Rules(args) => rules::list(&args),
+        Command::Explain(args) => rules::explain(&args),
+    };
+    let exit = outcome.unwrap_or_else(|failure| {
+        output::tell("error", &failure.to_string());
+        Exit::Unusable
+    });
+    ExitCode::from(exit as u8)
+}

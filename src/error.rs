@@ -1,0 +1,16 @@
+use std::path::PathBuf;
+
+/// Why there is no result at all. Trouble with single inputs is part of a result, and not an error.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A path that was given does not exist.
+    #[error("{}: no such file or folder", .0.display())]
+    MissingPath(PathBuf),
+    /// Nothing in the input tells what a Nomad cluster did. The text says what was there, and what to capture.
+    #[error("{0}")]
+    NoEvidence(String),
+    /// An option has a value that cannot be used. The text names it.
+    #[error("{0}")]
+    InvalidOption(String),
+}

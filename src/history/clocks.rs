@@ -1,0 +1,201 @@
+//! Completes the times that were written without a zone or a year, and puts each log in the order it was written in.
+//! Nothing is guessed: a time that cannot be completed stays as it is, and is compared only with its like.
+
+use jiff::tz::TimeZone;
+use nforensics_parsers::facts::{Channel, EventKind, Fact, Observation};
+use nforensics_parsers::gather::ZoneHint;
+use nforensics_parsers::offset_between;
+use nforensics_parsers::time::{Anchor, DAY, MINUTE, Nanos, SECOND, Time};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::ingest::Input;
+
+/// What the user said of times that lack it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ClockSettings {
+    pub zone: Option<TimeZone>,
+    /// The year of an input's first line.
+    pub year: Option<i32>,
+}
+
+impl ClockSettings {
+    /// A wall-clock reading as an instant in the user's zone.
+    pub fn in_zone(&self, time: Time) -> Option<Time> {
+        let reading = TimeZone::UTC.to_datetime(jiff::Timestamp::from_nanosecond(time.nanos.into()).ok()?);
+        let instant = self.zone.as_ref()?.to_timestamp(reading).ok()?;
+        Some(time.at_offset(time.nanos - Nanos::try_from(instant.as_nanosecond()).ok()?))
+    }
+}
+
+pub(crate) fn settle(inputs: &mut [Input], settings: &ClockSettings) {
+    inputs.par_iter_mut().for_each(|input| {
+        put_oldest_first(input);
+        let hints = std::mem::take(&mut input.tally.zone_hints);
+        complete_times(input, settings, &hints);
+        drop_syslog_copies(input);
+    });
+    if inputs.iter().any(has_incomplete_time) {
+        let hints: Vec<_> = {
+            let anchored = anchored_events(inputs);
+            inputs.iter().map(|input| hint_from_shared_events(input, &anchored)).collect()
+        };
+        for (input, hint) in inputs.iter_mut().zip(hints) {
+            if let Some(hint) = hint {
+                complete_times(input, settings, &[ZoneHint { outer: false, ..hint }, ZoneHint { outer: true, ..hint }]);
+            }
+        }
+    }
+}
+
+pub(crate) fn has_incomplete_time(input: &Input) -> bool {
+    input.observations.iter().any(|observation| observation.time.is_some_and(|time| time.anchor != Anchor::Utc))
+}
+
+/// Reverses each stretch of log lines that runs backwards, so that lines of the same instant keep their true order.
+/// A stretch ends at anything that is not a log line.
+fn put_oldest_first(input: &mut Input) {
+    let is_log_line = |observation: &Observation| match &observation.fact {
+        Fact::TaskEvent(event) => !matches!(event.channel, Channel::Stored | Channel::Table(_)),
+        Fact::Mark(_) | Fact::Notice(_) | Fact::Agent(_) => true,
+        Fact::Deploy(_) => observation.time.is_some(),
+        _ => false,
+    };
+    for stretch in input.observations.chunk_by_mut(|a, b| is_log_line(a) && is_log_line(b)) {
+        let mut times = stretch.iter().filter_map(|observation| observation.time).peekable();
+        let mut forward = 0;
+        while let (Some(time), Some(next)) = (times.next(), times.peek()) {
+            forward += next.since(time).map_or(0, |gap| gap.nanos.signum());
+        }
+        if forward < 0 {
+            stretch.reverse();
+        }
+    }
+}
+
+fn complete_times(input: &mut Input, settings: &ClockSettings, hints: &[ZoneHint]) {
+    let (own_hints, outer_hints) = hints.split_at(hints.partition_point(|hint| !hint.outer));
+    let mut first_dateless = None;
+    let mut complete = |time: Time, is_outer: bool, line: u64| {
+        if time.anchor == Anchor::Utc {
+            return time;
+        }
+        let hint = nearest(if is_outer { outer_hints } else { own_hints }, line);
+        let dated = match (time.anchor, settings.year) {
+            (Anchor::NoYear, Some(year)) => {
+                let after_new_year = time.nanos < *first_dateless.get_or_insert(time.nanos) - 183 * DAY;
+                time.in_year(year + i32::from(after_new_year))
+            }
+            (Anchor::NoYear, None) => {
+                hint.or_else(|| nearest(own_hints, line)).and_then(|hint| near(time, hint.instant))
+            }
+            _ => Some(time),
+        };
+        let Some(dated) = dated.map(|dated| Time { anchor: Anchor::NoZone, ..dated }) else { return time };
+        settings.in_zone(dated).or(hint.map(|hint| dated.at_offset(hint.offset))).unwrap_or(dated)
+    };
+    for observation in &mut input.observations {
+        observation.time =
+            observation.time.map(|time| complete(time, observation.time_is_outer, observation.cite.line));
+    }
+    input.tally.span = input.tally.span.map(|(first, last)| {
+        let is_outer = first.anchor == Anchor::NoYear;
+        (complete(first, is_outer, 0), complete(last, is_outer, u64::MAX))
+    });
+}
+
+/// The last hint at or before a line, or else the first.
+fn nearest(hints: &[ZoneHint], line: u64) -> Option<&ZoneHint> {
+    hints.get(hints.partition_point(|hint| hint.line <= line).saturating_sub(1))
+}
+
+/// A time without a year, in the year that brings it closest to `instant`.
+fn near(time: Time, instant: Time) -> Option<Time> {
+    (-1..=1)
+        .filter_map(|years| time.in_year(instant.year() + years))
+        .min_by_key(|dated| (dated.nanos - instant.nanos).abs())
+}
+
+/// With `enable_syslog` under systemd, each record is there twice: as written, and with its time and level cut off.
+fn drop_syslog_copies(input: &mut Input) {
+    fn likeness(observation: &Observation) -> Option<u64> {
+        use std::hash::BuildHasher;
+        let hash = rustc_hash::FxBuildHasher;
+        let of_fact = match &observation.fact {
+            Fact::TaskEvent(event) => hash.hash_one(event),
+            Fact::Mark(mark) => hash.hash_one(mark),
+            Fact::Notice(notice) => hash.hash_one((&notice.logger, &notice.message, &notice.fields)),
+            Fact::Agent(fact) => hash.hash_one(fact),
+            Fact::Deploy(step) => hash.hash_one(step),
+            _ => return None,
+        };
+        Some(hash.hash_one((of_fact, &observation.host)))
+    }
+    let is_copy = |observation: &Observation| {
+        observation.time_is_outer || observation.time.is_none() && observation.host.is_some()
+    };
+    if !input.observations.iter().any(is_copy) {
+        return;
+    }
+    let mut originals: FxHashMap<u64, std::collections::VecDeque<Time>> = FxHashMap::default();
+    for observation in input.observations.iter().filter(|observation| !is_copy(observation)) {
+        if let (Some(likeness), Some(time)) = (likeness(observation), observation.time) {
+            originals.entry(likeness).or_default().push_back(time);
+        }
+    }
+    input.observations.retain(|observation| {
+        let Some(times) =
+            likeness(observation).filter(|_| is_copy(observation)).and_then(|likeness| originals.get_mut(&likeness))
+        else {
+            return true;
+        };
+        let lag = |original: &Time| observation.time.and_then(|copy| copy.since(*original)).map_or(0, |gap| gap.nanos);
+        while times.front().is_some_and(|original| lag(original) > MINUTE) {
+            times.pop_front();
+        }
+        times.pop_front_if(|original| lag(original) > -MINUTE).is_none()
+    });
+}
+
+type EventKey<'a> = (&'a str, &'a str, &'a EventKind);
+
+/// Eight characters are what every form of an id has.
+fn event_key(observation: &Observation) -> Option<EventKey<'_>> {
+    let Fact::TaskEvent(event) = &observation.fact else { return None };
+    Some((event.alloc.as_ref()?.get(..8)?, event.task.as_deref()?, &event.kind))
+}
+
+fn anchored_events(inputs: &[Input]) -> FxHashMap<EventKey<'_>, Vec<Time>> {
+    let mut events: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for observation in inputs.iter().flat_map(|input| &input.observations) {
+        if let (Some(key), Some(time)) =
+            (event_key(observation), observation.time.filter(|time| time.anchor == Anchor::Utc))
+        {
+            events.entry(key).or_default().push(time);
+        }
+    }
+    events
+}
+
+/// The zone and date of an input, if events of it are known with a full time from elsewhere and all point to the same.
+fn hint_from_shared_events(input: &Input, anchored: &FxHashMap<EventKey<'_>, Vec<Time>>) -> Option<ZoneHint> {
+    let incomplete =
+        input.observations.iter().filter_map(|observation| Some((event_key(observation)?, observation.time?)));
+    let shared = incomplete
+        .filter(|(_, time)| time.anchor != Anchor::Utc)
+        .filter_map(|(key, time)| Some((time, anchored.get(&key)?)));
+    let mut hints = shared.take(200).flat_map(|(reading, instants)| {
+        instants.iter().filter_map(move |instant| {
+            let offset = offset_between(reading, *instant)?;
+            let dated = if reading.anchor == Anchor::NoYear { near(reading, *instant)? } else { reading };
+            ((dated.nanos - offset - instant.nanos).abs() <= 2 * SECOND).then_some(ZoneHint {
+                outer: false,
+                line: 0,
+                instant: *instant,
+                offset,
+            })
+        })
+    });
+    let first = hints.next()?;
+    hints.all(|hint| hint.offset == first.offset).then_some(first)
+}

@@ -1,0 +1,411 @@
+//! Aligns the sightings of one task's events, so that each event appears once with all its sources.
+
+use nforensics_parsers::facts::{Channel, EventDetails, EventKind, KnownEvent, Mark, MarkKind, TaskEvent};
+use nforensics_parsers::time::{MILLISECOND, Nanos, Precision, SECOND, Time};
+
+use super::seen::{Seen, Source};
+
+/// A time that went through a float, in jq or in a debug bundle, is off by up to 256 ns.
+pub(super) const ROUNDING: Nanos = 1_000;
+
+/// How long after an event its log line may be written, on a busy client.
+const LOG_LAG: Nanos = 2 * SECOND;
+
+/// The exit hooks wait for the driver to clean up, and syslog stamps a line when it arrives.
+const INDIRECT_LAG: Nanos = 4 * SECOND;
+
+static RESTART_SIGNALED: EventKind = EventKind::Known(KnownEvent::RestartSignaled);
+static NO_DETAILS: EventDetails = EventDetails {
+    exit_code: None,
+    signal: None,
+    oom_killed: None,
+    fails_task: None,
+    duration: None,
+    restart_reason: None,
+    reported: None,
+};
+
+/// What asked for a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trigger {
+    /// A user, for this task alone.
+    UserTask,
+    /// A user, for the allocation's running tasks.
+    UserAlloc,
+    /// A user, with `-all-tasks`.
+    UserAllTasks,
+    /// A user, up to Nomad 1.3.3, which does not say for which tasks.
+    User,
+    Check,
+    Template,
+    /// A new Vault token or workload identity.
+    Token,
+    Unknown,
+}
+
+impl Trigger {
+    fn of_message(message: &str) -> Self {
+        match message {
+            "User requested task to restart" => Self::UserTask,
+            "User requested running tasks to restart" => Self::UserAlloc,
+            "User requested all tasks to restart" => Self::UserAllTasks,
+            _ if message.starts_with("User requested") => Self::User,
+            _ if message.starts_with("healthcheck") => Self::Check,
+            _ if message.starts_with("Template") => Self::Template,
+            _ if message.starts_with("Vault") || message.starts_with("Identity") => Self::Token,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// As a noun: "restarted by ...".
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::UserTask | Self::UserAlloc | Self::UserAllTasks | Self::User => "a user",
+            Self::Check => "a failing check",
+            Self::Template => "a template change",
+            Self::Token => "a new token",
+            Self::Unknown => "a request",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Event<'a> {
+    pub kind: &'a EventKind,
+    /// On the client's clock, from the most trusted source. For an allocation-wide restart the stored time is the
+    /// request's, which comes before any group delay.
+    pub time: Option<Time>,
+    /// When a log line says that the task acted on it, which for such a restart is after the group delay.
+    pub logged: Option<Time>,
+    /// `time` is the stored one, and not a log line's.
+    pub has_stored_time: bool,
+    /// Empty if no source has it.
+    pub message: &'a str,
+    pub details: EventDetails,
+    /// Only a `Restart Signaled` event has a known one.
+    pub trigger: Trigger,
+    /// The most trusted way in which it is known.
+    pub channel: Channel,
+    /// The first sighting in each input, most trusted first. Never empty.
+    pub sources: Vec<Source<'a>>,
+    /// Where it belongs among the events of its allocation, also when it has no time or only whole seconds.
+    pub place: Place,
+    /// The last witness that saw it, since one witness shows each event once.
+    witness: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub nanos: Nanos,
+    from_table: bool,
+    order: usize,
+}
+
+impl Event<'_> {
+    pub fn is(&self, kind: KnownEvent) -> bool {
+        *self.kind == kind
+    }
+
+    /// Known from a source that shows every kind of task event.
+    pub fn is_direct(&self) -> bool {
+        !matches!(self.channel, Channel::Traced | Channel::Implied)
+    }
+}
+
+/// One record's account of an event.
+#[derive(Clone, Copy)]
+pub(super) struct Sighting<'a> {
+    pub task: Option<&'a str>,
+    kind: &'a EventKind,
+    message: &'a str,
+    details: &'a EventDetails,
+    trigger: Trigger,
+    pub channel: Channel,
+    time: Option<Time>,
+    /// The event's own time, where a log line quotes it.
+    stored: Option<Time>,
+    time_is_outer: bool,
+    /// Its time, or that of the line before it.
+    pub near: Option<Time>,
+    order: usize,
+    source: Source<'a>,
+    pub agent: Option<u32>,
+}
+
+impl<'a> Sighting<'a> {
+    pub fn of_event(event: Seen<'a, TaskEvent>, near: Option<Time>, order: usize, time_is_outer: bool) -> Self {
+        let TaskEvent { task, kind, message, details, channel, .. } = event.value;
+        let trigger =
+            if *kind == KnownEvent::RestartSignaled { Trigger::of_message(message) } else { Trigger::Unknown };
+        let (time, source, agent) = (event.time, event.source, event.agent);
+        Self {
+            task: task.as_deref(),
+            kind,
+            message,
+            details,
+            trigger,
+            channel: *channel,
+            time,
+            stored: None,
+            time_is_outer,
+            near,
+            order,
+            source,
+            agent,
+        }
+    }
+
+    /// Before Nomad 1.5, these lines are all that a log shows of a restart request.
+    pub fn of_mark(mark: Seen<'a, Mark>, near: Option<Time>, order: usize, time_is_outer: bool) -> Option<Self> {
+        let (channel, trigger, stored) = match mark.kind {
+            MarkKind::RestartRequested { by_check: true, stored, .. } => (Channel::Traced, Trigger::Check, stored),
+            MarkKind::RestartRequested { all_tasks: true, stored, .. } => {
+                (Channel::Traced, Trigger::UserAllTasks, stored)
+            }
+            MarkKind::RestartRequested { stored, .. } => (Channel::Traced, Trigger::Unknown, stored),
+            MarkKind::CheckRestart { .. } => (Channel::Implied, Trigger::Check, None),
+            _ => return None,
+        };
+        let (task, time, source, agent) = (Some(mark.value.task.as_deref()?), mark.time, mark.source, mark.agent);
+        Some(Self {
+            task,
+            kind: &RESTART_SIGNALED,
+            message: "",
+            details: &NO_DETAILS,
+            trigger,
+            channel,
+            time,
+            stored,
+            time_is_outer,
+            near,
+            order,
+            source,
+            agent,
+        })
+    }
+
+    fn nanos(&self) -> Nanos {
+        self.near.map_or(0, |time| time.nanos)
+    }
+
+    fn is_table(&self) -> bool {
+        matches!(self.channel, Channel::Table(_))
+    }
+
+    /// Whether two sightings belong to one sequence that shows each event once.
+    fn same_witness(&self, other: &Self) -> bool {
+        (self.channel, self.time_is_outer) == (other.channel, other.time_is_outer)
+            && self.source.same_input(&other.source)
+    }
+
+    /// How far this sighting is from an event of its kind, if it can be that event.
+    fn distance(&self, event: &Event<'_>) -> Option<Nanos> {
+        let lag = self.nanos() - event.time.map_or(event.place.nanos, |time| time.nanos);
+        let coarsest = [self.time, event.time]
+            .into_iter()
+            .flatten()
+            .map(|time| time.precision)
+            .max()
+            .unwrap_or(Precision::Seconds);
+        let slack = match (self.channel, event.channel) {
+            (Channel::Stored, _) => ROUNDING,
+            // A table cuts the stored time down to its second.
+            (Channel::Table(_), Channel::Stored | Channel::Table(_)) => {
+                return (-SECOND < lag && lag <= ROUNDING).then_some(0);
+            }
+            _ if self.time_is_outer || self.time.is_none() => INDIRECT_LAG,
+            (mine, theirs) if mine == theirs => coarsest.step().max(MILLISECOND),
+            (Channel::Implied, _) | (_, Channel::Implied) => INDIRECT_LAG,
+            _ => LOG_LAG + coarsest.step(),
+        };
+        // Where times cannot tell events apart, their order does.
+        (lag.abs() <= slack).then_some(if coarsest == Precision::Seconds && lag.abs() < SECOND { 0 } else { lag.abs() })
+    }
+
+    fn new_event(&self, nanos: Nanos, witness: usize) -> Event<'a> {
+        let is_stored = self.channel == Channel::Stored || self.is_table();
+        Event {
+            kind: self.kind,
+            time: self.stored.or(self.time),
+            logged: self.time.filter(|_| !is_stored),
+            has_stored_time: is_stored || self.stored.is_some(),
+            message: self.message,
+            details: self.details.clone(),
+            trigger: self.trigger,
+            channel: self.channel,
+            sources: vec![self.source],
+            place: Place { nanos, from_table: self.is_table(), order: self.order },
+            witness,
+        }
+    }
+}
+
+impl<'a> Event<'a> {
+    fn absorb(&mut self, other: Self) {
+        if self.message.is_empty() {
+            self.message = other.message;
+        }
+        if self.trigger == Trigger::Unknown {
+            self.trigger = other.trigger;
+        }
+        if other.has_stored_time
+            && !self.has_stored_time
+            && other.time.is_some_and(|time| time.precision == Precision::Nanos)
+        {
+            (self.time, self.has_stored_time) = (other.time, true);
+        }
+        (self.time, self.logged) = (self.time.or(other.time), self.logged.or(other.logged));
+        let (mine, theirs) = (&mut self.details, other.details);
+        (mine.exit_code, mine.signal) = (mine.exit_code.or(theirs.exit_code), mine.signal.or(theirs.signal));
+        (mine.oom_killed, mine.fails_task) =
+            (mine.oom_killed.or(theirs.oom_killed), mine.fails_task.or(theirs.fails_task));
+        mine.duration = mine.duration.or(theirs.duration);
+        mine.restart_reason = mine.restart_reason.take().or(theirs.restart_reason);
+        mine.reported = mine.reported.into_iter().chain(theirs.reported).min();
+        for source in other.sources {
+            // One input's sightings come together, so a long list need not be searched.
+            if !self.sources.iter().rev().take(16).any(|known| known.same_input(&source)) {
+                self.sources.push(source);
+            }
+        }
+    }
+}
+
+/// The events of one task in their order. All sightings have the same kind of time.
+pub(super) fn merge<'a>(sightings: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
+    let rank = |channel| if let Channel::Table(_) = channel { Channel::Table(0) } else { channel };
+    // Stable, so each witness keeps its order and the inputs theirs.
+    sightings.sort_by_key(|sighting| (rank(sighting.channel), sighting.time_is_outer));
+    let (stored, others) =
+        sightings.split_at_mut(sightings.partition_point(|sighting| sighting.channel == Channel::Stored));
+    let mut events = merge_stored(stored);
+    let mut witnesses: Vec<&[Sighting<'a>]> = others.chunk_by(Sighting::same_witness).collect();
+    witnesses.sort_by_key(|witness| (rank(witness[0].channel), witness[0].time_is_outer, witness[0].nanos()));
+    for (number, witness) in witnesses.into_iter().enumerate() {
+        align(&mut events, witness, number + 1);
+    }
+    events.sort_by_key(|event| event.place);
+    join_delayed_requests(&mut events);
+    drop_refused_requests(&mut events);
+    events
+}
+
+/// Stored events are the same if their type and time are. The result is sorted by those.
+fn merge_stored<'a>(stored: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
+    stored.sort_by_key(|sighting| (sighting.kind, sighting.nanos()));
+    let mut events: Vec<Event<'a>> = Vec::with_capacity(stored.len());
+    for sighting in stored.iter() {
+        let event = sighting.new_event(sighting.nanos(), 0);
+        match events.last_mut().filter(|last| last.kind == sighting.kind && sighting.distance(last).is_some()) {
+            Some(last) => last.absorb(event),
+            None => events.push(event),
+        }
+    }
+    for event in events.iter_mut().filter(|event| event.sources.len() > 1) {
+        event.sources.sort_by_key(|source| &source.input.path);
+    }
+    events
+}
+
+/// Pairs one witness's sightings one to one with known events, and adds the others. `events` stay sorted by type and time.
+fn align<'a>(events: &mut Vec<Event<'a>>, witness: &[Sighting<'a>], number: usize) {
+    let known = events.len();
+    let mut previous = Nanos::MIN;
+    let mut repeats = Repeats::default();
+    for sighting in witness.iter().filter(|sighting| !repeats.is_repeat(sighting)) {
+        let nanos = sighting.nanos();
+        let from = events[..known]
+            .partition_point(|event| (event.kind, event.place.nanos) < (sighting.kind, nanos - INDIRECT_LAG));
+        let nearby = events[from..known]
+            .iter()
+            .enumerate()
+            .take_while(|(_, event)| event.kind == sighting.kind && event.place.nanos <= nanos + INDIRECT_LAG);
+        let free = nearby.filter(|(_, event)| event.witness != number);
+        let nearest = free.filter_map(|(at, event)| Some((sighting.distance(event)?, from + at))).min();
+        // What a witness shows after an event stays after it, even if its coarser time is earlier.
+        let step = sighting.time.map_or(SECOND, |time| time.precision.step());
+        let event =
+            sighting.new_event(if (nanos..nanos + step).contains(&previous) { previous } else { nanos }, number);
+        previous = match nearest {
+            Some((_, at)) => {
+                events[at].absorb(event);
+                events[at].witness = number;
+                events[at].place.nanos
+            }
+            None => events.push_mut(event).place.nanos,
+        };
+    }
+    if events.len() > known {
+        events.sort_by_key(|event| (event.kind, event.place));
+    }
+}
+
+/// Finds lines that one input holds twice, as when a paste quotes a line above the log or a log was appended to itself.
+#[derive(Default)]
+struct Repeats<'a> {
+    latest: Option<Nanos>,
+    seen: Vec<(Nanos, &'a EventKind)>,
+}
+
+impl<'a> Repeats<'a> {
+    fn is_repeat(&mut self, sighting: &Sighting<'a>) -> bool {
+        let Some(time) = sighting.time.filter(|_| !sighting.is_table()) else { return false };
+        let key = (time.nanos, sighting.kind);
+        let at = self.seen.partition_point(|known| *known < key);
+        // Two real `Killing` events can share a millisecond, and anything can share a second.
+        let can_double = *sighting.kind == KnownEvent::Killing || time.precision == Precision::Seconds;
+        let went_back = self.latest.is_some_and(|latest| time.nanos < latest);
+        self.latest = self.latest.max(Some(time.nanos));
+        if self.seen.get(at) == Some(&key) {
+            return went_back || !can_double;
+        }
+        self.seen.insert(at, key);
+        false
+    }
+}
+
+/// An allocation-wide restart is stored when it is requested and logged when the task's turn comes, which can be a
+/// group delay later. Two requests with nothing between them, one known only each way, are that one event.
+fn join_delayed_requests(events: &mut Vec<Event<'_>>) {
+    let mut joined: Vec<Event<'_>> = Vec::with_capacity(events.len());
+    let mut open_request = None;
+    for event in events.drain(..) {
+        if let Some(at) = open_request.filter(|_| event.is(KnownEvent::RestartSignaled) && event.logged.is_some()) {
+            let request: &mut Event<'_> = &mut joined[at];
+            if !event.has_stored_time
+                || event.time.zip(request.time).is_some_and(|(a, b)| (a.nanos - b.nanos).abs() < SECOND)
+            {
+                request.absorb(event);
+                continue;
+            }
+        }
+        if event.is(KnownEvent::RestartSignaled) {
+            let is_early = event.has_stored_time && event.logged.is_none() || event.channel == Channel::Implied;
+            open_request = is_early.then_some(joined.len());
+        } else if event.is(KnownEvent::Terminated) || event.is(KnownEvent::Restarting) || event.is(KnownEvent::Started)
+        {
+            open_request = None;
+        }
+        joined.push(event);
+    }
+    *events = joined;
+}
+
+/// A TRACE log shows a restart or kill request also for a task that is not running and refuses it.
+fn drop_refused_requests(events: &mut Vec<Event<'_>>) {
+    let ends_run = |event: &Event<'_>| {
+        event.is(KnownEvent::Terminated) || event.is(KnownEvent::Killed) || event.is(KnownEvent::Restarting)
+    };
+    let is_step = |event: &&Event<'_>| ends_run(event) || event.is(KnownEvent::Started);
+    let is_refused = |at: usize| {
+        let event = &events[at];
+        if event.is_direct() || !event.is(KnownEvent::RestartSignaled) && !event.is(KnownEvent::Killing) {
+            return false;
+        }
+        let (before, after) = (events[..at].iter().rev().find(is_step), events[at..].iter().find(is_step));
+        let was_running = before.is_some_and(|before| before.is(KnownEvent::Started));
+        !was_running && !after.is_some_and(ends_run)
+    };
+    let mut refused = (0..events.len()).map(is_refused).collect::<Vec<_>>().into_iter();
+    events.retain(|_| refused.next() != Some(true));
+}

@@ -1,0 +1,196 @@
+//! Merges the facts of all inputs into one account: jobs, deployments, nodes, agents, allocations and their tasks.
+//! One deterministic pass, so the order of inputs and their duplication change nothing. Knows neither file formats
+//! nor rules.
+
+mod agent;
+mod alloc;
+pub(crate) mod clocks;
+mod coverage;
+mod deploy_tools;
+mod deployment;
+mod episodes;
+mod events;
+mod ids;
+mod job;
+mod job_changes;
+mod node;
+mod run;
+mod seen;
+mod sort;
+mod spec;
+mod task;
+
+use nforensics_parsers::facts::{EvalSnapshot, Notice, ServiceRegistration};
+use nforensics_parsers::time::Time;
+use nforensics_parsers::version::Version;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+pub(crate) use agent::{Agent, Release};
+pub(crate) use alloc::{Alloc, Verdict};
+pub(crate) use deploy_tools::{LevantRun, RefusedPromote};
+pub(crate) use deployment::Deployment;
+pub(crate) use episodes::AllocRestart;
+pub(crate) use events::{Event, Trigger};
+pub(crate) use ids::Ambiguity;
+pub(crate) use job::{Job, launcher_id};
+pub(crate) use node::Node;
+pub(crate) use run::Run;
+pub(crate) use seen::{Seen, Source};
+pub(crate) use spec::{Basis, Spec};
+pub(crate) use task::Task;
+
+use crate::ingest::Input;
+
+pub(crate) struct History<'a> {
+    pub inputs: &'a [Input],
+    /// Oldest first.
+    pub allocs: Vec<Alloc<'a>>,
+    /// By namespace and id.
+    pub jobs: Vec<Job<'a>>,
+    /// Oldest first, as are the evaluations.
+    pub deployments: Vec<Deployment<'a>>,
+    pub evals: Vec<Eval<'a>>,
+    pub nodes: Vec<Node<'a>>,
+    pub agents: Vec<Agent<'a>>,
+    /// Of all agents, in time order.
+    pub notices: Vec<Seen<'a, Notice>>,
+    /// In the order of their Raft indexes.
+    pub services: Vec<Seen<'a, ServiceRegistration>>,
+    pub refused_promotes: Vec<RefusedPromote<'a>>,
+    pub levant_runs: Vec<LevantRun<'a>>,
+    /// Prefixes that fit several ids, and so were joined to none.
+    pub ambiguities: Vec<Ambiguity<'a>>,
+    /// The release to assume for an agent that does not state its own.
+    assumed_version: Option<Version>,
+    server_versions: Vec<Version>,
+    /// The one release that every client known runs, if there is one.
+    common_client_version: Option<Version>,
+    /// Raft indexes with the server's time of that write, in order.
+    writes: Vec<(u64, Time)>,
+    ids: ids::Ids<'a>,
+    alloc_at: FxHashMap<&'a str, usize>,
+    deployment_at: FxHashMap<&'a str, usize>,
+    eval_at: FxHashMap<&'a str, usize>,
+    node_at: FxHashMap<&'a str, usize>,
+    jobs_named: FxHashMap<&'a str, Vec<usize>>,
+}
+
+pub(crate) struct Eval<'a> {
+    pub id: &'a str,
+    /// Oldest first; never empty.
+    pub revisions: Vec<Seen<'a, EvalSnapshot>>,
+}
+
+impl<'a> Eval<'a> {
+    pub fn latest(&self) -> Seen<'a, EvalSnapshot> {
+        self.revisions[self.revisions.len() - 1]
+    }
+}
+
+impl<'a> History<'a> {
+    /// `inputs` have had their clocks settled.
+    pub fn build(inputs: &'a [Input], assumed_version: Option<Version>) -> Self {
+        let mut sorted = sort::sort(inputs);
+        let mut allocs: Vec<Alloc<'a>> =
+            std::mem::take(&mut sorted.allocs).into_par_iter().map(|facts| Alloc::build(facts, &sorted.ids)).collect();
+        allocs.sort_by_cached_key(|alloc| (alloc.first_time().map(|time| time.nanos), alloc.id));
+        let mut deployments: Vec<_> =
+            sorted.deployments.into_iter().map(|(id, revisions)| Deployment::build(id, revisions)).collect();
+        deployments.sort_by_key(|deployment| (deployment.create_index, deployment.job_version, deployment.id));
+        let mut evals: Vec<_> = sorted
+            .evals
+            .into_iter()
+            .map(|(id, revisions)| Eval { id, revisions: seen::by_index(revisions, |eval| eval.index) })
+            .collect();
+        evals.sort_by_key(|eval| (eval.latest().create_index, eval.id));
+        let mut nodes: Vec<_> = sorted.nodes.into_iter().map(|(id, revisions)| Node::build(id, revisions)).collect();
+        nodes.sort_by_key(|node| node.id);
+        sorted.services.sort_by_key(|service| (service.index, &service.value.id, service.registered));
+        sorted.services.dedup_by(|later, earlier| later.value == earlier.value);
+
+        let mut history = Self {
+            inputs,
+            alloc_at: positions(allocs.iter().map(|alloc| alloc.id)),
+            deployment_at: positions(deployments.iter().map(|deployment| Some(deployment.id))),
+            eval_at: positions(evals.iter().map(|eval| Some(eval.id))),
+            node_at: positions(nodes.iter().map(|node| Some(node.id))),
+            jobs_named: FxHashMap::default(),
+            writes: writes(&allocs, &evals),
+            refused_promotes: deploy_tools::refused_promotes(&sorted.deploy_steps, &sorted.ids),
+            levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
+            ambiguities: sorted.ids.ambiguities(),
+            notices: seen::in_time_order(sorted.notices),
+            services: sorted.services,
+            assumed_version: assumed_version.or_else(|| agent::only(sorted.version_mentions.into_iter())),
+            server_versions: sorted.server_versions,
+            common_client_version: None,
+            agents: sorted.agents,
+            ids: sorted.ids,
+            jobs: Vec::new(),
+            allocs,
+            deployments,
+            evals,
+            nodes,
+        };
+        history.link_agents();
+        history.gather_jobs(sorted.job_specs, sorted.job_states);
+        history.link_deployments();
+        history.link_replacements();
+        history.bind_specs();
+        history.attach_task_logs();
+        history.find_alloc_restarts();
+        history
+    }
+
+    pub fn alloc(&self, id: &str) -> Option<&Alloc<'a>> {
+        self.alloc_at.get(self.ids.allocs.resolve(id)).map(|at| &self.allocs[*at])
+    }
+
+    pub fn deployment(&self, id: &str) -> Option<&Deployment<'a>> {
+        self.deployment_at.get(self.ids.deployments.resolve(id)).map(|at| &self.deployments[*at])
+    }
+
+    pub fn eval(&self, id: &str) -> Option<&Eval<'a>> {
+        self.eval_at.get(self.ids.evals.resolve(id)).map(|at| &self.evals[*at])
+    }
+
+    pub fn node(&self, id: &str) -> Option<&Node<'a>> {
+        self.node_at.get(self.ids.nodes.resolve(id)).map(|at| &self.nodes[*at])
+    }
+
+    /// The allocations at these positions, as jobs, deployments and nodes list them.
+    pub fn allocs_at<'h>(&'h self, positions: &'h [usize]) -> impl Iterator<Item = &'h Alloc<'a>> + Clone {
+        positions.iter().map(|at| &self.allocs[*at])
+    }
+
+    /// The server's time of the last known write up to this Raft index: the write at that index was no earlier.
+    pub fn time_at_index(&self, index: u64) -> Option<Time> {
+        self.writes[..self.writes.partition_point(|(known, _)| *known <= index)].last().map(|(_, time)| *time)
+    }
+
+    /// Whether the evidence plainly comes from more than one cluster.
+    pub fn mixes_clusters(&self) -> bool {
+        let mut cluster_ids = self.notices.iter().filter_map(|notice| notice.value.field("cluster_id"));
+        cluster_ids.next().is_some_and(|first| cluster_ids.any(|other| other != first))
+            || self.jobs.iter().any(Job::is_of_two_clusters)
+    }
+}
+
+fn positions<'a>(ids: impl Iterator<Item = Option<&'a str>>) -> FxHashMap<&'a str, usize> {
+    ids.enumerate().filter_map(|(at, id)| Some((id?, at))).collect()
+}
+
+fn writes(allocs: &[Alloc<'_>], evals: &[Eval<'_>]) -> Vec<(u64, Time)> {
+    let of_allocs = allocs.iter().flat_map(|alloc| &alloc.revisions).flat_map(|revision| {
+        [revision.index.zip(revision.time), revision.unchanged_until.and_then(|(index, time)| Some((index, time?)))]
+    });
+    let of_evals = evals.iter().flat_map(|eval| &eval.revisions).map(|revision| revision.index.zip(revision.time));
+    let mut writes: Vec<_> = of_allocs.chain(of_evals).flatten().collect();
+    writes.sort_unstable();
+    // Some writes leave an object's time as it was, so a later index is never given an earlier time.
+    for at in 1..writes.len() {
+        writes[at].1 = writes[at].1.max(writes[at - 1].1);
+    }
+    writes
+}

@@ -1,0 +1,188 @@
+//! Sorts the observations of all inputs by the thing that they are about.
+
+use nforensics_parsers::facts::{
+    AgentFact, AllocSnapshot, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState,
+    LevantStep, Mark, NodeSnapshot, Notice, Observation, ServiceRegistration,
+};
+use nforensics_parsers::time::Time;
+use nforensics_parsers::version::Version;
+use rustc_hash::FxHashMap;
+
+use super::agent::{Agent, Agents};
+use super::events::Sighting;
+use super::ids::Ids;
+use super::seen::{Seen, Source};
+use crate::ingest::Input;
+
+#[derive(Default)]
+pub(super) struct AllocFacts<'a> {
+    pub id: Option<&'a str>,
+    pub snapshots: Vec<Seen<'a, AllocSnapshot>>,
+    pub sightings: Vec<Sighting<'a>>,
+    pub marks: Vec<Seen<'a, Mark>>,
+}
+
+#[derive(Default)]
+pub(super) struct Sorted<'a> {
+    pub ids: Ids<'a>,
+    pub allocs: Vec<AllocFacts<'a>>,
+    pub deployments: FxHashMap<&'a str, Vec<Seen<'a, DeploymentSnapshot>>>,
+    pub evals: FxHashMap<&'a str, Vec<Seen<'a, EvalSnapshot>>>,
+    pub nodes: FxHashMap<&'a str, Vec<Seen<'a, NodeSnapshot>>>,
+    pub job_specs: Vec<Seen<'a, JobSpec>>,
+    pub job_states: Vec<Seen<'a, JobState>>,
+    pub services: Vec<Seen<'a, ServiceRegistration>>,
+    pub notices: Vec<Seen<'a, Notice>>,
+    /// In the order of each input.
+    pub deploy_steps: Vec<Seen<'a, DeployStep>>,
+    pub agents: Vec<Agent<'a>>,
+    pub server_versions: Vec<Version>,
+    pub version_mentions: Vec<Version>,
+    alloc_at: FxHashMap<AllocKey<'a>, usize>,
+}
+
+/// Events that name no allocation are never joined to one by their position. They are told apart by what they say
+/// first, so that the same table in two inputs is one timeline.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum AllocKey<'a> {
+    Named(&'a str),
+    Unnamed(&'a str),
+}
+
+pub(super) fn sort(inputs: &[Input]) -> Sorted<'_> {
+    let mut sorted = Sorted { ids: known_ids(inputs), ..Sorted::default() };
+    let mut agents = Agents::default();
+    for input in inputs {
+        sorted.add_input(input, &mut agents);
+    }
+    sorted.agents = agents.finish();
+    sorted
+}
+
+fn known_ids(inputs: &[Input]) -> Ids<'_> {
+    let mut ids = Ids::default();
+    for observation in inputs.iter().flat_map(|input| &input.observations) {
+        match &observation.fact {
+            Fact::TaskEvent(event) => event.alloc.iter().for_each(|id| ids.allocs.add(id)),
+            Fact::Mark(mark) => ids.allocs.add(&mark.alloc),
+            Fact::Alloc(alloc) => {
+                ids.allocs.add(&alloc.id);
+                alloc.node_id.iter().for_each(|id| ids.nodes.add(id));
+                alloc.state.deployment_id.iter().for_each(|id| ids.deployments.add(id));
+            }
+            Fact::Deployment(deployment) => ids.deployments.add(&deployment.id),
+            Fact::Eval(eval) => ids.evals.add(&eval.id),
+            Fact::Node(node) => ids.nodes.add(&node.id),
+            Fact::Agent(AgentFact::ClientStarted { node_id }) => ids.nodes.add(node_id),
+            Fact::Deploy(
+                DeployStep::PromoteRequested { deployment }
+                | DeployStep::PromoteRefused { deployment: Some(deployment), .. }
+                | DeployStep::Levant { step: LevantStep::DeploymentEnded { deployment, .. }, .. },
+            ) => ids.deployments.add(deployment),
+            _ => {}
+        }
+    }
+    ids.seal();
+    ids
+}
+
+fn is_log_line(fact: &Fact) -> bool {
+    match fact {
+        Fact::TaskEvent(event) => !matches!(event.channel, Channel::Stored | Channel::Table(_)),
+        Fact::Agent(fact) => !matches!(fact, AgentFact::ServerVersion { .. } | AgentFact::VersionMention(_)),
+        Fact::Mark(_) | Fact::Notice(_) => true,
+        _ => false,
+    }
+}
+
+impl<'a> Sorted<'a> {
+    fn add_input(&mut self, input: &'a Input, agents: &mut Agents<'a>) {
+        let log_time = |observation: &Observation| observation.time.filter(|_| is_log_line(&observation.fact));
+        // A line without its time stays behind the last line that has one.
+        let mut last_log_time: Option<Time> = input.observations.iter().find_map(log_time);
+        let mut unnamed: Option<(Channel, &'a str)> = None;
+        for (order, observation) in input.observations.iter().enumerate() {
+            let from_log = is_log_line(&observation.fact);
+            let agent = from_log.then(|| agents.position(input, observation.host.as_deref()));
+            let (time, source) = (observation.time, Source { input, cite: &observation.cite });
+            last_log_time = log_time(observation).or(last_log_time);
+            macro_rules! seen {
+                ($value:expr) => {
+                    Seen { value: $value, time, source, agent }
+                };
+            }
+            match &observation.fact {
+                Fact::TaskEvent(event) => {
+                    let key = match &event.alloc {
+                        Some(id) => AllocKey::Named(self.ids.allocs.keep(id)),
+                        None => {
+                            let block = unnamed.filter(|(channel, _)| *channel == event.channel);
+                            AllocKey::Unnamed(
+                                unnamed.insert(block.unwrap_or((event.channel, &observation.cite.excerpt))).1,
+                            )
+                        }
+                    };
+                    let place = time.or(last_log_time.filter(|_| from_log));
+                    self.alloc(key).sightings.push(Sighting::of_event(
+                        seen!(event),
+                        place,
+                        order,
+                        observation.time_is_outer,
+                    ));
+                }
+                Fact::Mark(mark) => {
+                    let alloc = self.alloc(AllocKey::Named(self.ids.allocs.keep(&mark.alloc)));
+                    alloc.sightings.extend(Sighting::of_mark(
+                        seen!(mark),
+                        time.or(last_log_time),
+                        order,
+                        observation.time_is_outer,
+                    ));
+                    alloc.marks.push(seen!(mark));
+                }
+                Fact::Alloc(snapshot) => {
+                    self.alloc(AllocKey::Named(self.ids.allocs.keep(&snapshot.id))).snapshots.push(seen!(snapshot))
+                }
+                Fact::JobSpec(spec) => self.job_specs.push(seen!(spec)),
+                Fact::JobState(state) => self.job_states.push(seen!(state)),
+                Fact::Deployment(snapshot) => {
+                    self.deployments.entry(self.ids.deployments.keep(&snapshot.id)).or_default().push(seen!(snapshot))
+                }
+                Fact::Eval(snapshot) => {
+                    self.evals.entry(self.ids.evals.keep(&snapshot.id)).or_default().push(seen!(snapshot))
+                }
+                Fact::Node(snapshot) => {
+                    self.nodes.entry(self.ids.nodes.keep(&snapshot.id)).or_default().push(seen!(snapshot))
+                }
+                Fact::Service(service) => self.services.push(seen!(service)),
+                Fact::Notice(notice) => self.notices.push(seen!(notice)),
+                Fact::Deploy(step) => self.deploy_steps.push(seen!(step)),
+                Fact::Agent(AgentFact::ServerVersion { version, .. }) => self.server_versions.push(*version),
+                Fact::Agent(AgentFact::VersionMention(version)) => self.version_mentions.push(*version),
+                Fact::Agent(fact) => {
+                    // A banner belongs to the lines after it; a panic or a signal to those before.
+                    let next_time = || {
+                        input.observations[order..]
+                            .iter()
+                            .take(64)
+                            .filter(|later| later.host == observation.host)
+                            .find_map(log_time)
+                    };
+                    let around = if matches!(fact, AgentFact::Banner(_)) { next_time() } else { None };
+                    agents.add(Seen { time: around.or(last_log_time), ..seen!(fact) });
+                }
+                Fact::Heartbeat => {}
+            }
+        }
+        agents.close_input(input);
+    }
+
+    fn alloc(&mut self, key: AllocKey<'a>) -> &mut AllocFacts<'a> {
+        let at = *self.alloc_at.entry(key).or_insert(self.allocs.len());
+        if at == self.allocs.len() {
+            let id = if let AllocKey::Named(id) = key { Some(id) } else { None };
+            self.allocs.push(AllocFacts { id, ..AllocFacts::default() });
+        }
+        &mut self.allocs[at]
+    }
+}

@@ -1,0 +1,76 @@
+//! One task of an allocation.
+
+use std::ops::Range;
+
+use nforensics_parsers::facts::{KnownEvent, Mark, Role, TaskState};
+use nforensics_parsers::time::Time;
+
+use super::events::Event;
+use super::run::{self, Run};
+use super::seen::Seen;
+use crate::ingest::Input;
+
+#[derive(Default)]
+pub(crate) struct Task<'a> {
+    /// `None` for an events table that names no task.
+    pub name: Option<&'a str>,
+    /// In order, each once.
+    pub events: Vec<Event<'a>>,
+    /// Events whose times cannot be compared with the others', for want of a zone or a year. Rules leave them aside.
+    pub unplaced: Vec<Event<'a>>,
+    /// In time order.
+    pub marks: Vec<Seen<'a, Mark>>,
+    /// The newest state known.
+    pub state: Option<Seen<'a, TaskState>>,
+    /// From the allocation itself, or else from its job.
+    pub role: Option<Role>,
+    /// The task's own standard error log.
+    pub stderr: Option<&'a Input>,
+    runs: Vec<Range<usize>>,
+}
+
+impl<'a> Task<'a> {
+    pub(super) fn set_events(&mut self, events: Vec<Event<'a>>) {
+        self.runs = run::split(&events);
+        self.events = events;
+    }
+
+    /// The name, for a sentence.
+    pub fn label(&self) -> &'a str {
+        self.name.unwrap_or("the task")
+    }
+
+    pub fn runs(&self) -> impl DoubleEndedIterator<Item = Run<'_>> + ExactSizeIterator + Clone {
+        (0..self.runs.len()).map(|number| self.run(number))
+    }
+
+    pub fn run(&self, number: usize) -> Run<'_> {
+        let next = self.runs.get(number + 1).map_or(&[][..], |next| &self.events[next.clone()]);
+        Run::new(number, &self.events[self.runs[number].clone()], next)
+    }
+
+    pub fn events_of(&self, kind: KnownEvent) -> impl DoubleEndedIterator<Item = &Event<'a>> + Clone {
+        self.events.iter().filter(move |event| event.is(kind))
+    }
+
+    /// The marks from `from` to `to`, both included.
+    pub fn marks_between(&self, from: Time, to: Time) -> &[Seen<'a, Mark>] {
+        let key = |mark: &Seen<'a, Mark>| mark.time.map(|time| (time.anchor, time.nanos));
+        let later = &self.marks
+            [self.marks.partition_point(|mark| key(mark) < Some((from.anchor, from.nanos - from.nanos % 1_000_000)))..];
+        &later[..later.partition_point(|mark| key(mark) <= Some((to.anchor, to.nanos + to.precision.step())))]
+    }
+
+    /// Whether the events reach back to the task's beginning with no restart missing.
+    pub fn has_whole_history(&self) -> bool {
+        let restarts = self.state.and_then(|state| state.restarts).unwrap_or(0);
+        self.events.first().is_some_and(|first| first.is(KnownEvent::Received))
+            && self.events_of(KnownEvent::Restarting).count() as u64 >= restarts
+    }
+
+    /// Whether it failed for good. CLI text and logs do not say so, but show the event that does it.
+    pub fn has_failed(&self) -> bool {
+        let fails = |event: &Event<'_>| event.details.fails_task.unwrap_or_else(|| event.is(KnownEvent::NotRestarting));
+        self.state.is_some_and(|state| state.failed == Some(true)) || self.events.iter().any(fails)
+    }
+}

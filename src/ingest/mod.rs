@@ -1,0 +1,121 @@
+//! Reads every input into facts, in parallel across files and within a large one. Knows nothing of what a fact means.
+
+mod chunks;
+mod pipeline;
+mod task_log;
+
+use std::io::{self, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use nforensics_parsers::Limits;
+use nforensics_parsers::facts::{Cite, Observation};
+use nforensics_parsers::gather::{Flaw, Tally};
+use nforensics_parsers::read::Contents;
+use rayon::prelude::*;
+
+pub(crate) use task_log::TaskLog;
+
+use crate::error::Error;
+use crate::source::{self, Failure, Root, SourceLimits};
+
+/// Small enough to stay in a core's cache between being read and being parsed.
+const CHUNK_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ReadSettings {
+    pub records: Limits,
+    pub sources: SourceLimits,
+    pub chunk_bytes: usize,
+}
+
+impl Default for ReadSettings {
+    fn default() -> Self {
+        Self { records: Limits::default(), sources: SourceLimits::default(), chunk_bytes: CHUNK_BYTES }
+    }
+}
+
+/// One file, or one member of an archive.
+#[derive(Debug, Default)]
+pub(crate) struct Input {
+    /// As the user gave it; `archive!member` inside an archive.
+    pub path: String,
+    pub observations: Vec<Observation>,
+    pub tally: Tally,
+    pub first_misread: Option<Cite>,
+    /// A task's own output is context, never evidence, and has no observations.
+    pub task_log: Option<TaskLog>,
+}
+
+impl Input {
+    /// Whether lines are known to be missing, so that the absence of one proves nothing.
+    pub fn is_lossy(&self) -> bool {
+        [Flaw::Filtered, Flaw::MonitorDropped, Flaw::Cut, Flaw::NotUnderstood]
+            .iter()
+            .any(|flaw| self.tally.flaws.contains_key(flaw))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Evidence {
+    /// Sorted by path.
+    pub inputs: Vec<Input>,
+    /// Inputs that could not be read to their end, or passed a limit. Sorted by path.
+    pub failures: Vec<Failure>,
+}
+
+pub(crate) fn read(paths: &[PathBuf], settings: ReadSettings) -> Result<Evidence, Error> {
+    let (roots, mut failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
+    let mut inputs = Vec::with_capacity(roots.len());
+    for read in roots.par_iter().map(|root| read_root(root, settings)).collect::<Vec<_>>() {
+        inputs.extend(read.inputs);
+        failures.extend(read.failures);
+    }
+    inputs.sort_by(|a, b| a.path.cmp(&b.path));
+    failures.extend(inputs.iter().flat_map(|input| passed_limits(input, settings.records)));
+    failures.sort_by(|a, b| (&a.path, &a.cause).cmp(&(&b.path, &b.cause)));
+    Ok(Evidence { inputs, failures })
+}
+
+fn read_root(root: &Root, settings: ReadSettings) -> Evidence {
+    let mut inputs = Vec::new();
+    let mut visit = |path: &str, stream: &mut dyn Read| {
+        let (input, outcome) = read_stream(path, stream, settings);
+        inputs.push(input);
+        outcome
+    };
+    // A defect that one file sets off must not cost the others.
+    let failures =
+        catch_unwind(AssertUnwindSafe(|| source::open(root, settings.sources, &mut visit))).unwrap_or_else(|_| {
+            vec![Failure {
+                path: root.path.clone(),
+                cause: "nforensics failed while reading it; please report this as a bug".into(),
+            }]
+        });
+    Evidence { inputs, failures }
+}
+
+/// What was read stands even if the stream then failed.
+fn read_stream(path: &str, stream: &mut dyn Read, settings: ReadSettings) -> (Input, io::Result<()>) {
+    if let Some(mut log) = TaskLog::at(path) {
+        let outcome = log.keep_tail(stream);
+        return (Input { path: path.into(), task_log: Some(log), ..Input::default() }, outcome);
+    }
+    let (Contents { observations, tally, first_misread }, outcome) = pipeline::read(stream, settings);
+    (Input { path: path.into(), observations, tally, first_misread, task_log: None }, outcome)
+}
+
+fn passed_limits(input: &Input, limits: Limits) -> impl Iterator<Item = Failure> {
+    input.tally.flaws.iter().filter_map(move |(flaw, found)| {
+        let cause = match flaw {
+            Flaw::RecordTooLong => {
+                format!("is longer than the limit of {} bytes; raise it with --max-record", limits.max_record)
+            }
+            Flaw::NestedTooDeep => {
+                format!("is nested deeper than the limit of {} levels; raise it with --max-nesting", limits.max_nesting)
+            }
+            _ => return None,
+        };
+        Some(Failure { path: input.path.clone(), cause: format!("the record at line {} {cause}", found.first_line) })
+    })
+}

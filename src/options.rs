@@ -1,0 +1,162 @@
+use jiff::tz::{Offset, TimeZone};
+use nforensics_parsers::time::{Anchor, SECOND, Time, parse_time, zone};
+use nforensics_parsers::version::Version;
+
+use crate::error::Error;
+use crate::filter::Filter;
+use crate::history::clocks::ClockSettings;
+use crate::ingest::ReadSettings;
+use crate::rules::Thresholds;
+
+/// How evidence is read and what is shown of it. Each method matches the command-line option of its name.
+///
+/// Filters choose what is shown; rules still see all the evidence.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) filter: Filter,
+    pub(crate) read: ReadSettings,
+    pub(crate) thresholds: Thresholds,
+    pub(crate) threads: Option<usize>,
+    timezone: Option<String>,
+    year: Option<i32>,
+    nomad_version: Option<String>,
+    since: Option<String>,
+    until: Option<String>,
+}
+
+/// The options that had to be parsed.
+pub(crate) struct Resolved {
+    pub filter: Filter,
+    pub clocks: ClockSettings,
+    pub nomad_version: Option<Version>,
+}
+
+impl Options {
+    /// Shows everything, on all cores, with the default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Shows only allocations whose id starts with this.
+    pub fn alloc(mut self, prefix: impl Into<String>) -> Self {
+        self.filter.alloc = Some(prefix.into().to_lowercase());
+        self
+    }
+
+    /// Shows only this job, and the jobs that it launches.
+    pub fn job(mut self, id: impl Into<String>) -> Self {
+        self.filter.job = Some(id.into());
+        self
+    }
+
+    /// Shows only this namespace.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.filter.namespace = Some(namespace.into());
+        self
+    }
+
+    /// Shows only the node with this name, or whose id starts with this.
+    pub fn node(mut self, node: impl Into<String>) -> Self {
+        self.filter.node = Some(node.into());
+        self
+    }
+
+    /// Shows only what happened from this time on: RFC 3339, or a date. Without a zone it is in the
+    /// [`timezone`](Self::timezone), or else in UTC.
+    pub fn since(self, time: impl Into<String>) -> Self {
+        Self { since: Some(time.into()), ..self }
+    }
+
+    /// Shows only what happened up to this time, written as for [`since`](Self::since).
+    pub fn until(self, time: impl Into<String>) -> Self {
+        Self { until: Some(time.into()), ..self }
+    }
+
+    /// Works on this many threads. The result does not depend on it.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The zone of times that are written without one: `Europe/Berlin`, `UTC` or `+02:00`.
+    pub fn timezone(self, zone: impl Into<String>) -> Self {
+        Self { timezone: Some(zone.into()), ..self }
+    }
+
+    /// The year in which an input starts, if its times are written without one.
+    pub fn year(self, year: i32) -> Self {
+        Self { year: Some(year), ..self }
+    }
+
+    /// The release of agents whose own is not in the evidence.
+    pub fn nomad_version(self, version: impl Into<String>) -> Self {
+        Self { nomad_version: Some(version.into()), ..self }
+    }
+
+    /// The longest record, in bytes.
+    pub fn max_record(mut self, bytes: usize) -> Self {
+        self.read.records.max_record = bytes;
+        self
+    }
+
+    /// The deepest nesting of JSON or HCL.
+    pub fn max_nesting(mut self, levels: usize) -> Self {
+        self.read.records.max_nesting = levels;
+        self
+    }
+
+    /// How many archives may enclose one another.
+    pub fn max_archive_depth(mut self, levels: usize) -> Self {
+        self.read.sources.max_archive_depth = levels;
+        self
+    }
+
+    /// The size, in bytes, above which input that expands implausibly is refused.
+    pub fn max_expanded(mut self, bytes: u64) -> Self {
+        self.read.sources.max_expanded = bytes;
+        self
+    }
+
+    pub(crate) fn resolve(&self) -> Result<Resolved, Error> {
+        if let Some(year) = self.year.filter(|year| !(2000..=2090).contains(year)) {
+            return Err(invalid("--year", &year.to_string(), "a year such as 2024"));
+        }
+        let zone = self.timezone.as_deref().map(|name| {
+            time_zone(name).ok_or_else(|| invalid("--timezone", name, "a zone such as Europe/Berlin, UTC or +02:00"))
+        });
+        let clocks = ClockSettings { zone: zone.transpose()?, year: self.year };
+        let instant = |option, text: &Option<String>| {
+            text.as_deref()
+                .map(|text| {
+                    instant(text, &clocks)
+                        .ok_or_else(|| invalid(option, text, "a time such as 2024-06-11T09:14:02Z, or a date"))
+                })
+                .transpose()
+        };
+        let filter = Filter {
+            since: instant("--since", &self.since)?,
+            until: instant("--until", &self.until)?,
+            ..self.filter.clone()
+        };
+        let version = self.nomad_version.as_deref().map(|text| {
+            Version::parse(text).ok_or_else(|| invalid("--nomad-version", text, "a release such as 1.6.3"))
+        });
+        Ok(Resolved { filter, clocks, nomad_version: version.transpose()? })
+    }
+}
+
+fn invalid(option: &str, value: &str, expected: &str) -> Error {
+    Error::InvalidOption(format!("{option}: expected {expected}, not {value:?}"))
+}
+
+fn time_zone(name: &str) -> Option<TimeZone> {
+    match zone(name.as_bytes()).filter(|(_, len)| *len == name.len()) {
+        Some((offset, _)) => Offset::from_seconds((offset / SECOND) as i32).ok().map(TimeZone::fixed),
+        None => TimeZone::get(name).ok(),
+    }
+}
+
+fn instant(text: &str, clocks: &ClockSettings) -> Option<Time> {
+    let time = ["", ":00", "T00:00:00"].iter().find_map(|rest| parse_time(&format!("{text}{rest}")))?;
+    Some(if time.anchor == Anchor::Utc { time } else { clocks.in_zone(time).unwrap_or(time.at_offset(0)) })
+}

@@ -1,0 +1,174 @@
+//! Turns the history and the rules' outcomes into results. All text from the inputs passes through here, and is
+//! masked on the way.
+
+mod findings;
+mod incidents;
+mod notes;
+mod timelines;
+
+use std::ptr;
+
+use nforensics_parsers::time::{MILLISECOND, Time};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::{Coverage, Evidence, Input, Report, Restart, SCHEMA_VERSION, Summary, Timeline, Timestamp};
+use crate::analysis::Case;
+use crate::history::{Alloc, Source};
+use crate::rules::{self, Outcomes, Rule};
+use crate::secrets;
+
+/// A finding with its rule.
+type Found<'h> = (&'static Rule, rules::Finding<'h>);
+
+pub(crate) fn report<'h>(case: &Case<'h>, outcomes: Vec<Outcomes<'h>>) -> Report {
+    let (history, filter) = (case.history, case.filter);
+    let coverage = outcomes.iter().map(coverage).collect();
+    let mut found: Vec<Found<'h>> = outcomes
+        .into_iter()
+        .flat_map(|outcomes| outcomes.findings.into_iter().map(move |finding| (outcomes.rule, finding)))
+        .collect();
+    found.retain(|(_, finding)| filter.shows_finding(finding));
+    found.sort_by_key(|(_, finding)| {
+        (std::cmp::Reverse(finding.severity), finding.time.map(|time| time.nanos / MILLISECOND))
+    });
+
+    let concerned = found.iter().flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
+    let concerned: FxHashSet<_> = concerned.map(|alloc| ptr::from_ref(*alloc).addr()).collect();
+    let allocs: Vec<_> =
+        history.allocs.iter().filter(|alloc| concerned.contains(&ptr::from_ref(*alloc).addr())).collect();
+    let deployment_ids: FxHashSet<_> = found
+        .iter()
+        .map(|(_, finding)| finding.subject.deployment_id)
+        .chain(allocs.iter().map(|alloc| alloc.deployment_id))
+        .collect();
+    let deployments = history.deployments.iter().filter(|deployment| deployment_ids.contains(&Some(deployment.id)));
+
+    let mut findings: Vec<_> =
+        found.par_iter().map(|(rule, finding)| findings::finding(history, rule, finding)).collect();
+    let incidents = incidents::fold(&found, &mut findings);
+    Report {
+        schema_version: SCHEMA_VERSION,
+        findings,
+        incidents,
+        coverage,
+        unjudged_restarts: unjudged_restarts(case),
+        allocations: allocs
+            .par_iter()
+            .map(|alloc| timelines::allocation(history, alloc, &Default::default()))
+            .collect(),
+        deployments: deployments.map(|deployment| timelines::deployment(history, deployment)).collect(),
+        summary: summary(case),
+        notes: notes::notes(case),
+        inputs: inputs(case),
+    }
+}
+
+pub(crate) fn timeline(case: &Case<'_>) -> Timeline {
+    let (history, filter) = (case.history, case.filter);
+    let allocs = history.allocs.par_iter().filter(|alloc| filter.shows_alloc(alloc));
+    let deployments = history.deployments.iter().filter(|deployment| filter.shows_deployment(history, deployment));
+    Timeline {
+        schema_version: SCHEMA_VERSION,
+        allocations: allocs.map(|alloc| timelines::allocation(history, alloc, filter)).collect(),
+        deployments: deployments.map(|deployment| timelines::deployment(history, deployment)).collect(),
+        summary: summary(case),
+        notes: notes::notes(case),
+        inputs: inputs(case),
+    }
+}
+
+fn coverage(outcomes: &Outcomes<'_>) -> Coverage {
+    let Outcomes { checked, not_checked, .. } = *outcomes;
+    Coverage {
+        rule: outcomes.rule.id.into(),
+        checked,
+        not_checked,
+        needs: outcomes.needs.iter().map(|(_, need)| need.clone()).collect(),
+    }
+}
+
+fn evidence(source: &Source<'_>, note: &str) -> Evidence {
+    let cite = source.cite;
+    let excerpt = secrets::cut(&cite.excerpt).into();
+    Evidence {
+        path: source.input.path.clone(),
+        line: cite.line,
+        column: cite.column,
+        excerpt,
+        note: note.into(),
+        step: None,
+        time: None,
+        task: None,
+        event: None,
+    }
+}
+
+fn owned(text: Option<&str>) -> Option<String> {
+    text.map(Into::into)
+}
+
+fn masked(text: &str) -> String {
+    secrets::mask(text).into_owned()
+}
+
+fn unjudged_restarts(case: &Case<'_>) -> Vec<Restart> {
+    let without_job =
+        case.history.allocs.iter().filter(|alloc| alloc.spec().is_none() && case.filter.shows_alloc(alloc));
+    let runs = without_job
+        .flat_map(|alloc| alloc.tasks.iter().flat_map(move |task| task.runs().map(move |run| (alloc, task, run))));
+    let mut restarts: Vec<_> = runs
+        .filter_map(|(alloc, task, run)| {
+            let event = run.restart_request().or(run.restarting).filter(|event| case.filter.shows_time(event.time))?;
+            let gap = run.restart_request().and(run.request_to_exit());
+            let restart = Restart {
+                alloc_id: owned(alloc.id),
+                task: owned(task.name),
+                time: event.time.map(Timestamp),
+                cause: run.cause().unwrap_or_default(),
+                requested: run.trigger().is_some(),
+                request_to_exit_ms: gap.map(|gap| gap.nanos / MILLISECOND),
+                request_to_exit: gap.map(|gap| gap.to_string()),
+                evidence: evidence(&event.sources[0], ""),
+            };
+            Some((event.place, restart))
+        })
+        .collect();
+    restarts.sort_by_key(|(place, _)| place.nanos);
+    restarts.into_iter().map(|(_, restart)| restart).collect()
+}
+
+fn summary(case: &Case<'_>) -> Summary {
+    let history = case.history;
+    let shown = || history.allocs.iter().filter(|alloc| case.filter.shows_alloc(alloc));
+    let of_logs = history.inputs.iter().filter_map(|input| input.tally.span).flat_map(<[Time; 2]>::from);
+    let of_allocs = history.allocs.iter().flat_map(|alloc| [alloc.first_time(), alloc.last_time()]);
+    let of_tools = history.levant_runs.iter().flat_map(|run| &run.steps).map(|step| step.time);
+    let mut all = nforensics_parsers::gather::Tally::default();
+    of_logs
+        .chain(of_allocs.chain(of_tools).chain([history.time_at_index(u64::MAX)]).flatten())
+        .for_each(|time| all.cover(time));
+    Summary {
+        allocations: shown().count(),
+        allocations_without_job: shown()
+            .filter(|alloc: &&Alloc<'_>| alloc.spec().is_none() && !alloc.tasks.is_empty())
+            .count(),
+        nomad_versions: history.versions().iter().map(ToString::to_string).collect(),
+        from: all.span.map(|(from, _)| Timestamp(from)),
+        to: all.span.map(|(_, to)| Timestamp(to)),
+    }
+}
+
+fn inputs(case: &Case<'_>) -> Vec<Input> {
+    let describe = |input: &crate::ingest::Input| {
+        let formats =
+            input.tally.formats().map(|format| format.word()).chain(input.task_log.as_ref().map(|_| "task-log"));
+        Input {
+            path: input.path.clone(),
+            formats: formats.map(Into::into).collect(),
+            records: input.tally.records(),
+            skipped: input.tally.skipped,
+        }
+    };
+    case.history.inputs.iter().map(describe).collect()
+}

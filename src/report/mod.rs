@@ -1,0 +1,16 @@
+//! Results and their formats. `build` turns the history and the rules' outcomes into the public types; the formats
+//! see only those.
+
+pub(crate) mod build;
+pub(crate) mod json;
+pub(crate) mod model;
+pub(crate) mod text;
+pub(crate) mod timeline_model;
+pub(crate) mod timestamp;
+
+pub(crate) use model::*;
+pub(crate) use timeline_model::*;
+pub(crate) use timestamp::Timestamp;
+
+/// Raised only by a change that breaks a reader of the JSON.
+pub(crate) const SCHEMA_VERSION: u32 = 1;

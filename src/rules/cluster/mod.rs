@@ -1,0 +1,5 @@
+//! Rules on nodes, servers and stored state.
+
+use super::Rule;
+
+pub(super) static RULES: &[&Rule] = &[];

@@ -1,0 +1,249 @@
+use nforensics_parsers::facts::{HealthCheck, KnownEvent, MarkKind};
+use nforensics_parsers::time::{Gap, MILLISECOND, Nanos, Time, format_duration};
+
+use crate::history::{Alloc, Event, History, Run, Spec, Task, Verdict};
+use crate::report::Severity;
+use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+
+pub(super) static RULE: Rule = Rule {
+    id: "healthy-during-restart",
+    summary: "An allocation was marked healthy while one of its tasks was restarting, or too soon after",
+    page: Page {
+        what: "The client marked an allocation healthy while a main task or sidecar was down between restarts, or before it had run \
+               for `min_healthy_time` again. A verdict that came after a restart was requested, while the process still ran, is \
+               info: every release allows that.",
+        why: "A deployment counts each verdict once and never takes it back. It goes on to replace sound allocations with ones that \
+              never passed their checks.",
+        evidence: "The time of the verdict (the allocation's JSON, or a client log at TRACE), the task events around it, and the \
+                   job's `min_healthy_time`. CLI text does not show when the verdict came.",
+        look_alikes: &[
+            "Restarts after the verdict, even a crash loop, or a restart that was over `min_healthy_time` before it.",
+            "Manual health, a `min_healthy_time` of 0, and allocations outside any deployment.",
+            "A waiting poststop task or a finished prestart task.",
+        ],
+        action: "Upgrade the clients to Nomad 0.11.0 or later. Until then, set `min_healthy_time` above the restart `delay` plus a quarter.",
+    },
+    thresholds: &[],
+    caused_by: &[],
+    check,
+};
+
+/// The health watch learns of a change in a task a moment after its event.
+const TOLERANCE: Nanos = 250 * MILLISECOND;
+
+/// Why a healthy verdict was not earned.
+#[derive(Clone, Copy)]
+pub(super) enum Lapse<'h> {
+    /// The task was down, from this `Restarting` to this start, as far as those are known.
+    Down(Option<&'h Event<'h>>, Option<&'h Event<'h>>),
+    /// The task had been back only for so long.
+    TooSoon(&'h Event<'h>, Gap),
+    /// The restart was requested, but the process still ran.
+    Signalled(&'h Event<'h>),
+}
+
+impl Lapse<'_> {
+    pub(super) fn is_false_verdict(&self) -> bool {
+        !matches!(self, Self::Signalled(_))
+    }
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    for alloc in &history.allocs {
+        let has_restarts = |task: &Task<'_>| task.runs().any(|run| run.restarting.is_some());
+        // A log below TRACE shows the restarts and not the verdict.
+        if alloc.verdicts.is_empty()
+            && alloc.latest().is_none()
+            && alloc.tasks.iter().any(has_restarts)
+            && !shows_verdicts(alloc)
+        {
+            out.cannot_tell(Need::AllocJson(alloc));
+        }
+        for task in &alloc.tasks {
+            let judged = alloc.verdicts.iter().filter(|verdict| verdict.healthy && !verdict.outside_deployment);
+            out.judge(judged.map(|verdict| {
+                Ok(lapse(alloc, task, verdict)?.map(|lapse| describe(history, alloc, task, verdict, lapse)))
+            }));
+        }
+    }
+    out.require_task_events(history);
+}
+
+fn shows_verdicts(alloc: &Alloc<'_>) -> bool {
+    alloc.marks.iter().any(|mark| matches!(mark.kind, MarkKind::HealthWatch { .. }))
+}
+
+fn min_healthy_time<'h>(alloc: &'h Alloc<'h>, spec: Option<Spec<'h>>, verdict: Time) -> Option<Nanos> {
+    let watched =
+        alloc.marks.iter().rev().filter(|mark| mark.time.is_some_and(|time| !verdict.surely_before(time))).find_map(
+            |mark| match mark.kind {
+                MarkKind::HealthWatch { min_healthy_time, .. } => min_healthy_time,
+                _ => None,
+            },
+        );
+    watched.or_else(|| spec?.group.update.as_ref()?.min_healthy_time.value)
+}
+
+/// How one task stood at a healthy verdict.
+pub(super) fn lapse<'h>(
+    alloc: &'h Alloc<'h>,
+    task: &'h Task<'h>,
+    verdict: &Verdict<'h>,
+) -> Result<Option<Lapse<'h>>, Need<'h>> {
+    let restarts = task.state.and_then(|state| state.restarts).unwrap_or(0);
+    let was_disturbed = restarts > 0
+        || task.events.iter().any(|event| event.is(KnownEvent::Restarting) || event.is(KnownEvent::RestartSignaled));
+    let spec = alloc.spec_at(verdict.time);
+    let is_manual = spec.and_then(|spec| spec.group.update.as_ref()?.health_check) == Some(HealthCheck::Manual);
+    if !was_disturbed || is_manual || task.role.is_some_and(|role| !role.is_long_lived()) {
+        return Ok(None);
+    }
+    let time = verdict.time.ok_or(Need::AllocJson(alloc))?;
+    let min_time = min_healthy_time(alloc, spec, time);
+    if min_time == Some(0) {
+        return Ok(None);
+    }
+    let since = |event: &Event<'_>| time.since(event.time?);
+    let had_happened = |event: &&Event<'_>| since(event).is_some_and(|gap| gap.at_least > 0);
+    if task.events.iter().all(|event| since(event).is_none()) {
+        return Err(Need::AllocJson(alloc));
+    }
+    // The run under way at the verdict, and the decision to restart that led to it.
+    let current = task.runs().rfind(|run| run.events.first().is_some_and(|first| had_happened(&first)));
+    let Some(run) = current else { return before_known_events(task, time, spec) };
+    let restarting = run.restarting.filter(had_happened).map(|event| (event, run.next_start));
+    let pending = || {
+        let previous = task.run(run.number.checked_sub(1)?).restarting?;
+        run.start.is_none_or(|start| !had_happened(&start)).then_some((previous, run.start))
+    };
+    match restarting.or_else(pending) {
+        Some((event, _)) if since(event).is_some_and(|gap| gap.at_least <= TOLERANCE) => {
+            Ok(Some(Lapse::Signalled(event)))
+        }
+        Some((event, start)) => is_down(alloc, task, event, start, time),
+        None => while_running(alloc, task, run, time, min_time),
+    }
+}
+
+fn is_down<'h>(
+    alloc: &'h Alloc<'h>,
+    task: &Task<'h>,
+    restarting: &'h Event<'h>,
+    start: Option<&'h Event<'h>>,
+    time: Time,
+) -> Result<Option<Lapse<'h>>, Need<'h>> {
+    let back_off_end = restarting.time.zip(restarting.details.duration).map(|(from, delay)| from.plus(delay));
+    // With no start in sight, it was down if the source would show one, or if its back-off was not over.
+    let is_sure = match start {
+        Some(start) => start.time.is_some_and(|start| time.surely_before(start)),
+        None => {
+            task.state.is_some() && restarting.is_direct() || back_off_end.is_some_and(|end| time.surely_before(end))
+        }
+    };
+    if is_sure { Ok(Some(Lapse::Down(Some(restarting), start))) } else { Err(Need::AllocJson(alloc)) }
+}
+
+fn while_running<'h>(
+    alloc: &'h Alloc<'h>,
+    task: &Task<'h>,
+    run: Run<'h>,
+    time: Time,
+    min_time: Option<Nanos>,
+) -> Result<Option<Lapse<'h>>, Need<'h>> {
+    let is_restart = run.number > 0
+        || task.events.first().is_some_and(|first| first.is(KnownEvent::Started))
+            && !task.has_whole_history()
+            && task.state.is_some();
+    if let Some((start, ran)) =
+        run.start.filter(|_| is_restart).and_then(|start| Some((start, time.since(start.time?)?)))
+    {
+        if ran.at_most + TOLERANCE < min_time.ok_or(Need::Spec(alloc))? {
+            return Ok(Some(Lapse::TooSoon(start, ran)));
+        }
+    }
+    Ok(run
+        .restart_request()
+        .filter(|request| request.time.is_some_and(|request| request.surely_before(time)))
+        .map(Lapse::Signalled))
+}
+
+/// Nomad keeps ten events. If the oldest is a start, the back-off before it still says that the task was down.
+fn before_known_events<'h>(
+    task: &'h Task<'h>,
+    time: Time,
+    spec: Option<Spec<'h>>,
+) -> Result<Option<Lapse<'h>>, Need<'h>> {
+    let Some(first) = task.events.first().filter(|_| !task.has_whole_history()) else { return Ok(None) };
+    let restarts = task.state.and_then(|state| state.restarts).unwrap_or(0);
+    let lost_restarts = restarts.saturating_sub(task.events_of(KnownEvent::Restarting).count() as u64);
+    if lost_restarts == 0 && task.state.is_some() {
+        return Ok(None);
+    }
+    let delay = spec.and_then(|spec| spec.task(task)?.restart.delay).unwrap_or(0);
+    let in_back_off =
+        first.time.and_then(|start| start.since(time)).is_some_and(|gap| gap.at_least > 0 && gap.at_most < delay);
+    if first.is(KnownEvent::Started) && in_back_off {
+        Ok(Some(Lapse::Down(None, Some(first))))
+    } else {
+        Err(Need::EventHistory)
+    }
+}
+
+fn describe<'h>(
+    history: &'h History<'h>,
+    alloc: &'h Alloc<'h>,
+    task: &'h Task<'h>,
+    verdict: &Verdict<'h>,
+    lapse: Lapse<'h>,
+) -> Finding<'h> {
+    let (name, spec) = (task.label(), alloc.spec_at(verdict.time));
+    let min_time = verdict
+        .time
+        .and_then(|time| min_healthy_time(alloc, spec, time))
+        .map_or_else(String::new, |time| format!(" of {}", format_duration(time)));
+    let message = match lapse {
+        Lapse::Down(..) => format!("the allocation was marked healthy while {name} was down, waiting to restart"),
+        Lapse::TooSoon(_, ran) => format!(
+            "the allocation was marked healthy {ran} after {name} restarted, not after its min_healthy_time{min_time}"
+        ),
+        Lapse::Signalled(_) => format!("the allocation was marked healthy just as {name} was being restarted"),
+    };
+    let is_false = lapse.is_false_verdict();
+    let advice = match history.client_release(alloc, verdict.time).at_least(0, 11, 0) {
+        _ if !is_false => "check that the task came back and passes its checks; the deployment no longer watches it",
+        Some(true) => "report it to Nomad's maintainers: from 0.11.0 a restart should reset the health timer",
+        _ => {
+            "upgrade the client to Nomad 0.11.0 or later; until then set min_healthy_time above the restart delay plus a quarter"
+        }
+    };
+    let mut finding =
+        Finding::new(if is_false { Severity::Error } else { Severity::Info }, Subject::task(alloc, task), message)
+            .on_client(history, verdict.time)
+            .impact("A deployment never takes a verdict back, so it went on as if this allocation were sound.")
+            .advice(advice)
+            .cause(if is_false { "down" } else { "signalled" })
+            .sign("task_was_down", is_false)
+            .doubt(
+                (verdict.deployment_id.is_none())
+                    .then_some("the evidence does not show that the allocation was part of a deployment"),
+            )
+            .doubt((task.role.is_none() && task.state.is_none()).then_some("the task was taken for a main task"));
+    let marked = |finding: Finding<'h>| finding.record(verdict.time, verdict.sources.iter().copied(), "marked healthy");
+    finding = match lapse {
+        Lapse::Down(restarting, start) => {
+            let run = task.runs().find(|run| run.restarting.zip(restarting).is_some_and(|(a, b)| std::ptr::eq(a, b)));
+            let before = run.and_then(|run| run.request.or(run.exit)).into_iter().chain(restarting);
+            let finding = marked(before.fold(finding, |finding, event| finding.event(task, event, "")));
+            let finding = finding
+                .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, which is dated by its delay"));
+            start.into_iter().fold(finding, |finding, start| finding.event(task, start, "running again only now"))
+        }
+        Lapse::TooSoon(event, _) | Lapse::Signalled(event) => marked(finding.event(task, event, "")),
+    };
+    match spec.and_then(|spec| Some((spec, spec.group.update.as_ref()?))) {
+        Some((spec, update)) if matches!(lapse, Lapse::TooSoon(..)) => {
+            finding.setting(&spec, &update.min_healthy_time, "how long each task must have run")
+        }
+        _ => finding,
+    }
+}

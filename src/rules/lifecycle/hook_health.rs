@@ -1,0 +1,36 @@
+//! What the two rules on lifecycle tasks and health share.
+
+use nforensics_parsers::facts::{KnownEvent, Role, TaskPhase};
+use nforensics_parsers::time::Time;
+
+use crate::history::{Alloc, Event, Task};
+
+fn by(event: &Event<'_>, time: Option<Time>) -> bool {
+    !time.zip(event.time).is_some_and(|(time, event)| time.surely_before(event))
+}
+
+/// Whether up to that time no task had failed, and every main task and sidecar was
+/// running.
+pub(super) fn tasks_were_sound(alloc: &Alloc<'_>, time: Option<Time>) -> bool {
+    let is_sound = |task: &Task<'_>| {
+        let last_run = task.runs().rfind(|run| run.events.first().is_some_and(|first| by(first, time)));
+        let happened = |event: Option<&Event<'_>>| event.is_some_and(|event| by(event, time));
+        let gave_up = task.events.iter().any(|event| {
+            by(event, time) && (event.is(KnownEvent::NotRestarting) || event.details.fails_task == Some(true))
+        });
+        let is_running = match last_run {
+            Some(run) => happened(run.start) && !happened(run.end()),
+            None => task.events.is_empty() && task.state.is_some_and(|state| state.phase == Some(TaskPhase::Running)),
+        };
+        !gave_up && (is_running || !task.role.is_none_or(Role::is_long_lived))
+    };
+    alloc.tasks.iter().all(is_sound)
+}
+
+/// The earliest that the health watch for a verdict at `time` can have begun: when the client got the allocation, or
+/// when the job was last updated in place.
+pub(super) fn watch_began(alloc: &Alloc<'_>, time: Time) -> Option<Time> {
+    let received =
+        alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Received).next()?.time).min().or(alloc.created);
+    alloc.updated_before(time).or(received)
+}

@@ -1,0 +1,213 @@
+mod group_delay;
+mod task_delay;
+
+use nforensics_parsers::facts::{AllocShape, KnownEvent, MarkKind};
+use nforensics_parsers::time::{MILLISECOND, MINUTE, Nanos, format_duration};
+use rustc_hash::FxHashMap;
+
+use crate::history::{Alloc, AllocRestart, Event, History, Release, Run, Source, Spec, Task, Trigger};
+use crate::report::Severity;
+use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::words::list;
+
+pub(super) static RULE: Rule = Rule {
+    id: "shutdown-delay-skipped",
+    summary: "Nomad ended a running task sooner than its task or group shutdown_delay",
+    page: Page {
+        what: "Nomad stopped or restarted a running task without waiting for the task's or the group's `shutdown_delay`. It is an \
+               error, a warning if the group has no service, and info if an operator waived the delay.",
+        why: "The delay is the time between leaving the service catalogue and getting the stop signal. Without it, load balancers \
+              still send requests to a process that is shutting down.",
+        evidence: "The task events of the allocation, and the delay: from the job, or from a `Waiting for shutdown delay` event of the \
+                   same task. An exit sooner than the delay proves a skip. A later exit does not prove a wait, since the process may \
+                   be slow; then the missing event or DEBUG line and the release decide, and the finding is likely.",
+        look_alikes: &[
+            "A process that exits by itself, also during the delay, or a task that was not running.",
+            "`Killing` long before the exit, or a task that is `pending` while it waits: `Killing` comes before the delay.",
+            "A group delay that a restart of one task does not wait for.",
+            "A delay that came with a job version that the allocation did not run at the time.",
+        ],
+        action: "Replace allocations with `nomad alloc stop` instead of restarting them, or put the delay on the group, where \
+                 allocation-wide restarts wait for it. For templates, prefer `change_mode = \"signal\"`.",
+    },
+    thresholds: &[],
+    caused_by: &[],
+    check,
+};
+
+/// Timers and the events around them are stamped a little apart.
+const TOLERANCE: Nanos = 50 * MILLISECOND;
+
+/// Nomad ending one run of a task.
+#[derive(Clone, Copy)]
+struct Ending<'h> {
+    history: &'h History<'h>,
+    alloc: &'h Alloc<'h>,
+    task: &'h Task<'h>,
+    run: Run<'h>,
+    /// The first sign that the process was gone.
+    end: &'h Event<'h>,
+    /// `None` for a stop.
+    trigger: Option<Trigger>,
+    /// The allocation-wide restart that it is part of, and its turn in that.
+    turn: Option<(&'h AllocRestart, usize)>,
+    spec: Option<Spec<'h>>,
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    for alloc in &history.allocs {
+        let turns = alloc.restarts.iter().flat_map(|restart| {
+            restart.positions().iter().enumerate().map(move |(turn, position)| (*position, (restart, turn)))
+        });
+        let turns: FxHashMap<_, _> = turns.collect();
+        for (at, task) in alloc.tasks.iter().enumerate() {
+            let endings: Vec<_> = task
+                .runs()
+                .filter_map(|run| Ending::of(history, alloc, task, run, turns.get(&(at, run.number)).copied()))
+                .collect();
+            let shown = task_delay::Shown::by(task, &endings);
+            out.judge(
+                endings.iter().flat_map(|ending| [task_delay::judge(ending, &shown), group_delay::judge(ending)]),
+            );
+        }
+    }
+    out.require_task_events(history);
+}
+
+impl<'h> Ending<'h> {
+    fn of(
+        history: &'h History<'h>,
+        alloc: &'h Alloc<'h>,
+        task: &'h Task<'h>,
+        run: Run<'h>,
+        turn: Option<(&'h AllocRestart, usize)>,
+    ) -> Option<Self> {
+        let (end, trigger) = match (run.stop_request(), run.trigger()) {
+            (Some(_), _) => (run.exit.filter(|_| !run.exited_by_itself())?, None),
+            // `-all-tasks` signals finished tasks too.
+            (None, Some(trigger)) if run.request.is_some() || run.find(KnownEvent::RestartSignaled).is_none() => {
+                (run.end()?, Some(trigger))
+            }
+            _ => return None,
+        };
+        Some(Self {
+            history,
+            alloc,
+            task,
+            run,
+            end,
+            trigger,
+            turn,
+            spec: alloc.spec_at(run.request.unwrap_or(end).time),
+        })
+    }
+
+    fn release(&self) -> Release {
+        self.history.client_release(self.alloc, self.end.time)
+    }
+
+    fn occasion(&self) -> &'static str {
+        if self.trigger.is_some() { "restart" } else { "stop" }
+    }
+
+    /// What shows that an operator passed `-no-shutdown-delay`.
+    fn waiver(&self) -> Option<Source<'h>> {
+        let stop = self.run.stop_request()?;
+        let marks = stop.time.zip(self.end.time).map_or(&[][..], |(from, to)| self.task.marks_between(from, to));
+        let in_request = || {
+            let is_recent =
+                |time| stop.time.and_then(|stop| stop.since(time)).is_some_and(|gap| gap.nanos.abs() < MINUTE);
+            let names_it =
+                |path: &str| [self.alloc.id, self.alloc.job_id].into_iter().flatten().any(|id| path.contains(id));
+            let is_waiver = |path: &str| path.contains("no_shutdown_delay=true") && names_it(path);
+            self.history
+                .notices
+                .iter()
+                .find(|notice| notice.field("path").is_some_and(is_waiver) && notice.time.is_some_and(is_recent))
+        };
+        let skipping = self.run.find(KnownEvent::SkippingShutdownDelay).map(|event| event.sources[0]);
+        skipping
+            .or_else(|| marks.iter().find(|mark| mark.kind == MarkKind::TaskDelayWaived).map(|mark| mark.source))
+            .or_else(|| {
+                self.alloc.first_with(|state| state.transition.no_shutdown_delay).map(|revision| revision.source)
+            })
+            .or_else(|| in_request().map(|notice| notice.source))
+    }
+
+    /// A waiver exists from Nomad 1.2.4, and only the allocation's JSON is sure to show it.
+    fn may_be_waived_unseen(&self) -> bool {
+        let shows_transition = self.alloc.revisions.last().is_some_and(|revision| revision.shape >= AllocShape::Stub);
+        self.trigger.is_none() && !shows_transition && self.release().at_least(1, 2, 4) != Some(false)
+    }
+
+    fn waived(&self, waiver: Source<'h>, delay: Nanos) -> Finding<'h> {
+        let message = format!(
+            "{} was stopped without its {} shutdown_delay, as an operator asked",
+            self.task.label(),
+            format_duration(delay)
+        );
+        let finding = Finding::new(Severity::Info, Subject::task(self.alloc, self.task), message)
+            .on_client(self.history, self.end.time)
+            .impact("Its services had no time to drain.")
+            .advice("leave out -no-shutdown-delay unless the traffic has gone already")
+            .cause("waived")
+            .sign("occasion", "waived")
+            .sign("announced", self.run.find(KnownEvent::WaitingForShutdownDelay).is_some());
+        finding.record(None, [waiver], "-no-shutdown-delay").event(self.task, self.end, "")
+    }
+
+    /// The parts that every skip shares. `level` is "task" or "group".
+    fn skipped(&self, level: &'static str, message: String) -> Finding<'h> {
+        let own = self.spec.and_then(|spec| spec.task(self.task)).map_or(&[][..], |task| &task.services);
+        let of_group = self
+            .spec
+            .iter()
+            .flat_map(|spec| spec.group.services.iter().chain(spec.group.tasks.iter().flat_map(|task| &task.services)));
+        let services: Vec<_> = if own.is_empty() { of_group.collect() } else { own.iter().collect() };
+        let names = list(services.iter().map(|service| format!("\"{}\"", service.name)), 3);
+        let (severity, impact) = match (services.len(), self.spec.is_some_and(|spec| !spec.group.incomplete)) {
+            (0, true) => (
+                Severity::Warning,
+                "The group has no service, so Nomad routed no traffic to it; whatever the delay was for had no time."
+                    .into(),
+            ),
+            (0, false) => {
+                (Severity::Error, "Its services had no time to drain, so requests in flight could fail.".into())
+            }
+            (1, _) if own.is_empty() && level == "task" => {
+                (Severity::Error, format!("It was gone while service {names} could still get requests."))
+            }
+            (1, _) => {
+                (Severity::Error, format!("Service {names} had no time to drain, so requests in flight could fail."))
+            }
+            _ => (Severity::Error, format!("Services {names} had no time to drain, so requests in flight could fail.")),
+        };
+        let advice = match self.trigger {
+            Some(Trigger::Template) => {
+                "have the template signal the task instead of restarting it: change_mode = \"signal\"".into()
+            }
+            Some(Trigger::Check | Trigger::Token) => {
+                "have the task itself keep serving for a while after its stop signal".into()
+            }
+            Some(_) => {
+                format!("replace the allocation instead of restarting it: nomad alloc stop {}", self.alloc.short_id())
+            }
+            None if own.is_empty() && level == "task" && self.release().at_least(0, 11, 1) != Some(true) => {
+                "upgrade the client to Nomad 0.11.1 or later, or give the task a service of its own".into()
+            }
+            None => "report it to Nomad's maintainers: every stop should wait for the delay".into(),
+        };
+        Finding::new(severity, Subject::task(self.alloc, self.task), message)
+            .on_client(self.history, self.end.time)
+            .impact(impact)
+            .advice(advice)
+            .cause(format!("{level} delay, {}", self.trigger.map_or("stop", Trigger::words)))
+            .sign("occasion", self.occasion())
+            .sign("level", level)
+            .sign("own_service", !own.is_empty())
+    }
+
+    fn lacks_spec(&self) -> Answer<'h> {
+        Err(Need::Spec(self.alloc))
+    }
+}

@@ -1,0 +1,93 @@
+//! The rules. Each file holds one: its page, its thresholds and its check. A check sees the history and nothing else,
+//! and answers found, clear or cannot-tell for each subject.
+
+mod finding;
+mod need;
+mod outcomes;
+
+mod cluster;
+mod lifecycle;
+mod scheduling;
+mod tasks;
+
+use std::sync::LazyLock;
+
+use nforensics_parsers::time::Nanos;
+use rayon::prelude::*;
+
+pub(crate) use finding::{Finding, Subject};
+pub(crate) use need::Need;
+pub(crate) use outcomes::{Answer, Outcomes, Thresholds};
+
+use crate::history::History;
+
+/// In the order in which they are listed.
+pub(crate) static ALL: LazyLock<Vec<&Rule>> =
+    LazyLock::new(|| [lifecycle::RULES, tasks::RULES, scheduling::RULES, cluster::RULES].concat());
+
+pub(crate) struct Rule {
+    pub id: &'static str,
+    /// One line, without a full stop.
+    pub summary: &'static str,
+    pub page: Page,
+    pub thresholds: &'static [&'static Threshold],
+    /// A finding of this rule is a consequence of a finding of one of those on an allocation that it concerns.
+    pub caused_by: &'static [&'static str],
+    pub check: for<'h> fn(&'h History<'h>, &mut Outcomes<'h>),
+}
+
+/// What `explain` prints. Each part is a paragraph of plain text, with `code` in backticks.
+pub(crate) struct Page {
+    pub what: &'static str,
+    pub why: &'static str,
+    pub evidence: &'static str,
+    pub look_alikes: &'static [&'static str],
+    pub action: &'static str,
+}
+
+/// A number that users may change.
+pub(crate) struct Threshold {
+    pub name: &'static str,
+    pub default: Limit,
+    pub meaning: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    Count(usize),
+    Duration(Nanos),
+}
+
+pub(crate) fn named(id: &str) -> Option<&'static Rule> {
+    ALL.iter().copied().find(|rule| rule.id == id)
+}
+
+/// The outcomes of every rule, in the order of [`ALL`].
+pub(crate) fn check_all<'h>(history: &'h History<'h>, thresholds: &'h Thresholds) -> Vec<Outcomes<'h>> {
+    let check = |rule: &&'static Rule| {
+        let mut outcomes = Outcomes::new(rule, thresholds);
+        (rule.check)(history, &mut outcomes);
+        outcomes
+    };
+    ALL.par_iter().map(check).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_rule_has_a_page_and_names_only_real_causes() {
+        for rule in ALL.iter() {
+            let Page { what, why, evidence, look_alikes, action } = rule.page;
+            assert!(
+                [what, why, evidence, action].iter().chain(look_alikes).all(|text| text.ends_with('.')),
+                "{}",
+                rule.id
+            );
+            assert!(!look_alikes.is_empty() && !rule.summary.ends_with('.'), "{}", rule.id);
+            assert!(rule.caused_by.iter().all(|id| named(id).is_some()), "{}", rule.id);
+            assert_eq!(ALL.iter().filter(|other| other.id == rule.id).count(), 1, "{}", rule.id);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Evidence that a rule lacked, and the command that would capture it.
+
+use crate::history::Alloc;
+use crate::words::{shell_word, short_id};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Need<'h> {
+    /// The settings that an allocation ran under.
+    Spec(&'h Alloc<'h>),
+    /// Its task events, health verdict and stop order, as the API has them.
+    AllocJson(&'h Alloc<'h>),
+    /// Events that the API has forgotten, or that a table gives too coarsely.
+    EventHistory,
+    ClientVersion(&'h Alloc<'h>),
+    /// A client's log at the given level.
+    ClientLog(&'static str),
+    ServerLog,
+    /// Allocations at all.
+    Allocs,
+    Deployment(&'h str),
+    /// Deployments at all.
+    Deployments,
+    /// The versions of a job, by namespace and id.
+    Job(Option<&'h str>, &'h str),
+    /// Anything else: what it is, a colon, and the command.
+    Other(&'static str),
+}
+
+fn namespace_flag(namespace: Option<&str>) -> String {
+    namespace
+        .filter(|namespace| *namespace != "default")
+        .map_or_else(String::new, |namespace| format!("-namespace {} ", shell_word(namespace)))
+}
+
+impl Need<'_> {
+    /// What is missing, then the command.
+    pub fn describe(&self) -> String {
+        let alloc_json = |alloc: &Alloc<'_>| {
+            format!("nomad alloc status -json {}{}", namespace_flag(alloc.namespace), shell_word(alloc.short_id()))
+        };
+        match *self {
+            Self::Spec(alloc) => match alloc.job_id.filter(|_| alloc.job_version.is_none() && alloc.spec().is_none()) {
+                Some(job) => format!("the job spec: nomad job inspect {}{}", namespace_flag(alloc.namespace), shell_word(job)),
+                // The allocation carries the very version that it ran.
+                None => format!("the job spec: {}", alloc_json(alloc)),
+            },
+            Self::AllocJson(alloc) => format!("the allocation's events and health: {}", alloc_json(alloc)),
+            Self::EventHistory => "every task event with its exact time, recorded as it happens: nforensics collect -o evidence --duration 10m".into(),
+            Self::ClientVersion(alloc) => {
+                format!("the client's Nomad version (or pass --nomad-version): nomad node status -json {}", shell_word(alloc.node_id.map_or("NODE", short_id)))
+            }
+            Self::ClientLog(level) => format!("the client's log at {level}: nomad monitor -log-level={level} -node-id=NODE"),
+            Self::ServerLog => "a server's log: nomad monitor -server-id=leader".into(),
+            Self::Allocs => "the allocations with their events and health: nomad operator api '/v1/allocations?namespace=*'".into(),
+            Self::Deployment(id) => format!("the deployment: nomad deployment status -json {}", shell_word(short_id(id))),
+            Self::Deployments => "the deployments: nomad operator api '/v1/deployments?namespace=*'".into(),
+            Self::Job(namespace, job) => format!("the job's versions: nomad job history -json {}{}", namespace_flag(namespace), shell_word(job)),
+            Self::Other(need) => need.into(),
+        }
+    }
+}

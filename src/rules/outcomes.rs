@@ -1,0 +1,143 @@
+//! What one rule answered for its subjects.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::mem::discriminant;
+
+use nforensics_parsers::time::Nanos;
+use rustc_hash::FxHashMap;
+
+use super::{Finding, Limit, Need, Rule, Threshold};
+use crate::history::History;
+
+/// How many commands of one kind are worth listing.
+const NEEDS_OF_A_KIND: usize = 3;
+
+/// The thresholds that the user changed, by rule and name.
+pub(crate) type Thresholds = BTreeMap<(&'static str, &'static str), Limit>;
+
+/// The job, allocation, task, deployment and node of a subject.
+type SubjectKey<'h> = ([Option<&'h str>; 5], Option<usize>);
+
+pub(crate) struct Outcomes<'h> {
+    pub rule: &'static Rule,
+    pub findings: Vec<Finding<'h>>,
+    pub checked: u64,
+    pub not_checked: u64,
+    /// Each need with its description.
+    pub needs: Vec<(Need<'h>, String)>,
+    found_at: FxHashMap<SubjectKey<'h>, usize>,
+    thresholds: &'h Thresholds,
+}
+
+impl<'h> Outcomes<'h> {
+    pub(super) fn new(rule: &'static Rule, thresholds: &'h Thresholds) -> Self {
+        Self {
+            rule,
+            findings: Vec::new(),
+            checked: 0,
+            not_checked: 0,
+            needs: Vec::new(),
+            found_at: FxHashMap::default(),
+            thresholds,
+        }
+    }
+
+    /// Of several findings on one subject, the worst and best proven stands, and counts the others.
+    pub fn found(&mut self, finding: Finding<'h>) {
+        let subject = &finding.subject;
+        let node = subject.node_id.or(subject.node_name);
+        let alloc = subject.alloc.map(|alloc| std::ptr::from_ref(alloc).addr());
+        match self.found_at.entry(([subject.namespace, subject.job, subject.task, subject.deployment_id, node], alloc))
+        {
+            Entry::Vacant(entry) => {
+                entry.insert(self.findings.len());
+                self.findings.push(finding);
+                self.checked += 1;
+            }
+            Entry::Occupied(entry) => {
+                let known = &mut self.findings[*entry.get()];
+                let mut other = finding;
+                if (other.severity, other.doubts.is_empty()) > (known.severity, known.doubts.is_empty()) {
+                    std::mem::swap(known, &mut other);
+                }
+                known.also_at.append(&mut other.also_at);
+                if other.time != known.time {
+                    known.also_at.push(other.time);
+                }
+            }
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.checked += 1;
+    }
+
+    pub fn cannot_tell(&mut self, need: Need<'h>) {
+        self.not_checked += 1;
+        let is_general = matches!(need, Need::Other(_) | Need::ClientLog(_));
+        let of_its_kind = self.needs.iter().filter(|(known, _)| discriminant(known) == discriminant(&need)).count();
+        if is_general || of_its_kind < NEEDS_OF_A_KIND {
+            let description = need.describe();
+            if self.needs.iter().all(|(_, known)| *known != description) {
+                self.needs.push((need, description));
+            }
+        }
+    }
+
+    /// Records the answers for the occasions on which one subject could be judged. With none, it is no subject.
+    pub fn judge(&mut self, answers: impl IntoIterator<Item = Answer<'h>>) {
+        let (mut any, mut found, mut lacking) = (false, false, None);
+        for answer in answers {
+            any = true;
+            match answer {
+                Ok(Some(finding)) => {
+                    found = true;
+                    self.found(finding);
+                }
+                Ok(None) => {}
+                Err(need) => lacking = lacking.or(Some(need)),
+            }
+        }
+        match lacking {
+            _ if found || !any => {}
+            Some(need) => self.cannot_tell(need),
+            None => self.clear(),
+        }
+    }
+
+    /// For a rule about task events: having found no subject proves nothing if the evidence would not show one.
+    pub fn require_task_events(&mut self, history: &'h History<'h>) {
+        if self.checked + self.not_checked == 0 && !history.shows_task_events() {
+            self.cannot_tell(Need::Allocs);
+        }
+    }
+
+    /// The same for a rule about deployments.
+    pub fn require_deployments(&mut self, history: &'h History<'h>) {
+        if self.checked + self.not_checked == 0 && !history.shows_deployments() {
+            self.cannot_tell(Need::Deployments);
+        }
+    }
+
+    fn limit(&self, threshold: &Threshold) -> Limit {
+        self.thresholds.get(&(self.rule.id, threshold.name)).copied().unwrap_or(threshold.default)
+    }
+
+    pub fn duration(&self, threshold: &Threshold) -> Nanos {
+        match self.limit(threshold) {
+            Limit::Duration(duration) => duration,
+            Limit::Count(_) => 0,
+        }
+    }
+
+    pub fn count(&self, threshold: &Threshold) -> usize {
+        match self.limit(threshold) {
+            Limit::Count(count) => count,
+            Limit::Duration(_) => 0,
+        }
+    }
+}
+
+/// Found, clear, or cannot tell for want of something.
+pub(crate) type Answer<'h> = Result<Option<Finding<'h>>, Need<'h>>;

@@ -1,0 +1,8 @@
+//! End-to-end tests: the real binary on real captures.
+
+// Helpers of tests may give up as tests do.
+#![allow(clippy::unwrap_used)]
+
+mod captures;
+mod collect;
+mod common;
