@@ -1,11 +1,73 @@
 //! What the evidence would have shown, had it happened. Absence proves something only within that.
 
-use nforensics_parsers::facts::Level;
+use nforensics_parsers::facts::{AllocShape, Channel, Fact, Level, Observation};
 use nforensics_parsers::gather::Format;
+use nforensics_parsers::time::{Anchor, Gap, Nanos, SECOND, Time};
+use rustc_hash::FxHashMap;
 
 use super::{Agent, Alloc, History};
+use crate::ingest::Input;
+
+/// The event stream sends an empty frame this often.
+const STREAM_HEARTBEAT: Nanos = 30 * SECOND;
+
+/// The kind of machine whose clock gave a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Clock {
+    Client,
+    Server,
+}
+
+/// How long the evidence goes on after some moment. Something that it does not show did not happen for this long.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Watched {
+    pub gap: Gap,
+    /// The two ends were read from different machines' clocks.
+    pub compares_clocks: bool,
+}
+
+/// How far the servers' records reach, on their clock.
+#[derive(Default)]
+pub(super) struct Horizons {
+    /// By the address of the input.
+    of_input: FxHashMap<usize, Time>,
+    of_servers: Option<Time>,
+}
+
+impl Horizons {
+    pub(super) fn of(inputs: &[Input], agents: &[Agent<'_>]) -> Self {
+        let of_input: FxHashMap<_, _> =
+            inputs.iter().filter_map(|input| Some((std::ptr::from_ref(input).addr(), last_write(input)?))).collect();
+        let of_logs = agents.iter().filter(|agent| agent.is_server()).filter_map(Agent::logged_until);
+        Self { of_servers: latest(of_input.values().copied().chain(of_logs)), of_input }
+    }
+}
+
+/// The latest of the times that are most complete.
+fn latest(times: impl Iterator<Item = Time>) -> Option<Time> {
+    times.max_by_key(|time| (std::cmp::Reverse(time.anchor), *time))
+}
+
+fn last_write(input: &Input) -> Option<Time> {
+    let written = |observation: &Observation| match &observation.fact {
+        Fact::Alloc(alloc) => alloc.unchanged_until.and_then(|(_, time)| time).max(observation.time),
+        Fact::Eval(_) | Fact::Node(_) => observation.time,
+        Fact::Deployment(deployment) => deployment.index.and(observation.time),
+        Fact::JobState(job) => job.submitted,
+        _ => None,
+    };
+    // The first heartbeat can follow the last write at once.
+    let idle = Nanos::from(input.tally.idle_heartbeats.saturating_sub(1)).saturating_mul(STREAM_HEARTBEAT);
+    let last = input.observations.iter().filter_map(written).filter(|time| time.anchor == Anchor::Utc).max()?;
+    Some(last.plus(idle))
+}
 
 impl Agent<'_> {
+    /// The time of the last line of its log.
+    pub fn logged_until(&self) -> Option<Time> {
+        latest(self.inputs.iter().filter_map(|input| Some(input.tally.span?.1)))
+    }
+
     /// Whether its log has every line of this level and above.
     pub fn logs_whole_at(&self, level: Level) -> bool {
         self.level().is_some_and(|lowest| lowest <= level) && !self.inputs.iter().any(|input| input.is_lossy())
@@ -19,6 +81,56 @@ impl Agent<'_> {
 }
 
 impl History<'_> {
+    /// The last moment at which any evidence shows the servers, on their clock: a write, a heartbeat of the event
+    /// stream or a log line. An object saved earlier may have changed by then; see [`Self::input_observed_until`].
+    pub fn servers_observed_until(&self) -> Option<Time> {
+        self.horizons.of_servers
+    }
+
+    /// The same for the objects of one input. A list or a stream would show any change to them up to this time.
+    pub fn input_observed_until(&self, input: &Input) -> Option<Time> {
+        self.horizons.of_input.get(&std::ptr::from_ref(input).addr()).copied()
+    }
+
+    /// Up to when the servers' copy of an allocation is known to be the newest one seen, on their clock. A list or a
+    /// stream vouches for it up to its own last write; a single reply only for the moment that it was modified.
+    pub fn alloc_observed_until(&self, alloc: &Alloc<'_>) -> Option<Time> {
+        let is_stream = |input: &Input| input.tally.records_of(Format::EventStream) > 0;
+        let of_revisions = alloc.revisions.iter().flat_map(|revision| {
+            let input = revision.source.input;
+            let vouches = revision.shape == AllocShape::Stub || is_stream(input);
+            let own = revision.unchanged_until.and_then(|(_, time)| time).or(revision.time);
+            [own, self.input_observed_until(input).filter(|_| vouches)]
+        });
+        // Equal snapshots are kept once, but an event keeps every input that shows it.
+        let last_events = alloc.tasks.iter().filter_map(|task| task.events.last());
+        let streams = last_events.flat_map(|event| &event.sources).filter(|source| is_stream(source.input));
+        latest(of_revisions.chain(streams.map(|source| self.input_observed_until(source.input))).flatten())
+    }
+
+    /// Up to when the log of an allocation's client would show its task events, on that client's clock.
+    pub fn alloc_logged_until(&self, alloc: &Alloc<'_>) -> Option<Time> {
+        let agent = &self.agents[alloc.agent?];
+        let mut logged = alloc.tasks.iter().flat_map(|task| &task.events).filter(|event| event.logged.is_some());
+        let shows_events = logged.any(|event| event.channel != Channel::Implied);
+        agent.logged_until().filter(|_| shows_events && self.logs_alloc_at(alloc, Level::Info))
+    }
+
+    /// How long an allocation was observed after `since`, a time on `clock`. The longer of what its client's log and
+    /// the servers' records cover; the same clock wins unless the other reaches clearly further.
+    pub fn alloc_watched(&self, alloc: &Alloc<'_>, since: Time, clock: Clock) -> Option<Watched> {
+        let ends = [(self.alloc_logged_until(alloc), Clock::Client), (self.alloc_observed_until(alloc), Clock::Server)];
+        let watched = ends
+            .into_iter()
+            .filter_map(|(end, own)| Some(Watched { gap: end?.since(since)?, compares_clocks: own != clock }));
+        watched.max_by_key(|watched| watched.gap.nanos - if watched.compares_clocks { 5 * SECOND } else { 0 })
+    }
+
+    /// How long the servers were observed after `since`, a time on `clock`.
+    pub fn servers_watched(&self, since: Time, clock: Clock) -> Option<Watched> {
+        Some(Watched { gap: self.servers_observed_until()?.since(since)?, compares_clocks: clock != Clock::Server })
+    }
+
     pub fn has_format(&self, format: Format) -> bool {
         self.inputs.iter().any(|input| input.tally.records_of(format) > 0)
     }

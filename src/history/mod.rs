@@ -28,6 +28,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use agent::{Agent, Release};
 pub(crate) use alloc::{Alloc, Verdict};
+pub(crate) use coverage::{Clock, Watched};
 pub(crate) use deploy_tools::{LevantRun, RefusedPromote};
 pub(crate) use deployment::Deployment;
 pub(crate) use episodes::AllocRestart;
@@ -68,6 +69,7 @@ pub(crate) struct History<'a> {
     common_client_version: Option<Version>,
     /// Raft indexes with the server's time of that write, in order.
     writes: Vec<(u64, Time)>,
+    horizons: coverage::Horizons,
     ids: ids::Ids<'a>,
     alloc_at: FxHashMap<&'a str, usize>,
     deployment_at: FxHashMap<&'a str, usize>,
@@ -116,6 +118,7 @@ impl<'a> History<'a> {
             eval_at: positions(evals.iter().map(|eval| Some(eval.id))),
             node_at: positions(nodes.iter().map(|node| Some(node.id))),
             jobs_named: FxHashMap::default(),
+            horizons: coverage::Horizons::of(inputs, &sorted.agents),
             writes: writes(&allocs, &evals),
             refused_promotes: deploy_tools::refused_promotes(&sorted.deploy_steps, &sorted.ids),
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
