@@ -139,6 +139,12 @@ struct ClientTask<'a> {
     remote_state: Option<StoredTask<'a>>,
 }
 
+/// The signals that have the same number on every Unix.
+fn signal_number(name: &str) -> Option<u8> {
+    let known = [("SIGHUP", 1), ("SIGINT", 2), ("SIGQUIT", 3), ("SIGKILL", 9), ("SIGTERM", 15)];
+    known.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, number)| *number)
+}
+
 impl<'a> Reading<'_, 'a> {
     pub(super) fn allocation(&mut self, mut alloc: Allocation<'a>) {
         let id = self.text(&alloc.id);
@@ -271,12 +277,15 @@ impl<'a> Reading<'_, 'a> {
         let message = event.display_message.set().unwrap_or(&event.message);
         let mut details =
             EventDetails { fails_task: event.fails_task, reported, ..EventDetails::from_message(&kind, message) };
+        let stated = || -> Members<'_, Str<'_>> {
+            event.details.and_then(|details| serde_json::from_str(details.get()).ok()).unwrap_or_default()
+        };
         if kind == KnownEvent::Terminated {
-            let stated: Members<'_, Str<'_>> =
-                event.details.and_then(|details| serde_json::from_str(details.get()).ok()).unwrap_or_default();
             details.exit_code = event.exit_code.0.or(details.exit_code);
             details.signal = event.signal.get().filter(|signal| *signal != 0).or(details.signal);
-            details.oom_killed = stated.get("oom_killed").and_then(|flag| flag.parse().ok()).or(details.oom_killed);
+            details.oom_killed = stated().get("oom_killed").and_then(|flag| flag.parse().ok()).or(details.oom_killed);
+        } else if kind == KnownEvent::Signaling {
+            details.signal = stated().get("signal").and_then(|name| signal_number(name));
         } else if kind == KnownEvent::Restarting {
             details.duration = event.start_delay.duration().or(details.duration);
             details.restart_reason = event.start_delay.0.map(|_| self.out.text(&event.restart_reason));

@@ -65,10 +65,19 @@ struct Periodic {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Disconnect<'a> {
+    stop_on_client_after: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
 struct Group<'a> {
     name: Str<'a>,
     count: Int,
     shutdown_delay: Option<&'a RawValue>,
+    stop_after_client_disconnect: Option<&'a RawValue>,
+    #[serde(deserialize_with = "or_default")]
+    disconnect: Disconnect<'a>,
     update: Option<Update<'a>>,
     migrate: Option<Migrate>,
     reschedule_policy: Option<Reschedule>,
@@ -310,6 +319,8 @@ impl<'a> Reading<'_, 'a> {
             name: self.out.text(&group.name),
             count: Some(group.count.get().unwrap_or(1)),
             shutdown_delay: self.duration(group.shutdown_delay, 0),
+            stop_on_client_after: self
+                .duration(group.disconnect.stop_on_client_after.or(group.stop_after_client_disconnect), 0),
             update: has_update.then(|| self.update(updates)),
             migrate_max_parallel: inherited([group.migrate.as_ref(), job.migrate.as_ref()], |block| {
                 block.max_parallel.get()

@@ -99,6 +99,8 @@ pub struct GroupSpec {
     pub name: Text,
     pub count: Option<u32>,
     pub shutdown_delay: Setting<Nanos>,
+    /// How long a client that has lost the servers keeps the group running; zero for ever.
+    pub stop_on_client_after: Setting<Nanos>,
     /// `None` when the group has no update strategy, as in a batch job.
     pub update: Option<UpdateSpec>,
     pub migrate_max_parallel: Option<u32>,

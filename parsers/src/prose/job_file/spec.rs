@@ -65,6 +65,11 @@ fn group_spec(job: &Block, kind: Option<JobKind>, group: &Block, tasks: Vec<&Blo
         // A scaling policy's minimum stands in for a missing count.
         count: own.value("count", number, (!group.has("scaling")).then_some(1)),
         shutdown_delay: own.setting("shutdown_delay", parse_duration, Some(0)),
+        stop_on_client_after: if group.has("disconnect") {
+            Scope::inherited("disconnect", &[group]).setting("stop_on_client_after", parse_duration, Some(0))
+        } else {
+            own.setting("stop_after_client_disconnect", parse_duration, Some(0))
+        },
         update: update_spec(&inherited("update"), kind),
         migrate_max_parallel: inherited("migrate").value(
             "max_parallel",
