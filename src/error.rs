@@ -13,4 +13,10 @@ pub enum Error {
     /// An option has a value that cannot be used. The text names it.
     #[error("{0}")]
     InvalidOption(String),
+    /// The configuration file cannot be read or has a mistake. The text names the file and the line.
+    #[error("{0}")]
+    InvalidConfig(String),
+    /// The baseline cannot be read, or is no report that this release understands. The text names the file.
+    #[error("{0}")]
+    InvalidBaseline(String),
 }

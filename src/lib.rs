@@ -18,8 +18,10 @@
 mod analysis;
 mod cli;
 mod collect;
+mod config;
 mod error;
 mod filter;
+mod gate;
 mod history;
 mod ingest;
 mod options;
@@ -40,3 +42,4 @@ pub use options::Options;
 pub use report::model::*;
 pub use report::timeline_model::*;
 pub use report::timestamp::Timestamp;
+pub use report::verdict_model::*;

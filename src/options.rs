@@ -1,20 +1,28 @@
+use std::path::Path;
+use std::sync::Arc;
+
 use jiff::tz::{Offset, TimeZone};
 use nforensics_parsers::time::{Anchor, SECOND, Time, parse_time, zone};
 use nforensics_parsers::version::Version;
 
+use crate::config::Config;
 use crate::error::Error;
 use crate::filter::Filter;
+use crate::gate::{Baseline, Gate};
 use crate::history::clocks::ClockSettings;
 use crate::ingest::ReadSettings;
+use crate::report::{Confidence, Severity};
 use crate::rules::Thresholds;
 
-/// How evidence is read and what is shown of it. Each method matches the command-line option of its name.
+/// How evidence is read, what is shown of it and what fails the gate. Each method matches the command-line option of
+/// its name.
 ///
 /// Filters choose what is shown; rules still see all the evidence.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
     pub(crate) filter: Filter,
+    pub(crate) gate: Gate,
     pub(crate) read: ReadSettings,
     pub(crate) thresholds: Thresholds,
     pub(crate) threads: Option<usize>,
@@ -117,7 +125,55 @@ impl Options {
         self
     }
 
+    /// The least severity that fails the gate, by default [`Severity::Warning`]. With `None`, no finding does.
+    pub fn fail_on(mut self, least: impl Into<Option<Severity>>) -> Self {
+        self.gate.fail_on = least.into();
+        self
+    }
+
+    /// The least confidence that fails the gate, by default [`Confidence::Likely`]. Other findings are still reported.
+    pub fn min_confidence(mut self, least: Confidence) -> Self {
+        self.gate.min_confidence = least;
+        self
+    }
+
+    /// Makes the verdict incomplete if this rule could not judge every subject. Takes an id or `all`, and adds to
+    /// earlier calls.
+    pub fn require(mut self, rule: impl Into<String>) -> Self {
+        self.gate.required.push(rule.into());
+        self
+    }
+
+    /// Reads rules, severities, thresholds and suppressions from a file like `nforensics.toml`. Unlike the command
+    /// line, the library looks for none by itself.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or has a mistake.
+    pub fn config(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.gate.config = Arc::new(Config::read(path.as_ref())?);
+        self.thresholds = self.gate.config.thresholds.clone();
+        Ok(self)
+    }
+
+    /// Reads an earlier report in JSON. Only findings that are new since then fail the gate.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, is no report, or is of a later schema version.
+    pub fn baseline(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.gate.baseline = Some(Arc::new(Baseline::read(path.as_ref())?));
+        Ok(self)
+    }
+
+    /// By how many percent, rounded up, a finding may occur more often than in the baseline. By default 50.
+    pub fn baseline_tolerance(mut self, percent: u32) -> Self {
+        self.gate.tolerance = percent;
+        self
+    }
+
     pub(crate) fn resolve(&self) -> Result<Resolved, Error> {
+        self.gate.validate()?;
         if let Some(year) = self.year.filter(|year| !(2000..=2090).contains(year)) {
             return Err(invalid("--year", &year.to_string(), "a year such as 2024"));
         }

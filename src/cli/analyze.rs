@@ -1,11 +1,12 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
 use super::evidence::EvidenceArgs;
+use super::gate::GateArgs;
 use super::output::{self, Output};
 use super::{Exit, Failure};
-use crate::report::{Report, Severity, json, text};
+use crate::report::{Outcome, Report, json, text};
 
 /// Find anomalies, with the lines that prove them
 #[derive(clap::Args)]
@@ -14,8 +15,9 @@ Examples:
   nforensics analyze logs/ jobs/
   journalctl -u nomad | nforensics analyze - web.nomad
   nforensics analyze nomad-debug-*.tar.gz --job web --format json -o report.json
+  nforensics analyze evidence --require all --baseline known.json --report junit=nomad.xml
 
-Exit codes: 0 no finding, 1 a finding at or above --fail-on, 2 bad usage or no evidence, 3 no finding but incomplete")]
+Exit codes: 0 pass, 1 a finding fails the gate, 2 bad usage or no evidence, 3 no such finding but incomplete")]
 pub(super) struct Args {
     /// The form of the report
     #[arg(long, value_enum, default_value_t)]
@@ -23,9 +25,11 @@ pub(super) struct Args {
     /// Write the report to this file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The least severity that makes the exit code 1
-    #[arg(long, value_enum, default_value_t, value_name = "SEVERITY")]
-    fail_on: FailOn,
+    /// Also write the report in this form to this file; may be repeated
+    #[arg(long, value_name = "FORMAT=FILE", value_parser = further_report)]
+    report: Vec<(Format, PathBuf)>,
+    #[command(flatten)]
+    gate: GateArgs,
     #[command(flatten)]
     evidence: EvidenceArgs,
 }
@@ -37,42 +41,54 @@ enum Format {
     Json,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum FailOn {
-    Info,
-    #[default]
-    Warning,
-    Error,
-    Critical,
-    Never,
-}
-
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
-    let output = Output::new(args.output.as_deref(), &args.evidence.paths)?;
-    let report = crate::analyze(&args.evidence.paths, &args.evidence.options())?;
-    if !(args.format == Format::Text && output.is_terminal()) {
+    let outputs = outputs(args)?;
+    let report = crate::analyze(&args.evidence.paths, &args.gate.apply(args.evidence.options())?)?;
+    if !outputs.iter().any(|(format, output)| *format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);
     }
-    match args.format {
-        Format::Text => output.write_styled(&text::report(&report, output.width())),
-        Format::Json => output.write(|out| json::write(&report, out)),
-    }?;
-    Ok(verdict(&report, args.fail_on))
+    // One file that cannot be written costs none of the others.
+    let written = outputs.iter().map(|(format, output)| write(&report, *format, output));
+    let failures: Vec<_> = written.filter_map(Result::err).map(|failure| failure.to_string()).collect();
+    if !failures.is_empty() {
+        return Err(failures.join("\n").into());
+    }
+    Ok(match report.verdict.outcome {
+        Outcome::Pass => Exit::Clean,
+        Outcome::Fail => Exit::Findings,
+        Outcome::Incomplete => Exit::Incomplete,
+    })
 }
 
-fn verdict(report: &Report, fail_on: FailOn) -> Exit {
-    let least = match fail_on {
-        FailOn::Info => Some(Severity::Info),
-        FailOn::Warning => Some(Severity::Warning),
-        FailOn::Error => Some(Severity::Error),
-        FailOn::Critical => Some(Severity::Critical),
-        FailOn::Never => None,
-    };
-    if least.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least)) {
-        Exit::Findings
-    } else if report.is_complete() {
-        Exit::Clean
-    } else {
-        Exit::Incomplete
+fn write(report: &Report, format: Format, output: &Output) -> Result<(), Failure> {
+    match format {
+        Format::Text => output.write_styled(&text::report(report, output.width())),
+        Format::Json => output.write(|out| json::write(report, out)),
     }
+}
+
+/// Where each form goes, checked before the evidence is read.
+fn outputs(args: &Args) -> Result<Vec<(Format, Output)>, Failure> {
+    let inputs: Vec<_> = args.evidence.paths.iter().cloned().chain(args.gate.files()).collect();
+    let further = args.report.iter().map(|(format, path)| (*format, &**path));
+    let mut outputs: Vec<(Format, Output)> = Vec::new();
+    for (format, path) in [(args.format, args.output.as_deref().unwrap_or(Path::new("-")))].into_iter().chain(further) {
+        let output = Output::new(Some(path), &inputs)?;
+        if outputs.iter().any(|(_, other)| other.is_same_as(&output)) {
+            return Err(format!("{}: two reports would be written there", output.name()).into());
+        }
+        outputs.push((format, output));
+    }
+    Ok(outputs)
+}
+
+fn further_report(text: &str) -> Result<(Format, PathBuf), String> {
+    let parts = text.split_once('=').filter(|(_, path)| !path.is_empty());
+    let (name, path) = parts.ok_or("expected a format and a file, such as json=report.json")?;
+    let format = Format::from_str(name, false).map_err(|_| {
+        let known = Format::value_variants().iter().filter_map(Format::to_possible_value);
+        let known = crate::words::list(known.map(|value| value.get_name().to_owned()), usize::MAX);
+        format!("no format is called {name:?}; there are {known}")
+    })?;
+    Ok((format, path.into()))
 }

@@ -3,6 +3,7 @@
 mod analyze;
 mod collect;
 mod evidence;
+mod gate;
 mod output;
 mod rules;
 mod timeline;

@@ -31,6 +31,15 @@ impl Output {
         Self(None)
     }
 
+    pub fn name(&self) -> String {
+        self.0.as_ref().map_or("standard output".into(), |path| path.display().to_string())
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let real = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        self.0.as_ref().map(real) == other.0.as_ref().map(real)
+    }
+
     pub fn is_terminal(&self) -> bool {
         self.0.is_none() && io::stdout().is_terminal()
     }
@@ -64,7 +73,7 @@ impl Output {
 
     /// A reader that has seen enough, such as `head`, is no failure and does not change the verdict.
     fn checked(&self, outcome: io::Result<()>) -> Result<(), Failure> {
-        let name = self.0.as_ref().map_or("standard output".into(), |path| path.display().to_string());
+        let name = self.name();
         outcome.or_else(|error| {
             if error.kind() == io::ErrorKind::BrokenPipe {
                 Ok(())

@@ -4,13 +4,16 @@
 pub(crate) mod build;
 pub(crate) mod json;
 pub(crate) mod model;
+pub(crate) mod standing;
 pub(crate) mod text;
 pub(crate) mod timeline_model;
 pub(crate) mod timestamp;
+pub(crate) mod verdict_model;
 
 pub(crate) use model::*;
 pub(crate) use timeline_model::*;
 pub(crate) use timestamp::Timestamp;
+pub(crate) use verdict_model::*;
 
 /// Raised only by a change that breaks a reader of the JSON.
 pub(crate) const SCHEMA_VERSION: u32 = 1;

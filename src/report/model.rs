@@ -1,9 +1,9 @@
 //! The result of `analyze`. These names are the JSON's, and a promise: add to them, never rename or remove.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Allocation, Deployment, Timestamp};
+use super::{Allocation, Deployment, Standing, Timestamp, Verdict};
 
 /// What the rules found, what they could not check, and the timelines concerned.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -11,11 +11,13 @@ use super::{Allocation, Deployment, Timestamp};
 pub struct Report {
     /// The version of this format: 1.
     pub schema_version: u32,
+    /// Whether the evidence passes the gate, and why.
+    pub verdict: Verdict,
     /// Worst first, then oldest first.
     pub findings: Vec<Finding>,
     /// The findings grouped for people, worst first.
     pub incidents: Vec<Incident>,
-    /// One entry for each rule.
+    /// One entry for each rule that is on.
     pub coverage: Vec<Coverage>,
     /// The restarts that could not be held against a `shutdown_delay`, for want of the job.
     pub unjudged_restarts: Vec<Restart>,
@@ -40,7 +42,7 @@ impl Report {
 }
 
 /// How bad a finding is. Ordered, least first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
@@ -96,6 +98,10 @@ pub struct Finding {
     pub severity: Severity,
     /// How sure it is.
     pub confidence: Confidence,
+    /// Whether it fails the gate, or else why not.
+    pub standing: Standing,
+    /// The same for people, where there is more to say than its severity: a suppression's reason, or what makes it new.
+    pub standing_reason: Option<String>,
     /// The job's namespace.
     pub namespace: Option<String>,
     /// The job's id.

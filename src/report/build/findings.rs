@@ -23,6 +23,8 @@ pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding
         rule: rule.id.into(),
         severity: found.severity,
         confidence: if found.doubts.is_empty() { Confidence::Proven } else { Confidence::Likely },
+        standing: Default::default(),
+        standing_reason: None,
         namespace: owned(subject.namespace),
         job: owned(subject.job),
         job_version: subject.job_version,

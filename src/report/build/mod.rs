@@ -21,7 +21,8 @@ use crate::secrets;
 /// A finding with its rule.
 type Found<'h> = (&'static Rule, rules::Finding<'h>);
 
-pub(crate) fn report<'h>(case: &Case<'h>, outcomes: Vec<Outcomes<'h>>) -> Report {
+pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Report {
+    case.options.gate.configure(&mut outcomes);
     let (history, filter) = (case.history, case.filter);
     let coverage = outcomes.iter().map(coverage).collect();
     let mut found: Vec<Found<'h>> = outcomes
@@ -47,8 +48,9 @@ pub(crate) fn report<'h>(case: &Case<'h>, outcomes: Vec<Outcomes<'h>>) -> Report
     let mut findings: Vec<_> =
         found.par_iter().map(|(rule, finding)| findings::finding(history, rule, finding)).collect();
     let incidents = incidents::fold(&found, &mut findings);
-    Report {
+    let mut report = Report {
         schema_version: SCHEMA_VERSION,
+        verdict: Default::default(),
         findings,
         incidents,
         coverage,
@@ -61,7 +63,9 @@ pub(crate) fn report<'h>(case: &Case<'h>, outcomes: Vec<Outcomes<'h>>) -> Report
         summary: summary(case),
         notes: notes::notes(case),
         inputs: inputs(case),
-    }
+    };
+    case.options.gate.judge(&mut report, filter.is_set());
+    report
 }
 
 pub(crate) fn timeline(case: &Case<'_>) -> Timeline {

@@ -37,6 +37,9 @@ pub(super) fn incident(screen: &mut Screen, report: &Report, incident: &Incident
     }
     finding.upstream.iter().for_each(|bug| labelled(screen, "known", &known(bug)));
     labelled(screen, "do", &finding.advice);
+    if let Some(standing) = crate::report::standing::of_incident(report, incident) {
+        labelled(screen, "gate", &standing);
+    }
 }
 
 fn allocation_of<'r>(report: &'r Report, finding: &Finding) -> Option<&'r Allocation> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::finding;
-use super::screen::{BOLD, DIM, PLAIN, Screen, location, padded, style_of, width_of};
-use crate::report::{Coverage, Report, Restart, Severity};
+use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, location, padded, style_of, width_of};
+use crate::report::{Coverage, Outcome, Report, Restart, Severity, Verdict, standing};
 use crate::words::{count, list, short_id};
 
 /// How many unjudged restarts are listed.
@@ -25,9 +25,22 @@ pub(crate) fn report(report: &Report, width: usize) -> String {
     screen.gap();
     not_checked(&mut screen, &report.coverage);
     screen.notes(report.notes.iter().filter(|note| !note.incomplete));
+    for (label, remark) in standing::remarks(&report.verdict) {
+        screen.paragraph((BOLD, &format!("{label}: ")), 2, (PLAIN, &remark));
+    }
     screen.gap();
     screen.footer(&tally(report), &report.summary, &report.inputs);
+    verdict(&mut screen, &report.verdict);
     screen.finish()
+}
+
+fn verdict(screen: &mut Screen, verdict: &Verdict) {
+    let style = match verdict.outcome {
+        Outcome::Pass => GOOD.bold(),
+        Outcome::Fail => style_of(Severity::Error),
+        Outcome::Incomplete => style_of(Severity::Warning),
+    };
+    screen.paragraph((style, &format!("gate {}: ", verdict.outcome.word())), 2, (PLAIN, &verdict.reason));
 }
 
 fn unchecked_rules(report: &Report) -> usize {

@@ -1,0 +1,91 @@
+//! The arguments that decide the verdict.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+
+use crate::{Confidence, Error, Options, Severity, config};
+
+#[derive(clap::Args)]
+pub(super) struct GateArgs {
+    /// The least severity that makes the exit code 1
+    #[arg(long, value_enum, default_value_t, value_name = "SEVERITY", help_heading = "Gate")]
+    fail_on: FailOn,
+    /// The least confidence that makes the exit code 1; other findings are still shown
+    #[arg(long, value_enum, default_value_t, value_name = "CONFIDENCE", help_heading = "Gate")]
+    min_confidence: MinConfidence,
+    /// Exit 3 if this rule could not be checked; `all` for every rule. Repeat it, or separate rules with commas
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Gate")]
+    require: Vec<String>,
+    /// Fail only on findings that are new since this earlier JSON report
+    #[arg(long, value_name = "FILE", help_heading = "Gate")]
+    baseline: Option<PathBuf>,
+    /// How much more often than in the baseline a finding may occur [default: 50]
+    #[arg(long, value_name = "PERCENT", requires = "baseline", help_heading = "Gate")]
+    baseline_tolerance: Option<u32>,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ConfigArgs {
+    /// Rules, severities, thresholds and suppressions [default: ./nforensics.toml, if it exists]
+    #[arg(long, value_name = "FILE", help_heading = "Gate")]
+    config: Option<PathBuf>,
+    /// Ignore ./nforensics.toml
+    #[arg(long, conflicts_with = "config", help_heading = "Gate")]
+    no_config: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum FailOn {
+    Info,
+    #[default]
+    Warning,
+    Error,
+    Critical,
+    Never,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum MinConfidence {
+    #[default]
+    Likely,
+    Proven,
+}
+
+impl ConfigArgs {
+    fn path(&self) -> Option<&Path> {
+        // A broken link is reported, and not taken for having no configuration.
+        let in_folder = || Some(Path::new(config::FILE_NAME)).filter(|path| path.symlink_metadata().is_ok());
+        self.config.as_deref().or_else(in_folder).filter(|_| !self.no_config)
+    }
+
+    pub fn apply(&self, options: Options) -> Result<Options, Error> {
+        self.path().into_iter().try_fold(options, Options::config)
+    }
+}
+
+impl GateArgs {
+    /// The files that the gate reads.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.baseline.as_deref().into_iter().chain(self.config.path()).map(Into::into)
+    }
+
+    pub fn apply(&self, options: Options) -> Result<Options, Error> {
+        let options = options.fail_on(match self.fail_on {
+            FailOn::Info => Some(Severity::Info),
+            FailOn::Warning => Some(Severity::Warning),
+            FailOn::Error => Some(Severity::Error),
+            FailOn::Critical => Some(Severity::Critical),
+            FailOn::Never => None,
+        });
+        let options = options.min_confidence(match self.min_confidence {
+            MinConfidence::Likely => Confidence::Likely,
+            MinConfidence::Proven => Confidence::Proven,
+        });
+        let options = self.require.iter().fold(options, Options::require);
+        let options = self.baseline_tolerance.into_iter().fold(options, Options::baseline_tolerance);
+        self.baseline.iter().try_fold(self.config.apply(options)?, Options::baseline)
+    }
+}

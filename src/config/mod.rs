@@ -1,0 +1,63 @@
+//! `nforensics.toml`: which rules run, their severities and thresholds, and suppressions.
+
+mod rules;
+mod suppressions;
+mod value;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
+
+use toml::de::DeTable;
+
+use self::value::{Mistake, unknown_key};
+use crate::error::Error;
+use crate::gate::Suppress;
+use crate::report::Severity;
+use crate::rules::Thresholds;
+
+/// What the command line looks for in the working folder.
+pub(crate) const FILE_NAME: &str = "nforensics.toml";
+
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub path: Option<String>,
+    pub disabled: BTreeSet<&'static str>,
+    pub severities: BTreeMap<&'static str, Severity>,
+    pub thresholds: Thresholds,
+    pub suppressions: Vec<Suppress>,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let name = path.display().to_string();
+        let text = read_text(path).map_err(|why| Error::InvalidConfig(format!("{name}: {why}")))?;
+        let config = Self::parse(&text).map_err(|Mistake { offset, message }| {
+            let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+            Error::InvalidConfig(format!("{name}:{line}: {message}"))
+        })?;
+        Ok(Self { path: Some(name), ..config })
+    }
+
+    fn parse(text: &str) -> Result<Self, Mistake> {
+        let document = DeTable::parse(text).map_err(|error| Mistake {
+            offset: error.span().map_or(0, |span| span.start),
+            message: format!("not valid TOML: {}", error.message()),
+        })?;
+        let mut config = Self::default();
+        for (key, value) in document.get_ref() {
+            match &**key.get_ref() {
+                "rules" => rules::read(value, &mut config)?,
+                "suppress" => config.suppressions = suppressions::read(value)?,
+                _ => return Err(unknown_key(key, &["rules", "suppress"])),
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// A file's text, also if a Windows shell wrote it as UTF-16 or with a byte order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String, String> {
+    let decoded = |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
+    File::open(path).map(decoded).and_then(std::io::read_to_string).map_err(|error| format!("cannot read: {error}"))
+}

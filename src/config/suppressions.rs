@@ -1,0 +1,54 @@
+//! The `[[suppress]]` tables.
+
+use jiff::civil::Date;
+
+use super::value::{Mistake, Value, mistake, table, text, unknown_key, whole_number};
+use crate::gate::{Suppress, Wildcard};
+use crate::{rules, upstream};
+
+const KEYS: [&str; 6] = ["rule", "job", "namespace", "upstream", "reason", "expires"];
+
+pub(super) fn read(all: &Value<'_>) -> Result<Vec<Suppress>, Mistake> {
+    let entries = all.get_ref().as_array();
+    entries.ok_or_else(|| mistake(all, "each suppression starts with [[suppress]]"))?.iter().map(read_one).collect()
+}
+
+fn read_one(entry: &Value<'_>) -> Result<Suppress, Mistake> {
+    let mut suppress =
+        Suppress { rule: None, job: None, namespace: None, upstream: None, reason: String::new(), expires: None };
+    for (key, value) in table(entry, "[[suppress]]")? {
+        match &**key.get_ref() {
+            "rule" => suppress.rule = Some(rules::lookup(text(key, value)?).map_err(|why| mistake(value, why))?.id),
+            "job" => suppress.job = Some(Wildcard::new(text(key, value)?)),
+            "namespace" => suppress.namespace = Some(Wildcard::new(text(key, value)?)),
+            "upstream" => suppress.upstream = Some(bug_id(value)?),
+            "reason" => suppress.reason = text(key, value)?.trim().into(),
+            "expires" => suppress.expires = Some(day(value)?),
+            _ => return Err(unknown_key(key, &KEYS)),
+        }
+    }
+    match suppress {
+        Suppress { rule: None, job: None, namespace: None, upstream: None, .. } => {
+            Err(mistake(entry, "a suppression needs a rule, job, namespace or upstream to apply to"))
+        }
+        _ if suppress.reason.is_empty() => Err(mistake(entry, "a suppression needs a reason")),
+        _ => Ok(suppress),
+    }
+}
+
+/// From an id, a URL, or the number of one of Nomad's own issues.
+fn bug_id(value: &Value<'_>) -> Result<String, Mistake> {
+    let given = whole_number(value).map(|number| number.to_string()).or(value.get_ref().as_str().map(Into::into));
+    let given = given.ok_or_else(|| mistake(value, "upstream: expected a bug such as \"hashicorp/nomad#25289\""))?;
+    let of_nomad = format!("hashicorp/nomad#{}", given.trim_start_matches('#'));
+    let mut bugs = upstream::all().iter().map(|bug| (format!("{}#{}", bug.repository, bug.number), bug.url()));
+    bugs.find(|(id, url)| *id == given || *id == of_nomad || *url == given).map(|(id, _)| id).ok_or_else(|| {
+        mistake(value, format!("no known bug is called {given:?}; `nforensics explain RULE` lists a rule's bugs"))
+    })
+}
+
+fn day(value: &Value<'_>) -> Result<Date, Mistake> {
+    let written = value.get_ref().as_datetime().map(ToString::to_string).or(value.get_ref().as_str().map(Into::into));
+    let day = written.and_then(|written| Date::strptime("%Y-%m-%d", written).ok());
+    day.ok_or_else(|| mistake(value, "expires: expected a date such as 2027-03-31"))
+}

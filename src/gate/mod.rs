@@ -1,0 +1,101 @@
+//! Decides whether a report passes. It marks findings and never removes one.
+
+mod baseline;
+mod suppression;
+mod verdict;
+
+use std::sync::Arc;
+
+pub(crate) use baseline::Baseline;
+pub(crate) use suppression::{Suppress, Wildcard};
+
+use crate::config::Config;
+use crate::error::Error;
+use crate::report::{Confidence, Finding, Report, Severity, Standing};
+use crate::rules::{self, Outcomes};
+
+/// What `--require` takes for every rule that is on.
+const ALL_RULES: &str = "all";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Gate {
+    /// With `None`, no finding fails.
+    pub fail_on: Option<Severity>,
+    pub min_confidence: Confidence,
+    pub required: Vec<String>,
+    pub config: Arc<Config>,
+    pub baseline: Option<Arc<Baseline>>,
+    /// By how many percent a count may exceed the baseline's.
+    pub tolerance: u32,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self {
+            fail_on: Some(Severity::Warning),
+            min_confidence: Confidence::Likely,
+            required: Vec::new(),
+            config: Arc::default(),
+            baseline: None,
+            tolerance: 50,
+        }
+    }
+}
+
+impl Gate {
+    /// A misspelt or disabled rule would satisfy `--require` by never being checked.
+    pub fn validate(&self) -> Result<(), Error> {
+        let invalid = |why| Error::InvalidOption(format!("--require: {why}"));
+        for id in self.required.iter().filter(|id| *id != ALL_RULES) {
+            let rule = rules::lookup(id).map_err(invalid)?;
+            if let Some(path) = self.config.path.as_ref().filter(|_| self.config.disabled.contains(rule.id)) {
+                return Err(invalid(format!("{path} turns {id} off")));
+            }
+        }
+        Ok(())
+    }
+
+    fn requires(&self, rule: &str) -> bool {
+        self.required.iter().any(|id| id == ALL_RULES || id == rule)
+    }
+
+    /// Drops the rules that are off and sets the configured severities, before findings are sorted and folded.
+    pub fn configure(&self, outcomes: &mut Vec<Outcomes<'_>>) {
+        outcomes.retain(|outcomes| !self.config.disabled.contains(outcomes.rule.id));
+        for outcomes in outcomes {
+            if let Some(severity) = self.config.severities.get(outcomes.rule.id) {
+                outcomes.findings.iter_mut().for_each(|finding| finding.severity = *severity);
+            }
+        }
+    }
+
+    /// Sets the standing of each finding, and the verdict.
+    pub fn judge(&self, report: &mut Report, is_filtered: bool) {
+        let suppressions = suppression::apply(&self.config.suppressions, &mut report.findings);
+        for finding in failing(&mut report.findings) {
+            if let Some((standing, reason)) = self.why_it_does_not_count(finding) {
+                (finding.standing, finding.standing_reason) = (standing, Some(reason.into()));
+            }
+        }
+        if let Some(baseline) = &self.baseline {
+            baseline.cover(failing(&mut report.findings).collect(), self.tolerance);
+        }
+        failing(&mut report.findings)
+            .filter(|finding| self.fail_on.is_none_or(|least| finding.severity < least))
+            .for_each(|finding| finding.standing = Standing::BelowSeverity);
+        report.verdict = verdict::of(self, report, suppressions, is_filtered);
+    }
+
+    /// What excuses a finding by itself. Those that count go on to the baseline and to `--fail-on`.
+    fn why_it_does_not_count(&self, finding: &Finding) -> Option<(Standing, &'static str)> {
+        if finding.confidence < self.min_confidence {
+            return Some((Standing::BelowConfidence, "not counted: it is not proven"));
+        }
+        None
+    }
+}
+
+/// The findings that nothing has excused so far.
+fn failing(findings: &mut [Finding]) -> impl Iterator<Item = &mut Finding> {
+    findings.iter_mut().filter(|finding| finding.standing == Standing::Failing)
+}

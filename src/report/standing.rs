@@ -1,0 +1,71 @@
+//! The gate in words, which every format for people shares.
+
+use std::collections::BTreeMap;
+
+use super::{Gone, Incident, Report, Suppression, Verdict};
+use crate::words::{count, list};
+
+/// How many of a baseline's findings that went away are listed.
+const GONE_SHOWN: usize = 20;
+
+/// Why an incident's findings count or not, where there is more to say than their severity.
+pub(crate) fn of_incident(report: &Report, incident: &Incident) -> Option<String> {
+    let mut reasons = BTreeMap::<_, usize>::new();
+    for finding in incident.findings.iter().map(|at| &report.findings[*at]) {
+        if let Some(reason) = &finding.standing_reason {
+            *reasons.entry((finding.standing, reason)).or_default() += 1;
+        }
+    }
+    let all = incident.findings.len();
+    let worded =
+        reasons.into_iter().map(
+            |((_, reason), number)| {
+                if number == all { reason.clone() } else { format!("{reason} ({number} of {all})") }
+            },
+        );
+    Some(worded.collect::<Vec<_>>().join("; ")).filter(|words| !words.is_empty())
+}
+
+/// What the configuration and the baseline did, as a label and a text for each line.
+pub(crate) fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
+    let config = verdict.config.iter().map(|path| match &verdict.disabled_rules[..] {
+        [] => ("config", path.clone()),
+        rules => ("config", format!("{path}, which turns off {}", list(rules, usize::MAX))),
+    });
+    let baseline = (verdict.baseline.iter())
+        .map(|path| ("baseline", format!("{path}, which covers {}", count(verdict.baselined, "finding"))));
+    let more = verdict.gone.len().checked_sub(GONE_SHOWN).filter(|more| *more > 0);
+    config
+        .chain(verdict.suppressions.iter().map(suppression))
+        .chain(baseline)
+        .chain(verdict.gone.iter().take(GONE_SHOWN).map(gone))
+        .chain(more.map(|more| ("gone", format!("{more} more; --format json lists them"))))
+        .collect()
+}
+
+fn named(parts: &[(&str, &Option<String>)]) -> String {
+    let named = parts.iter().filter_map(|(kind, name)| Some(format!("{kind} {}", name.as_ref()?)));
+    named.collect::<Vec<_>>().join(", ")
+}
+
+fn suppression(entry: &Suppression) -> (&'static str, String) {
+    let Suppression { rule, job, namespace, upstream, reason, .. } = entry;
+    let of = named(&[("rule", rule), ("namespace", namespace), ("job", job), ("bug", upstream)]);
+    let until = entry.expires.as_ref().map_or_else(String::new, |day| format!(" until {day}"));
+    match (entry.expired, entry.findings) {
+        (true, _) => ("expired", format!("the suppression of {of} held{until}: {reason}")),
+        (false, 0) => ("unused", format!("the suppression of {of} matches no finding")),
+        (false, findings) => ("suppressed", format!("{} of {of}{until}: {reason}", count(findings, "finding"))),
+    }
+}
+
+fn gone(gone: &Gone) -> (&'static str, String) {
+    let namespace = gone.namespace.clone().filter(|namespace| namespace != "default");
+    let of = named(&[("namespace", &namespace), ("job", &gone.job), ("group", &gone.group), ("task", &gone.task)]);
+    let what = format!("{}[{}]{}{of}", gone.severity.word(), gone.rule, if of.is_empty() { "" } else { " of " });
+    if gone.confirmed {
+        ("gone", what)
+    } else {
+        ("not seen", format!("{what}; it may only be out of sight, since not all was checked"))
+    }
+}
