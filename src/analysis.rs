@@ -50,15 +50,21 @@ pub(crate) fn with_case<T: Send>(
     let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
     let resolved = options.resolve()?;
     on_threads(options, || {
-        let mut evidence = ingest::read(&paths, options.read)?;
-        // An input that could not be read may have been the evidence, so that outranks having none.
-        if evidence.failures.is_empty() && !evidence.inputs.iter().any(tells_what_happened) {
-            return Err(Error::NoEvidence(explain_no_evidence(&evidence)));
-        }
+        let mut evidence = read(&paths, options, tells_what_happened)?;
         clocks::settle(&mut evidence.inputs, &resolved.clocks);
         let history = History::build(&evidence.inputs, resolved.nomad_version);
         Ok(conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options }))
     })
+}
+
+/// Reads the inputs, of which at least one must be of use.
+pub(crate) fn read(paths: &[PathBuf], options: &Options, is_of_use: fn(&Input) -> bool) -> Result<Evidence, Error> {
+    let evidence = ingest::read(paths, options.read)?;
+    // An input that could not be read may have been the evidence, so that outranks having none.
+    if evidence.failures.is_empty() && !evidence.inputs.iter().any(is_of_use) {
+        return Err(Error::NoEvidence(explain_no_evidence(&evidence)));
+    }
+    Ok(evidence)
 }
 
 pub(crate) fn on_threads<T: Send>(

@@ -20,6 +20,7 @@ mod cli;
 mod collect;
 mod config;
 mod error;
+mod facts_file;
 mod filter;
 mod gate;
 mod history;

@@ -26,9 +26,9 @@ pub struct Options {
     pub(crate) read: ReadSettings,
     pub(crate) thresholds: Thresholds,
     pub(crate) threads: Option<usize>,
-    timezone: Option<String>,
-    year: Option<i32>,
-    nomad_version: Option<String>,
+    pub(crate) timezone: Option<String>,
+    pub(crate) year: Option<i32>,
+    pub(crate) nomad_version: Option<String>,
     since: Option<String>,
     until: Option<String>,
 }

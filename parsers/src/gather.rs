@@ -62,10 +62,13 @@ impl ZoneHint {
     }
 }
 
+/// How many records there are of each [`Format`].
+pub type RecordCounts = [u64; Tally::FORMATS.len()];
+
 /// What an input holds, apart from its facts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {
-    records: [u64; 7],
+    pub records: RecordCounts,
     /// Lines that are not Nomad's: prose, other programs' logs. Blank lines do not count.
     pub skipped: u64,
     /// Log lines that Consul or Vault could have written just as well.
@@ -83,7 +86,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    const FORMATS: [Format; 7] = [
+    pub const FORMATS: [Format; 7] = [
         Format::AgentLog,
         Format::EventStream,
         Format::Api,

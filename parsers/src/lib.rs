@@ -14,7 +14,7 @@ pub mod time;
 pub mod version;
 mod wrap;
 
-pub use log::offset_between;
+pub use log::{NOTABLE_MESSAGES, offset_between};
 
 /// Bounds on a single record, so that damaged input cannot exhaust memory or the stack.
 #[derive(Clone, Copy, Debug)]

@@ -3,6 +3,7 @@
 mod analyze;
 mod collect;
 mod evidence;
+mod extract;
 mod gate;
 mod output;
 mod rules;
@@ -26,6 +27,7 @@ enum Command {
     Timeline(timeline::Args),
     /// Record a live cluster, for as long as a command runs
     Collect(collect::CollectArgs),
+    Extract(extract::Args),
     Rules(rules::ListArgs),
     Explain(rules::ExplainArgs),
 }
@@ -48,6 +50,7 @@ pub fn main() -> ExitCode {
         Command::Analyze(args) => analyze::run(&args),
         Command::Timeline(args) => timeline::run(&args),
         Command::Collect(args) => return collect::run(args),
+        Command::Extract(args) => extract::run(&args),
         Command::Rules(args) => rules::list(&args),
         Command::Explain(args) => rules::explain(&args),
     };

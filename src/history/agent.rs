@@ -52,6 +52,11 @@ impl Agent<'_> {
         }
     }
 
+    /// The release that `extract` was given for its log.
+    fn assumed_version(&self) -> Option<Version> {
+        self.inputs.iter().find_map(|input| input.origin.as_ref()?.nomad_version)
+    }
+
     fn no_later_than(&self) -> Option<Version> {
         self.facts
             .iter()
@@ -194,8 +199,11 @@ impl<'a> History<'a> {
         let of_node = || node.and_then(|node| node.version_at(time, !restarted_later));
         let of_all = self.common_client_version.filter(|_| !restarted_later && alloc.node_id.is_none());
         let no_later_than = agent.and_then(Agent::no_later_than);
-        let assumed =
-            self.assumed_version.or(of_all).filter(|version| no_later_than.is_none_or(|bound| *version <= bound));
+        let assumed = agent
+            .and_then(Agent::assumed_version)
+            .or(self.assumed_version)
+            .or(of_all)
+            .filter(|version| no_later_than.is_none_or(|bound| *version <= bound));
         Release { version: stated.or_else(of_node).or(assumed), no_later_than }
     }
 

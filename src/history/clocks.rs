@@ -74,6 +74,9 @@ fn put_oldest_first(input: &mut Input) {
 }
 
 fn complete_times(input: &mut Input, settings: &ClockSettings, hints: &[ZoneHint]) {
+    // What `extract` was told of its own host outranks what is said of all.
+    let own = input.origin.as_ref().map(|origin| origin.clocks.clone()).unwrap_or_default();
+    let settings = ClockSettings { zone: own.zone.or_else(|| settings.zone.clone()), year: own.year.or(settings.year) };
     let (own_hints, outer_hints) = hints.split_at(hints.partition_point(|hint| !hint.outer));
     let mut first_dateless = None;
     let mut complete = |time: Time, is_outer: bool, line: u64| {

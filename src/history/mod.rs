@@ -93,6 +93,9 @@ impl<'a> Eval<'a> {
 impl<'a> History<'a> {
     /// `inputs` have had their clocks settled.
     pub fn build(inputs: &'a [Input], assumed_version: Option<Version>) -> Self {
+        // Where every input was extracted with the same release given, it holds for all.
+        let given = inputs.iter().map(|input| input.origin.as_ref()?.nomad_version);
+        let assumed_version = agent::only(given).flatten().or(assumed_version);
         let mut sorted = sort::sort(inputs);
         let mut allocs: Vec<Alloc<'a>> =
             std::mem::take(&mut sorted.allocs).into_par_iter().map(|facts| Alloc::build(facts, &sorted.ids)).collect();

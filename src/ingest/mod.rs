@@ -7,6 +7,7 @@ mod task_log;
 use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use nforensics_parsers::Limits;
 use nforensics_parsers::facts::{Cite, Observation};
@@ -17,7 +18,8 @@ use rayon::prelude::*;
 pub(crate) use task_log::TaskLog;
 
 use crate::error::Error;
-use crate::source::{self, Failure, Root, SourceLimits};
+use crate::facts_file::{self, Origin};
+use crate::source::{self, Failure, Lookahead, Root, SourceLimits};
 
 /// Small enough to stay in a core's cache between being read and being parsed.
 const CHUNK_BYTES: usize = 512 << 10;
@@ -45,9 +47,15 @@ pub(crate) struct Input {
     pub first_misread: Option<Cite>,
     /// A task's own output is context, never evidence, and has no observations.
     pub task_log: Option<TaskLog>,
+    /// Set if it comes out of a facts file. The path then starts with its host.
+    pub origin: Option<Arc<Origin>>,
 }
 
 impl Input {
+    pub fn path_on_host(&self) -> &str {
+        self.origin.as_ref().and_then(|origin| self.path.strip_prefix(&origin.prefix())).unwrap_or(&self.path)
+    }
+
     /// Whether lines are known to be missing, so that the absence of one proves nothing.
     pub fn is_lossy(&self) -> bool {
         [Flaw::Filtered, Flaw::MonitorDropped, Flaw::Cut, Flaw::NotUnderstood]
@@ -72,16 +80,21 @@ pub(crate) fn read(paths: &[PathBuf], settings: ReadSettings) -> Result<Evidence
         failures.extend(read.failures);
     }
     inputs.sort_by(|a, b| a.path.cmp(&b.path));
-    failures.extend(inputs.iter().flat_map(|input| passed_limits(input, settings.records)));
+    let read_here = inputs.iter().filter(|input| input.origin.is_none());
+    failures.extend(read_here.flat_map(|input| passed_limits(input, settings.records)));
     failures.sort_by(|a, b| (&a.path, &a.cause).cmp(&(&b.path, &b.cause)));
     Ok(Evidence { inputs, failures })
 }
 
 fn read_root(root: &Root, settings: ReadSettings) -> Evidence {
-    let mut inputs = Vec::new();
+    let mut evidence = Evidence::default();
     let mut visit = |path: &str, stream: &mut dyn Read| {
-        let (input, outcome) = read_stream(path, stream, settings);
-        inputs.push(input);
+        let mut stream = Lookahead::new(stream);
+        if facts_file::is_facts_file(path, stream.peek(facts_file::SIGNATURE.len())) {
+            return facts_file::read(&mut stream, settings, &mut evidence);
+        }
+        let (input, outcome) = read_stream(path, &mut stream, settings);
+        evidence.inputs.push(input);
         outcome
     };
     // A defect that one file sets off must not cost the others.
@@ -92,7 +105,8 @@ fn read_root(root: &Root, settings: ReadSettings) -> Evidence {
                 cause: "nforensics failed while reading it; please report this as a bug".into(),
             }]
         });
-    Evidence { inputs, failures }
+    evidence.failures.extend(failures);
+    evidence
 }
 
 /// What was read stands even if the stream then failed.
@@ -102,7 +116,7 @@ fn read_stream(path: &str, stream: &mut dyn Read, settings: ReadSettings) -> (In
         return (Input { path: path.into(), task_log: Some(log), ..Input::default() }, outcome);
     }
     let (Contents { observations, tally, first_misread }, outcome) = pipeline::read(stream, settings);
-    (Input { path: path.into(), observations, tally, first_misread, task_log: None }, outcome)
+    (Input { path: path.into(), observations, tally, first_misread, ..Input::default() }, outcome)
 }
 
 fn passed_limits(input: &Input, limits: Limits) -> impl Iterator<Item = Failure> {

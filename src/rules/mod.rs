@@ -75,6 +75,7 @@ pub(crate) fn check_all<'h>(history: &'h History<'h>, thresholds: &'h Thresholds
     let check = |rule: &&'static Rule| {
         let mut outcomes = Outcomes::new(rule, thresholds);
         (rule.check)(history, &mut outcomes);
+        outcomes.distrust_old_facts_files(history);
         outcomes
     };
     ALL.par_iter().map(check).collect()

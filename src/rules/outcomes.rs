@@ -8,7 +8,9 @@ use nforensics_parsers::time::Nanos;
 use rustc_hash::FxHashMap;
 
 use super::{Finding, Limit, Need, Rule, Threshold};
+use crate::facts_file::kinds::is_too_old_for;
 use crate::history::History;
+use crate::ingest::Input;
 
 /// How many commands of one kind are worth listing.
 const NEEDS_OF_A_KIND: usize = 3;
@@ -118,6 +120,25 @@ impl<'h> Outcomes<'h> {
         if self.checked + self.not_checked == 0 && !history.shows_deployments() {
             self.cannot_tell(Need::Deployments);
         }
+    }
+
+    /// Takes back what may rest on a facts file whose extractor did not know a kind of fact that this rule uses. Any
+    /// subject that was cleared may, since the missing fact could have been about any.
+    pub(super) fn distrust_old_facts_files(&mut self, history: &'h History<'h>) {
+        let is_too_old = |input: &Input| is_too_old_for(input, self.rule.id);
+        if !history.inputs.iter().any(is_too_old) {
+            return;
+        }
+        self.findings.retain(|finding| {
+            !finding.steps.iter().flat_map(|step| &step.sources).any(|source| is_too_old(source.input))
+        });
+        let stand = self.findings.len() as u64;
+        // The last is counted below, also when the rule saw no subject at all.
+        self.not_checked += (self.checked - stand).saturating_sub(1);
+        self.checked = stand;
+        self.cannot_tell(Need::Other(
+            "facts that the release which wrote a facts file did not know: nforensics extract PATH -o FILE, with this release",
+        ));
     }
 
     fn limit(&self, threshold: &Threshold) -> Limit {

@@ -18,6 +18,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 
 use readers::AtLeast;
+pub(crate) use readers::{Lookahead, counted};
 pub(crate) use walk::discover;
 
 /// The path that stands for standard input.

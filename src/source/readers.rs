@@ -9,7 +9,7 @@ const LARGEST_CHUNK: usize = 128 * 1024;
 /// A reader that can look ahead. Once the bytes it looked at are taken, `read` goes straight to the source.
 ///
 /// Its buffer grows with use, so a small file never pays for a large one.
-pub(super) struct Lookahead<'a> {
+pub(crate) struct Lookahead<'a> {
     source: &'a mut dyn Read,
     buffer: Vec<u8>,
     start: usize,
@@ -20,12 +20,12 @@ pub(super) struct Lookahead<'a> {
 }
 
 impl<'a> Lookahead<'a> {
-    pub(super) fn new(source: &'a mut dyn Read) -> Self {
+    pub(crate) fn new(source: &'a mut dyn Read) -> Self {
         Self { source, buffer: Vec::new(), start: 0, end: 0, ended: false, error: None }
     }
 
     /// At least `wanted` of the coming bytes, unless the source ends or fails before that.
-    pub(super) fn peek(&mut self, wanted: usize) -> &[u8] {
+    pub(crate) fn peek(&mut self, wanted: usize) -> &[u8] {
         while self.end - self.start < wanted && !self.ended {
             let was_full = self.end == self.buffer.len();
             self.buffer.copy_within(self.start..self.end, 0);
@@ -119,6 +119,6 @@ impl<R: Read, F: FnMut(io::Result<usize>) -> io::Result<usize>> Read for Inspect
 }
 
 /// Adds the bytes that pass to `total`.
-pub(super) fn counted(source: impl Read, total: &Cell<u64>) -> impl Read {
+pub(crate) fn counted(source: impl Read, total: &Cell<u64>) -> impl Read {
     Inspect(source, |result: io::Result<usize>| result.inspect(|count| total.set(total.get() + *count as u64)))
 }

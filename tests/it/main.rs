@@ -6,3 +6,4 @@
 mod captures;
 mod collect;
 mod common;
+mod facts_file;

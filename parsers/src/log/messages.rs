@@ -67,27 +67,24 @@ fn about_alloc(headline: &str) -> Option<(&'static str, Reading)> {
 }
 
 /// Lines below WARN that rules or reports ask for.
-fn is_notable(headline: &str) -> bool {
-    matches!(
-        headline,
-        "cluster leadership acquired"
-            | "cluster leadership lost"
-            | "established cluster id"
-            | "using alloc directory"
-            | "starting scheduling worker(s)"
-            | "garbage collecting allocation"
-            | "re-registering node"
-            | "deadline hit"
-            | "task failed to restore; waiting to contact server before restarting"
-            | "stopping alloc for stop_after_client_disconnect"
-            | "attempted to delete non-existent service registration"
-            | "monitoring self-drain"
-            | "driver health state has changed"
-            | "plan for node rejected, refer to https"
-            | "plan for node rejected"
-            | "OOM Killed"
-    )
-}
+pub const NOTABLE_MESSAGES: &[&str] = &[
+    "cluster leadership acquired",
+    "cluster leadership lost",
+    "established cluster id",
+    "using alloc directory",
+    "starting scheduling worker(s)",
+    "garbage collecting allocation",
+    "re-registering node",
+    "deadline hit",
+    "task failed to restore; waiting to contact server before restarting",
+    "stopping alloc for stop_after_client_disconnect",
+    "attempted to delete non-existent service registration",
+    "monitoring self-drain",
+    "driver health state has changed",
+    "plan for node rejected, refer to https",
+    "plan for node rejected",
+    "OOM Killed",
+];
 
 pub(super) fn last_key(headline: &str) -> Option<&'static str> {
     about_alloc(headline).map(|(key, _)| key)
@@ -127,7 +124,7 @@ pub(super) fn read(record: &Record<'_>, line: &Line<'_>, out: &mut Gather) {
         }
         (level, _) => level >= Some(Level::Warn),
     };
-    if is_alarm || record.level != Some(Level::Trace) && is_notable(headline) {
+    if is_alarm || record.level != Some(Level::Trace) && NOTABLE_MESSAGES.contains(&headline) {
         notice(record, &record.fields(), line, out);
     }
 }

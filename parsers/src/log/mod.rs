@@ -10,6 +10,7 @@ mod messages;
 pub use banner::UnstampedReader;
 pub use header::{find, has_date, level, timed};
 pub use json::record as json_record;
+pub use messages::NOTABLE_MESSAGES;
 
 use crate::facts::Level;
 use crate::gather::{Format, Gather, ZoneHint};

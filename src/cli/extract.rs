@@ -1,0 +1,64 @@
+use std::path::PathBuf;
+
+use super::evidence::EvidenceArgs;
+use super::output::{self, Output};
+use super::{Exit, Failure};
+use crate::ingest::Input;
+use crate::{analysis, facts_file};
+
+/// Reduce evidence to a small facts file, which the other commands read in its place
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  nforensics extract /var/log/nomad -o client-1.facts
+  journalctl -u nomad | nforensics extract - -o client-1.facts
+  nforensics analyze *.facts jobs/
+
+Exit codes: 0 written, 2 bad usage or no evidence, 3 written, but an input could not be read")]
+#[command(mut_args = |arg| {
+    let is_filter = arg.get_help_heading() == Some("Filters");
+    arg.hide(is_filter)
+})]
+pub(super) struct Args {
+    /// The facts file to write; `-` is standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The name that citations put before each path; empty for none [default: this machine's host name]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+    #[command(flatten)]
+    evidence: EvidenceArgs,
+}
+
+pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
+    let (paths, options) = (&args.evidence.paths, args.evidence.options());
+    let output = Output::new(Some(&args.output), paths)?;
+    if output.is_terminal() {
+        return Err("a facts file is not text; give -o a file, or use a pipe".into());
+    }
+    if let Ok(earlier) = args.output.canonicalize()
+        && paths.iter().any(|path| path.canonicalize().is_ok_and(|folder| earlier.starts_with(folder)))
+    {
+        return Err(
+            format!("{}: would be read as an input; remove it, or write elsewhere", args.output.display()).into()
+        );
+    }
+    if options.resolve()?.filter.is_set() {
+        output::tell("warning", "a facts file holds all the evidence; give the filters to the command that reads it");
+    }
+    let host = match &args.host {
+        Some(host) => host.clone(),
+        None => {
+            let host = hostname::get().map_err(|error| format!("cannot tell the host name ({error}); give --host"))?;
+            host.to_string_lossy().into_owned()
+        }
+    };
+    // A job file alone is worth keeping: what the cluster did may be in another facts file.
+    let is_nomads = |input: &Input| input.tally.records() > 0 || !input.observations.is_empty();
+    let evidence = analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
+    output.write(|out| facts_file::write(&evidence, &host, &options, out))?;
+    for failure in &evidence.failures {
+        output::tell("warning", &format!("{}: {}", failure.path, failure.cause));
+    }
+    Ok(if evidence.failures.is_empty() { Exit::Clean } else { Exit::Incomplete })
+}

@@ -1,0 +1,47 @@
+//! The kinds of fact that an extractor knows. One that it did not know is missing from its files whether or not it
+//! happened, so a rule that uses it can neither clear nor accuse on them.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use nforensics_parsers::NOTABLE_MESSAGES;
+
+use super::wire::{self, Shape};
+use crate::ingest::Input;
+
+/// Fields and variants, as in `MarkKind.HealthSet`; formats; and the log messages below WARN that are kept.
+pub(super) type Kinds = BTreeSet<String>;
+
+pub(super) static KNOWN: LazyLock<Kinds> = LazyLock::new(|| {
+    let mut kinds = NOTABLE_MESSAGES.iter().map(|message| format!("Message.{message}")).collect();
+    wire::Observation::kinds(&mut kinds);
+    wire::Input::kinds(&mut kinds);
+    kinds
+});
+
+/// The rules that use a kind, or any kind that starts with that name and a dot. A kind that is not listed is taken to
+/// be used by every rule, so list each new one: the checked-in files lack it, and must keep their findings.
+const USED_BY: &[(&str, &[&str])] = &[("LevantStep", &["deploy-reported-early"])];
+
+fn is_used_by(kind: &str, rule: &str) -> bool {
+    let covers = |name: &str| kind.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    USED_BY.iter().find(|(name, _)| covers(name)).is_none_or(|(_, rules)| rules.contains(&rule))
+}
+
+/// Whether an input comes from an extractor that did not know a kind of fact that this rule uses.
+pub(crate) fn is_too_old_for(input: &Input, rule: &str) -> bool {
+    input.origin.as_ref().is_some_and(|origin| origin.lacks.iter().any(|kind| is_used_by(kind, rule)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_names_real_kinds_and_rules() {
+        for (name, rules) in USED_BY {
+            assert!(KNOWN.iter().any(|kind| kind.starts_with(name)), "{name}");
+            assert!(rules.iter().all(|rule| crate::rules::named(rule).is_some()), "{name}");
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The stored form of every fact but those about jobs.
+
+use nforensics_parsers::facts;
+
+use super::jobs::{JobSpec, JobState};
+use super::shapes::{choice, record};
+use super::values::*;
+
+record!(Observation = facts::Observation {
+    cite: Cite,
+    time: Option<Time>,
+    time_is_outer: bool,
+    host: Option<Name>,
+    fact: Fact,
+});
+
+choice!(Fact = facts::Fact {
+    TaskEvent(event: TaskEvent),
+    Mark(mark: Mark),
+    Alloc(alloc: Box<AllocSnapshot>),
+    JobSpec(spec: Box<JobSpec>),
+    JobState(state: Box<JobState>),
+    Deployment(deployment: Box<DeploymentSnapshot>),
+    Eval(eval: Box<EvalSnapshot>),
+    Node(node: Box<NodeSnapshot>),
+    Service(service: Box<ServiceRegistration>),
+    Agent(fact: AgentFact),
+    Notice(notice: Box<Notice>),
+    Deploy(step: DeployStep),
+    Heartbeat,
+});
+
+record!(TaskEvent = facts::TaskEvent {
+    alloc: Option<Name>,
+    task: Option<Name>,
+    kind: EventType,
+    message: Prose,
+    channel: Channel,
+    details: EventDetails,
+});
+
+choice!(Channel = facts::Channel { Stored, Logged, Traced, Implied, Table(line: Count) });
+
+record!(EventDetails = facts::EventDetails {
+    exit_code: Option<i64>,
+    signal: Option<u8>,
+    oom_killed: Option<bool>,
+    fails_task: Option<bool>,
+    duration: Option<Duration>,
+    restart_reason: Option<Prose>,
+    reported: Option<Instant>,
+});
+
+record!(Mark = facts::Mark { alloc: Name, task: Option<Name>, kind: MarkKind });
+
+choice!(MarkKind = facts::MarkKind {
+    RestartRequested { by_check: bool, all_tasks: bool, stored: Option<Time> },
+    TaskDelay(delay: Duration),
+    TaskDelayWaived,
+    GroupDelay { delay: Duration, group: Option<Name> },
+    GateOpened,
+    Completed,
+    HealthWatch { min_healthy_time: Option<Duration>, checks: Option<bool> },
+    HealthDeadlineReached,
+    HealthSet(healthy: bool),
+    CheckRestart { check: Prose },
+    WaitsFor(alloc: Name),
+    Ended,
+});
+
+choice!(AllocShape = facts::AllocShape { Row, Status, Stub, Full });
+
+record!(AllocSnapshot = facts::AllocSnapshot {
+    id: Name,
+    shape: AllocShape,
+    namespace: Option<Name>,
+    job: Option<Name>,
+    group: Option<Name>,
+    name: Option<Name>,
+    node_id: Option<Name>,
+    node_name: Option<Name>,
+    create_index: Option<u64>,
+    created: Option<Time>,
+    index: Option<u64>,
+    unchanged_until: Option<(u64, Option<Time>)>,
+    state: AllocState,
+    health_cite: Option<Cite>,
+    desired_cite: Option<Cite>,
+    tasks: Vec<TaskState>,
+});
+
+record!(AllocState = facts::AllocState {
+    client_status: Option<Word>,
+    client_description: Option<Prose>,
+    desired_status: Option<Word>,
+    desired_description: Option<Prose>,
+    job_version: Option<u64>,
+    job_create_index: Option<u64>,
+    plan_index: Option<u64>,
+    eval_id: Option<Name>,
+    deployment_id: Option<Name>,
+    healthy: Option<bool>,
+    health_time: Option<Time>,
+    canary: bool,
+    transition: Transition,
+    previous: Option<Name>,
+    next: Option<Name>,
+    followup_eval: Option<Name>,
+    reschedules: u32,
+    was_disconnected: bool,
+});
+
+record!(
+    Transition = facts::Transition { migrate: bool, reschedule: bool, force_reschedule: bool, no_shutdown_delay: bool }
+);
+
+record!(TaskState = facts::TaskState {
+    name: Name,
+    cite: Cite,
+    phase: Option<Word>,
+    role: Option<Word>,
+    failed: Option<bool>,
+    restarts: Option<u64>,
+    started_at: Option<Time>,
+    finished_at: Option<Time>,
+    last_restart: Option<Time>,
+});
+
+record!(DeploymentSnapshot = facts::DeploymentSnapshot {
+    id: Name,
+    namespace: Option<Name>,
+    job: Option<Name>,
+    job_version: Option<u64>,
+    job_create_index: Option<u64>,
+    create_index: Option<u64>,
+    index: Option<u64>,
+    status: Word,
+    description: Prose,
+    groups: Vec<DeploymentGroup>,
+});
+
+record!(DeploymentGroup = facts::DeploymentGroup {
+    name: Name,
+    cite: Cite,
+    desired: u32,
+    desired_canaries: u32,
+    placed: u32,
+    healthy: u32,
+    unhealthy: u32,
+    placed_canaries: Vec<Name>,
+    promoted: bool,
+    auto_revert: bool,
+    auto_promote: Option<bool>,
+    progress_deadline: Option<Duration>,
+    require_progress_by: Option<Time>,
+});
+
+record!(EvalSnapshot = facts::EvalSnapshot {
+    id: Name,
+    namespace: Option<Name>,
+    job: Option<Name>,
+    scheduler: Option<Name>,
+    triggered_by: Option<Name>,
+    status: Option<Name>,
+    description: Option<Prose>,
+    deployment_id: Option<Name>,
+    node_id: Option<Name>,
+    blocked_eval: Option<Name>,
+    previous_eval: Option<Name>,
+    wait_until: Option<Time>,
+    created: Option<Time>,
+    create_index: Option<u64>,
+    index: Option<u64>,
+    placement_failures: Vec<PlacementFailure>,
+});
+
+record!(PlacementFailure = facts::PlacementFailure {
+    group: Name,
+    cite: Cite,
+    unplaced: Option<u32>,
+    nodes_evaluated: Option<u32>,
+    filtered: Vec<(Prose, u32)>,
+    exhausted: Vec<(Prose, u32)>,
+});
+
+record!(NodeSnapshot = facts::NodeSnapshot { id: Name, index: Option<u64>, state: NodeState });
+
+record!(NodeState = facts::NodeState {
+    name: Option<Name>,
+    datacenter: Option<Name>,
+    version: Option<Release>,
+    status: Option<Word>,
+    eligible: Option<bool>,
+    drain: Option<Drain>,
+    events: Vec<NodeEvent>,
+});
+
+record!(Drain = facts::Drain { started: Option<Time>, deadline: Option<Time>, forced: bool });
+
+record!(NodeEvent = facts::NodeEvent { cite: Cite, time: Option<Time>, message: Prose, deadline_reached: bool });
+
+record!(ServiceRegistration = facts::ServiceRegistration {
+    id: Name,
+    name: Name,
+    alloc: Name,
+    index: Option<u64>,
+    registered: bool,
+});
+
+choice!(AgentFact = facts::AgentFact {
+    Banner(version: Release),
+    ServerVersion { name: Name, version: Release },
+    VersionMention(version: Release),
+    NoLaterThan(version: Release),
+    ClientStarted { node_id: Name },
+    Stopping,
+    Panic { message: Prose, frames: Vec<Name> },
+});
+
+record!(Notice = facts::Notice {
+    level: Option<Word>,
+    logger: Name,
+    message: Prose,
+    fields: Vec<LogField>,
+    dropped_before: Count,
+});
+
+choice!(DeployStep = facts::DeployStep {
+    PromoteRequested { deployment: Name },
+    PromoteRefused { deployment: Option<Name>, reason: Refusal },
+    Levant { job: Option<Name>, step: LevantStep },
+});
+
+choice!(Refusal = facts::Refusal { Terminal, TooFewHealthy { group: Name, healthy: u32, desired: u32 } });
+
+choice!(LevantStep = facts::LevantStep {
+    Triggered,
+    Evaluated(eval: Name),
+    NoUpdateBlock,
+    CheckingStatus,
+    WatchingDeployment,
+    SawAlloc(alloc: Name),
+    DeploymentEnded { deployment: Name, successful: bool },
+    Verdict { successful: bool },
+});

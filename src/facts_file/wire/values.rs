@@ -1,0 +1,170 @@
+//! The single values that facts are made of. Secrets are taken out here, and ranges checked.
+
+use nforensics_parsers::facts::{self, Text};
+use nforensics_parsers::gather::{self, MAX_EXCERPT, clip};
+use nforensics_parsers::time::{self, Anchor, DAY, Nanos, Precision, checked_duration};
+use nforensics_parsers::version::Version;
+use serde::{Deserialize, Serialize};
+
+use super::shapes::record;
+use super::{Loaded, Shape, Texts, Wire};
+use crate::secrets;
+
+macro_rules! stored_as_they_are {
+    ($($plain:ty),+) => {$(
+        impl Shape for $plain {}
+
+        impl Wire<$plain> for $plain {
+            fn store(fact: &Self) -> Self {
+                *fact
+            }
+
+            fn load(self, _: &mut Texts) -> Loaded<Self> {
+                Ok(self)
+            }
+        }
+    )+};
+}
+stored_as_they_are!(bool, u8, u16, u32, u64, i64);
+
+/// A wire type of one value: how it is made from a fact, and the fact from it.
+macro_rules! value {
+    ($(#[$doc:meta])* $name:ident($held:ty) = $fact:ty, $store:expr, $load:expr) => {
+        $(#[$doc])*
+        #[derive(Default, PartialEq, Serialize, Deserialize)]
+        pub(crate) struct $name($held);
+
+        impl Shape for $name {}
+
+        impl Wire<$fact> for $name {
+            fn store(fact: &$fact) -> Self {
+                let store: fn(&$fact) -> $held = $store;
+                Self(store(fact))
+            }
+
+            fn load(self, texts: &mut Texts) -> Loaded<$fact> {
+                let load: fn(&$held, &mut Texts) -> Option<$fact> = $load;
+                load(&self.0, texts).ok_or_else(|| format!("{:?} is no valid {}", self.0, stringify!($name)))
+            }
+        }
+    };
+}
+
+value! {
+    /// An id, a name or one of Nomad's fixed phrases.
+    Name(String) = Text, |text| text.to_string(), |text, texts| Some(texts.text(text))
+}
+value! {
+    /// Free text, which may quote a credential.
+    Prose(String) = Text, |text| secrets::mask(text).into(), |text, texts| Some(texts.text(text))
+}
+value! {
+    Excerpt(String) = Text, |text| secrets::cut(text).into(), |text, _| Some(clip(text, 4 * MAX_EXCERPT).into())
+}
+value! {
+    /// A field of a log line. Its key may be all that marks the value as a secret.
+    LogField((String, String)) = (Text, Text),
+    |(key, value)| {
+        let lead = format!("{key}=");
+        let written = format!("{lead}{value}");
+        (key.to_string(), secrets::mask(&written).strip_prefix(&lead).unwrap_or_default().into())
+    },
+    |(key, value), texts| Some((texts.text(key), texts.text(value)))
+}
+value! {
+    /// A line number or a count of records: small enough to be added up.
+    Count(u64) = u64, |count| *count, |count, _| (*count < 1 << 40).then_some(*count)
+}
+value! {
+    Duration(i64) = Nanos, |nanos| *nanos, |nanos, _| checked_duration(*nanos)
+}
+value! {
+    /// Nanoseconds since 1970. A zone can move the first and the last instant that readers accept by some hours.
+    Instant(i64) = Nanos,
+    |nanos| *nanos,
+    |nanos, _| checked_duration(nanos.saturating_add(DAY)).or(checked_duration(*nanos)).map(|_| *nanos)
+}
+value! {
+    /// Of a zone from UTC.
+    Offset(i64) = Nanos, |nanos| *nanos, |nanos, _| (-DAY..=DAY).contains(nanos).then_some(*nanos)
+}
+value! {
+    Release(String) = Version, Version::to_string, |text, _| Version::parse(text)
+}
+value! {
+    /// The type of a task event, as Nomad spells it.
+    EventType(String) = facts::EventKind, |kind| kind.word().into(), |word, _| Some(facts::EventKind::parse(word))
+}
+
+/// One of a fixed set of words.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Word(String);
+
+impl Shape for Word {}
+
+macro_rules! words {
+    ($($fact:ty),+ $(,)?) => {$(
+        impl Wire<$fact> for Word {
+            fn store(fact: &$fact) -> Self {
+                Self(fact.word().into())
+            }
+
+            fn load(self, _: &mut Texts) -> Loaded<$fact> {
+                <$fact>::parse(&self.0).ok_or_else(|| format!("the word {:?} is unknown", self.0))
+            }
+        }
+    )+};
+}
+words!(
+    facts::ClientStatus,
+    facts::DeploymentStatus,
+    facts::DesiredStatus,
+    facts::HealthCheck,
+    facts::JobKind,
+    facts::Level,
+    facts::NodeStatus,
+    facts::RestartMode,
+    facts::Role,
+    facts::TaskPhase,
+    gather::Flaw,
+    gather::Format,
+);
+
+record!(Cite = facts::Cite { line: Count, column: u32, excerpt: Excerpt });
+
+/// Nanoseconds, then the precision (`ns`, `ms` or `s`) and what the time lacks (nothing, `zone` or `year`).
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Time(Instant, String, String);
+
+impl Shape for Time {}
+
+fn precision_word(precision: Precision) -> &'static str {
+    match precision {
+        Precision::Nanos => "ns",
+        Precision::Millis => "ms",
+        Precision::Seconds => "s",
+    }
+}
+
+fn anchor_word(anchor: Anchor) -> &'static str {
+    match anchor {
+        Anchor::Utc => "",
+        Anchor::NoZone => "zone",
+        Anchor::NoYear => "year",
+    }
+}
+
+impl Wire<time::Time> for Time {
+    fn store(time::Time { nanos, precision, anchor }: &time::Time) -> Self {
+        Self(Instant(*nanos), precision_word(*precision).into(), anchor_word(*anchor).into())
+    }
+
+    fn load(self, texts: &mut Texts) -> Loaded<time::Time> {
+        let precisions = [Precision::Nanos, Precision::Millis, Precision::Seconds];
+        let precision = precisions.into_iter().find(|precision| precision_word(*precision) == self.1);
+        let anchor =
+            [Anchor::Utc, Anchor::NoZone, Anchor::NoYear].into_iter().find(|anchor| anchor_word(*anchor) == self.2);
+        let (precision, anchor) = precision.zip(anchor).ok_or("a time is of no known form")?;
+        Ok(time::Time { nanos: self.0.load(texts)?, precision, anchor })
+    }
+}
