@@ -25,6 +25,11 @@ impl Filter {
         *self != Self::default()
     }
 
+    /// Whether it points at something to look at. A namespace alone only says where.
+    pub fn chooses_subjects(&self) -> bool {
+        Self { namespace: None, ..self.clone() }.is_set()
+    }
+
     fn names(&self, subject: &Subject<'_>) -> bool {
         self.alloc.as_deref().is_none_or(|prefix| same_id(subject.alloc.and_then(|alloc| alloc.id), prefix))
             && self.job.as_deref().is_none_or(|job| subject.job.is_some_and(|id| id == job || launcher_id(id) == job))

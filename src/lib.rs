@@ -40,6 +40,7 @@ pub use analysis::{analyze, timeline};
 pub use cli::main as run_command_line;
 pub use error::Error;
 pub use options::Options;
+pub use report::context_model::*;
 pub use report::model::*;
 pub use report::timeline_model::*;
 pub use report::timestamp::Timestamp;

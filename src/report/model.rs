@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Allocation, Deployment, Standing, Timestamp, Verdict};
+use super::{Allocation, Delay, Deployment, Notice, Settings, Standing, Timestamp, Verdict};
 
 /// What the rules found, what they could not check, and the timelines concerned.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -21,10 +21,16 @@ pub struct Report {
     pub coverage: Vec<Coverage>,
     /// The restarts that could not be held against a `shutdown_delay`, for want of the job.
     pub unjudged_restarts: Vec<Restart>,
-    /// The timelines of the allocations that the findings concern.
+    /// A filter chose what to look at, so its timelines and notices are here even with no finding.
+    pub filtered: bool,
+    /// The timelines of the allocations that the findings concern, and of those that a filter chose.
     pub allocations: Vec<Allocation>,
-    /// The deployments that the findings concern.
+    /// The deployments that those findings and allocations concern.
     pub deployments: Vec<Deployment>,
+    /// The settings that findings and allocations refer to by position.
+    pub settings: Vec<Settings>,
+    /// The warnings and errors logged around what a filter chose, oldest first.
+    pub notices: Vec<Notice>,
     /// What the evidence holds as a whole.
     pub summary: Summary,
     /// What the reader should know about the evidence.
@@ -142,6 +148,10 @@ pub struct Finding {
     pub advice: String,
     /// For a deployment: the paths of the job's fields that its version changed, as `group/task/Field`.
     pub changed_fields: Vec<String>,
+    /// The wait that should have happened and did not.
+    pub skipped_delay: Option<Delay>,
+    /// The position of the settings in force, in the report's list.
+    pub settings: Option<usize>,
     /// Other allocations that it concerns.
     pub related_alloc_ids: Vec<String>,
     /// A stable hash of rule, namespace, job, group and task. Not unique.
@@ -225,6 +235,17 @@ pub struct Incident {
     pub findings: Vec<usize>,
     /// The id of the incident that this one is a consequence of.
     pub caused_by: Option<usize>,
+    /// When its first finding began.
+    pub start: Option<Timestamp>,
+    /// When its last finding ended; `null` if it goes on.
+    pub end: Option<Timestamp>,
+    /// It still held when the evidence ends.
+    pub ongoing: bool,
+    /// The fewest allocations of the group that had all their main tasks running meanwhile; `null` if the evidence leaves
+    /// that open.
+    pub lowest_running: Option<u64>,
+    /// The group's `count`; `null` if unknown, and for batch and system jobs.
+    pub desired: Option<u64>,
 }
 
 /// How many subjects a rule could judge.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Evidence, Input, Note, Summary, Timestamp};
+use super::{ClientRestart, Delay, Evidence, Input, Note, Settings, Summary, Timestamp};
 
 /// What happened to every allocation.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -15,6 +15,8 @@ pub struct Timeline {
     pub allocations: Vec<Allocation>,
     /// Oldest first.
     pub deployments: Vec<Deployment>,
+    /// The settings that allocations refer to by position.
+    pub settings: Vec<Settings>,
     /// What the evidence holds as a whole.
     pub summary: Summary,
     /// What the reader should know about the evidence.
@@ -60,6 +62,12 @@ pub struct Allocation {
     pub replaces: Option<String>,
     /// The allocation that replaced it.
     pub replaced_by: Option<String>,
+    /// The position of the settings that it ran under last, in the list of settings.
+    pub settings: Option<usize>,
+    /// The first ten restarts of its client during its life; `null` if no log of that client covers it.
+    pub client_restarts: Option<Vec<ClientRestart>>,
+    /// The shutdown delays that its client announced, oldest first.
+    pub delays: Vec<Delay>,
     /// The verdicts on its health, oldest first.
     pub health: Vec<Health>,
     /// In lifecycle order, then by name.

@@ -1,7 +1,7 @@
 //! What a rule found, with its proof.
 
 use nforensics_parsers::facts::Setting;
-use nforensics_parsers::time::Time;
+use nforensics_parsers::time::{Nanos, Time};
 
 use crate::history::{Alloc, Deployment, Event, History, Job, Node, Release, Source, Spec, Task};
 use crate::report::Severity;
@@ -86,6 +86,8 @@ pub(crate) struct Finding<'h> {
     pub compares_clocks: bool,
     /// The other times that it happened to this subject.
     pub also_at: Vec<Option<Time>>,
+    /// A wait that did not happen: the setting, when it should have begun, and its length.
+    pub skipped_delay: Option<(&'static str, Time, Nanos)>,
 }
 
 impl<'h> Finding<'h> {
@@ -112,6 +114,7 @@ impl<'h> Finding<'h> {
             allocs: Vec::new(),
             compares_clocks: false,
             also_at: Vec::new(),
+            skipped_delay: None,
         }
     }
 
@@ -136,6 +139,11 @@ impl<'h> Finding<'h> {
     /// For a state that lasted: its end, or `None` if it goes on.
     pub fn lasting_until(self, until: Option<Time>) -> Self {
         Self { until, ongoing: until.is_none(), ..self }
+    }
+
+    /// For a wait that did not happen, so that a picture can show the time that it should have taken.
+    pub fn instead_of_waiting(self, setting: &'static str, from: Option<Time>, length: Nanos) -> Self {
+        Self { skipped_delay: from.map(|from| (setting, from, length)), ..self }
     }
 
     pub fn impact(self, impact: impl Into<String>) -> Self {

@@ -1,4 +1,4 @@
-use super::{evidence, masked, owned};
+use super::{delay, evidence, masked, owned};
 use crate::history::{History, launcher_id};
 use crate::report::{Confidence, Evidence, Finding, Timestamp};
 use crate::rules::{self, Rule, Subject};
@@ -49,6 +49,8 @@ pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding
         impact: masked(&found.impact),
         advice: masked(&found.advice),
         changed_fields: deployment.and_then(|deployment| history.changed_fields(deployment)).unwrap_or_default(),
+        skipped_delay: found.skipped_delay.map(|(setting, from, length)| delay(setting, subject.task, from, length)),
+        settings: None,
         related_alloc_ids: found.allocs.iter().filter_map(|alloc| owned(alloc.id)).collect(),
         fingerprint: fingerprint(rule, subject),
         incident: 0,

@@ -41,7 +41,17 @@ pub(super) fn fold(found: &[Found<'_>], findings: &mut [Finding]) -> Vec<Inciden
     while let Some((group, caused_by)) = pending.pop() {
         let (id, members) = (incidents.len() + 1, std::mem::take(&mut groups[group]));
         members.iter().for_each(|at| findings[*at].incident = id);
-        incidents.push(Incident { id, severity: findings[members[0]].severity, findings: members, caused_by });
+        incidents.push(Incident {
+            id,
+            severity: findings[members[0]].severity,
+            findings: members,
+            caused_by,
+            start: None,
+            end: None,
+            ongoing: false,
+            lowest_running: None,
+            desired: None,
+        });
         pending.extend(consequences[group].iter().rev().map(|consequence| (*consequence, Some(id))));
     }
     incidents

@@ -1,18 +1,24 @@
 //! Turns the history and the rules' outcomes into results. All text from the inputs passes through here, and is
 //! masked on the way.
 
+mod clients;
+mod extent;
 mod findings;
 mod incidents;
 mod notes;
+pub(crate) mod notices;
+mod settings;
 mod timelines;
 
 use std::ptr;
 
-use nforensics_parsers::time::{MILLISECOND, Time};
+use nforensics_parsers::time::{MILLISECOND, Nanos, Time};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::{Coverage, Evidence, Input, Report, Restart, SCHEMA_VERSION, Summary, Timeline, Timestamp};
+use super::{
+    Allocation, Coverage, Delay, Evidence, Input, Report, Restart, SCHEMA_VERSION, Summary, Timeline, Timestamp,
+};
 use crate::analysis::Case;
 use crate::history::{Alloc, Source};
 use crate::rules::{self, Outcomes, Rule};
@@ -36,18 +42,30 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
 
     let concerned = found.iter().flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
     let concerned: FxHashSet<_> = concerned.map(|alloc| ptr::from_ref(*alloc).addr()).collect();
-    let allocs: Vec<_> =
-        history.allocs.iter().filter(|alloc| concerned.contains(&ptr::from_ref(*alloc).addr())).collect();
+    let is_concerned = |alloc: &Alloc<'_>| concerned.contains(&ptr::from_ref(alloc).addr());
+    let shows_chosen = filter.chooses_subjects() || case.options.every_allocation;
+    let allocs: Vec<_> = history
+        .allocs
+        .iter()
+        .filter(|alloc| is_concerned(alloc) || shows_chosen && filter.shows_alloc(alloc))
+        .collect();
     let deployment_ids: FxHashSet<_> = found
         .iter()
         .map(|(_, finding)| finding.subject.deployment_id)
         .chain(allocs.iter().map(|alloc| alloc.deployment_id))
         .collect();
-    let deployments = history.deployments.iter().filter(|deployment| deployment_ids.contains(&Some(deployment.id)));
+    let deployments = history.deployments.iter().filter(|deployment| {
+        deployment_ids.contains(&Some(deployment.id)) || shows_chosen && filter.shows_deployment(history, deployment)
+    });
 
     let mut findings: Vec<_> =
         found.par_iter().map(|(rule, finding)| findings::finding(history, rule, finding)).collect();
-    let incidents = incidents::fold(&found, &mut findings);
+    let mut incidents = incidents::fold(&found, &mut findings);
+    extent::measure(history, &found, &mut incidents);
+    let mut shelf = settings::Shelf::default();
+    for (finding, (_, found)) in findings.iter_mut().zip(&found) {
+        finding.settings = shelf.of_finding(history, found);
+    }
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         verdict: Default::default(),
@@ -55,10 +73,10 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
         incidents,
         coverage,
         unjudged_restarts: unjudged_restarts(case),
-        allocations: allocs
-            .par_iter()
-            .map(|alloc| timelines::allocation(history, alloc, &Default::default()))
-            .collect(),
+        filtered: filter.chooses_subjects(),
+        allocations: allocations(case, &allocs, is_concerned, &mut shelf),
+        settings: shelf.settings,
+        notices: if filter.chooses_subjects() { notices::notices(case) } else { Vec::new() },
         deployments: deployments.map(|deployment| timelines::deployment(history, deployment)).collect(),
         summary: summary(case),
         notes: notes::notes(case),
@@ -70,16 +88,39 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
 
 pub(crate) fn timeline(case: &Case<'_>) -> Timeline {
     let (history, filter) = (case.history, case.filter);
-    let allocs = history.allocs.par_iter().filter(|alloc| filter.shows_alloc(alloc));
+    let allocs: Vec<_> = history.allocs.iter().filter(|alloc| filter.shows_alloc(alloc)).collect();
+    let mut shelf = settings::Shelf::default();
     let deployments = history.deployments.iter().filter(|deployment| filter.shows_deployment(history, deployment));
     Timeline {
         schema_version: SCHEMA_VERSION,
-        allocations: allocs.map(|alloc| timelines::allocation(history, alloc, filter)).collect(),
+        allocations: allocations(case, &allocs, |_| false, &mut shelf),
+        settings: shelf.settings,
         deployments: deployments.map(|deployment| timelines::deployment(history, deployment)).collect(),
         summary: summary(case),
         notes: notes::notes(case),
         inputs: inputs(case),
     }
+}
+
+/// Their timelines. One that `is_whole` keeps its events outside the filter's time window too.
+fn allocations(
+    case: &Case<'_>,
+    allocs: &[&Alloc<'_>],
+    is_whole: impl Fn(&Alloc<'_>) -> bool + Sync,
+    shelf: &mut settings::Shelf,
+) -> Vec<Allocation> {
+    let (clients, no_filter) = (clients::Clients::new(case.history), Default::default());
+    let settings: Vec<_> = allocs.iter().map(|alloc| shelf.of_alloc(alloc)).collect();
+    let allocation = |(alloc, settings): (&&Alloc<'_>, Option<usize>)| Allocation {
+        settings,
+        client_restarts: clients.restarts_under(alloc),
+        ..timelines::allocation(case.history, alloc, if is_whole(alloc) { &no_filter } else { case.filter })
+    };
+    allocs.par_iter().zip(settings).map(allocation).collect()
+}
+
+fn delay(setting: &str, task: Option<&str>, from: Time, length: Nanos) -> Delay {
+    Delay { setting: setting.into(), task: owned(task), from: Timestamp(from), to: Timestamp(from.plus(length)) }
 }
 
 fn coverage(outcomes: &Outcomes<'_>) -> Coverage {

@@ -1,9 +1,11 @@
-use nforensics_parsers::facts::{DeploymentGroup, KnownEvent, Role};
+use nforensics_parsers::facts::{DeploymentGroup, KnownEvent, MarkKind, Role};
 
-use super::{evidence, masked, owned};
+use super::{delay, evidence, masked, owned};
 use crate::filter::Filter;
 use crate::history::{self, Alloc, History, Source};
-use crate::report::{Allocation, Deployment, DeploymentState, Event, Evidence, Health, Run, Stderr, Task, Timestamp};
+use crate::report::{
+    Allocation, Delay, Deployment, DeploymentState, Event, Evidence, Health, Run, Stderr, Task, Timestamp,
+};
 
 fn all_evidence(sources: &[Source<'_>]) -> Vec<Evidence> {
     sources.iter().map(|source| evidence(source, "")).collect()
@@ -42,9 +44,34 @@ pub(super) fn allocation(history: &History<'_>, alloc: &Alloc<'_>, filter: &Filt
         deployment_id: owned(alloc.deployment_id),
         replaces: owned(alloc.replaces),
         replaced_by: owned(alloc.replaced_by),
+        settings: None,
+        client_restarts: None,
+        delays: delays(alloc, filter),
         health: health.collect(),
         tasks: tasks.iter().enumerate().map(|(lane, of)| task(of, filter, |at, event| rank(lane, at, event))).collect(),
     }
+}
+
+fn delays(alloc: &Alloc<'_>, filter: &Filter) -> Vec<Delay> {
+    let mut waits = Vec::new();
+    for task in &alloc.tasks {
+        let announced = task.events_of(KnownEvent::WaitingForShutdownDelay);
+        waits.extend(announced.filter_map(|event| Some((task.name, event.time?, event.details.duration?))));
+    }
+    let of_tasks = alloc.tasks.iter().flat_map(|task| task.marks.iter().map(|mark| (task.name, mark)));
+    waits.extend(of_tasks.chain(alloc.marks.iter().map(|mark| (None, mark))).filter_map(
+        |(task, mark)| match mark.kind {
+            MarkKind::TaskDelay(length) => Some((task, mark.time?, length)),
+            MarkKind::GroupDelay { delay: length, .. } => Some((None, mark.time?, length)),
+            _ => None,
+        },
+    ));
+    waits.sort_unstable();
+    // An event and a log line can announce the same wait.
+    waits.dedup_by(|later, earlier| later.0 == earlier.0 && later.1.nanos < earlier.1.plus(earlier.2 / 2).nanos);
+    waits.sort_by_key(|(_, from, _)| *from);
+    waits.retain(|(_, from, _)| filter.shows_time(Some(*from)));
+    waits.into_iter().map(|(task, from, length)| delay("shutdown_delay", task, from, length)).collect()
 }
 
 fn task(task: &history::Task<'_>, filter: &Filter, rank: impl Fn(usize, &history::Event<'_>) -> usize) -> Task {

@@ -1,8 +1,9 @@
 //! One incident: what happened, why it matters, the proof, what to do.
 
-use super::screen::{BOLD, DIM, PLAIN, Screen, location, padded, shortened, style_of, width_of};
-use crate::report::{Allocation, Evidence, Finding, Incident, Report, Upstream, UpstreamStatus};
-use crate::words::{count, list, short_id};
+use super::screen::{BOLD, DIM, PLAIN, Screen, padded, shortened, style_of, width_of};
+use crate::report::wording::{extent, known, location, others, subject};
+use crate::report::{Allocation, Evidence, Finding, Incident, Report};
+use crate::words::list;
 
 /// The width of `  changed  `.
 const LABEL: usize = 11;
@@ -14,6 +15,7 @@ pub(super) fn incident(screen: &mut Screen, report: &Report, incident: &Incident
     screen.gap();
     screen.paragraph((style_of(finding.severity), &title), 2, (BOLD, &finding.headline));
     screen.paragraph((PLAIN, "  "), 2, (DIM, &subject(finding)));
+    screen.paragraph((PLAIN, "  "), 2, (DIM, &extent(incident)));
     screen.paragraph((PLAIN, "  "), 2, (PLAIN, &finding.impact));
     screen.gap();
     proof(screen, &finding.evidence);
@@ -48,64 +50,6 @@ fn allocation_of<'r>(report: &'r Report, finding: &Finding) -> Option<&'r Alloca
 
 fn labelled(screen: &mut Screen, label: &str, text: &str) {
     screen.instruction((BOLD, &padded(&format!("  {label}"), LABEL)), text);
-}
-
-/// `job edge v0`, with the namespace unless it is the default.
-pub(super) fn job_label(namespace: Option<&str>, job: &str, version: Option<u64>) -> String {
-    let namespace = namespace
-        .filter(|namespace| *namespace != "default")
-        .map_or_else(String::new, |namespace| format!("{namespace}/"));
-    format!("job {namespace}{job}{}", version.map_or_else(String::new, |version| format!(" v{version}")))
-}
-
-/// `client-1 (Nomad 1.11.3)`, or the parts of that which are known.
-pub(super) fn node_label(name: Option<&str>, id: Option<&str>, version: Option<&str>) -> Option<String> {
-    let node = name.map(String::from).or(id.map(|id| format!("node {}", short_id(id))));
-    match (node, version) {
-        (Some(node), Some(version)) => Some(format!("{node} (Nomad {version})")),
-        (node, version) => node.or(version.map(|version| format!("Nomad {version}"))),
-    }
-}
-
-fn subject(finding: &Finding) -> String {
-    let parts = [
-        finding.job.as_deref().map(|job| job_label(finding.namespace.as_deref(), job, finding.job_version)),
-        finding.group.as_ref().map(|group| format!("group {group}")),
-        finding.alloc_id.as_deref().map(|id| format!("alloc {}", short_id(id))),
-        finding.deployment_id.as_deref().map(|id| format!("deployment {}", short_id(id))),
-        node_label(finding.node_name.as_deref(), finding.node_id.as_deref(), finding.nomad_version.as_deref()),
-        (finding.occurrences > 1).then(|| count(finding.occurrences, "time")),
-        Some(finding.confidence.word().into()),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
-}
-
-fn others(report: &Report, incident: &Incident) -> Option<String> {
-    let others: Vec<_> = incident.findings[1..].iter().map(|at| &report.findings[*at]).collect();
-    let first = others.first()?;
-    let (noun, id): (_, fn(&Finding) -> Option<&str>) = match first {
-        Finding { alloc_id: Some(_), .. } => ("more allocation", |finding| finding.alloc_id.as_deref().map(short_id)),
-        Finding { deployment_id: Some(_), .. } => {
-            ("more deployment", |finding| finding.deployment_id.as_deref().map(short_id))
-        }
-        Finding { job: Some(_), .. } => ("more job", |finding| finding.job.as_deref()),
-        _ => ("more agent", |finding| finding.node_name.as_deref().or(finding.node_id.as_deref().map(short_id))),
-    };
-    Some(format!("{}: {}", count(others.len(), noun), list(others.iter().filter_map(|finding| id(finding)), 5)))
-}
-
-fn known(bug: &Upstream) -> String {
-    let fixed = list(&bug.fixed_in, 4);
-    let status = match (bug.status, fixed.is_empty()) {
-        (UpstreamStatus::Affected, true) => "this version is affected, and no release has a fix".into(),
-        (UpstreamStatus::Affected, false) => format!("this version is affected, fixed in {fixed}"),
-        (UpstreamStatus::FixedInThisVersion, _) => {
-            format!("fixed in {fixed}, so on this version it may be a regression")
-        }
-        (UpstreamStatus::VersionUnknown, true) => "no release has a fix".into(),
-        (UpstreamStatus::VersionUnknown, false) => format!("fixed in {fixed}; the version here is unknown"),
-    };
-    format!("{}{}; {status}", if bug.unique { "" } else { "consistent with " }, bug.url)
 }
 
 /// One row for each step. A step that several inputs show is located in the first, and counts the others.

@@ -1,7 +1,7 @@
 //! Timelines, with a lane for each task so that a wrong order is plain to see.
 
-use super::finding::{job_label, node_label};
-use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, location, padded, shortened, style_of, width_of};
+use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, shortened, style_of, width_of};
+use crate::report::wording::{about, job_label, location};
 use crate::report::{Allocation, Deployment, Event, Evidence, Health, Severity, Task, Timeline, Timestamp};
 use crate::words::{count, short_id};
 
@@ -114,24 +114,15 @@ fn deployment(screen: &mut Screen, deployment: &Deployment) {
     }
 }
 
-fn heading(alloc: &Allocation) -> String {
-    let parts = [
-        alloc.job.as_deref().map(|job| job_label(alloc.namespace.as_deref(), job, alloc.job_version)),
-        alloc.group.as_ref().map(|group| format!("group {group}")),
-        node_label(alloc.node_name.as_deref(), alloc.node_id.as_deref(), alloc.nomad_version.as_deref()),
-        alloc.status.clone(),
-        alloc.replaces.as_deref().map(|id| format!("replaces {}", short_id(id))),
-        alloc.replaced_by.as_deref().map(|id| format!("replaced by {}", short_id(id))),
-        alloc.stop_reason.clone(),
-    ];
-    parts.into_iter().flatten().map(|part| format!("· {part} ")).collect()
-}
-
 fn allocation(screen: &mut Screen, alloc: &Allocation) {
     screen.gap();
     let title =
         alloc.id.as_deref().map_or_else(|| "unnamed allocation ".into(), |id| format!("alloc {} ", short_id(id)));
-    screen.paragraph((BOLD, &title), 2, (PLAIN, &heading(alloc)));
+    screen.paragraph(
+        (BOLD, &title),
+        2,
+        (PLAIN, &about(alloc).iter().map(|part| format!("· {part} ")).collect::<String>()),
+    );
     let name = |task: &Task| task.name.clone().unwrap_or_else(|| "(unnamed)".into());
     for (lane, task) in alloc.tasks.iter().enumerate() {
         let forgotten =

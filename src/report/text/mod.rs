@@ -9,4 +9,4 @@ mod screen;
 pub(crate) use lanes::timeline;
 pub(crate) use report::report;
 pub(crate) use rules::{rule_list, rule_page};
-pub(crate) use screen::{is_control, printable};
+pub(crate) use screen::{is_control, padded, printable, shortened, width_of};

@@ -1,11 +1,10 @@
 //! The report as a whole: how far it can be trusted, the incidents, and what was not checked.
 
-use std::collections::BTreeMap;
-
 use super::finding;
-use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, location, padded, style_of, width_of};
+use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, style_of, width_of};
+use crate::report::wording::{Lacking, lacks, location, main_lack, tally};
 use crate::report::{Coverage, Outcome, Report, Restart, Severity, Verdict, standing};
-use crate::words::{count, list, short_id};
+use crate::words::{list, short_id};
 
 /// How many unjudged restarts are listed.
 const RESTARTS_SHOWN: usize = 30;
@@ -41,47 +40,6 @@ fn verdict(screen: &mut Screen, verdict: &Verdict) {
         Outcome::Incomplete => style_of(Severity::Warning),
     };
     screen.paragraph((style, &format!("gate {}: ", verdict.outcome.word())), 2, (PLAIN, &verdict.reason));
-}
-
-fn unchecked_rules(report: &Report) -> usize {
-    report.coverage.iter().filter(|rule| rule.not_checked > 0).count()
-}
-
-/// What leaves most unjudged, for the reader who stops after one line.
-fn main_lack(report: &Report) -> Option<String> {
-    let (summary, unchecked) = (&report.summary, unchecked_rules(report));
-    let so = format!("so {} could not be fully checked. What to add is listed at the end.", count(unchecked, "rule"));
-    match (summary.allocations_without_job, summary.allocations) {
-        _ if unchecked == 0 => None,
-        (0, 0) => Some(format!("the evidence shows no allocation, {so}")),
-        (0, _) => None,
-        (lacking, all) if lacking == all => {
-            Some(format!("the evidence has no job spec for its {}, {so}", count(all, "allocation")))
-        }
-        (lacking, all) => Some(format!("the evidence has no job spec for {lacking} of its {all} allocations, {so}")),
-    }
-}
-
-fn tally(report: &Report) -> String {
-    let of = |severity: Severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
-    let counts = [
-        (Severity::Critical, "critical finding"),
-        (Severity::Error, "error"),
-        (Severity::Warning, "warning"),
-        (Severity::Info, "remark"),
-    ];
-    let found: Vec<_> = counts
-        .iter()
-        .filter(|(severity, _)| of(*severity) > 0)
-        .map(|(severity, noun)| count(of(*severity), noun))
-        .collect();
-    let allocations = count(report.summary.allocations, "allocation");
-    match (found.is_empty(), unchecked_rules(report) > 0 || !report.is_complete()) {
-        (true, true) => format!("no finding in what could be checked of {allocations}"),
-        (true, false) => format!("no finding in {allocations}"),
-        (false, _) if report.summary.allocations == 0 => list(found, 4),
-        (false, _) => format!("{} among {allocations}", list(found, 4)),
-    }
 }
 
 fn restarts(screen: &mut Screen, restarts: &[Restart]) {
@@ -126,19 +84,8 @@ fn restarts(screen: &mut Screen, restarts: &[Restart]) {
     }
 }
 
-/// Rules that lack the same thing share an entry, so that the reader gets a short list of commands.
 fn not_checked(screen: &mut Screen, coverage: &[Coverage]) {
-    let mut by_lack: BTreeMap<&str, (Vec<&str>, Vec<&str>)> = BTreeMap::new();
-    for rule in coverage {
-        for (lack, command) in rule.needs.iter().map(|need| need.split_once(": ").unwrap_or((need, ""))) {
-            let (rules, commands) = by_lack.entry(lack).or_default();
-            rules.extend((!rules.contains(&&*rule.rule)).then_some(&*rule.rule));
-            commands.extend((!commands.contains(&command) && !command.is_empty()).then_some(command));
-        }
-    }
-    let mut by_lack = Vec::from_iter(by_lack);
-    by_lack.sort_by_key(|(_, (rules, _))| std::cmp::Reverse(rules.len()));
-    for (lack, (rules, commands)) in by_lack {
+    for (lack, Lacking { rules, commands }) in lacks(coverage) {
         screen.paragraph((BOLD, "not checked: "), 2, (PLAIN, &format!("{}, for want of {lack}", list(rules, 6))));
         commands.iter().take(3).for_each(|command| screen.line(&[(DIM, "    add: "), (PLAIN, command)]));
     }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
-use crate::report::{Evidence, Note, Severity, Summary};
+use crate::report::{Note, Severity, Summary};
 use crate::words::{count, list};
 
 pub(super) const PLAIN: Style = Style::new();
@@ -41,7 +41,7 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// The start of a text that fits a width.
-pub(super) fn shortened(text: &str, width: usize) -> String {
+pub(crate) fn shortened(text: &str, width: usize) -> String {
     let text = printable(text);
     if display_width(&text) <= width {
         return text.into_owned();
@@ -54,18 +54,14 @@ pub(super) fn shortened(text: &str, width: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
-pub(super) fn padded(text: &str, width: usize) -> String {
+pub(crate) fn padded(text: &str, width: usize) -> String {
     let text = shortened(text, width);
     let padding = width.saturating_sub(display_width(&text));
     text + &" ".repeat(padding)
 }
 
-pub(super) fn width_of(text: &str) -> usize {
+pub(crate) fn width_of(text: &str) -> usize {
     display_width(&printable(text))
-}
-
-pub(super) fn location(evidence: &Evidence) -> String {
-    format!("{}:{}", evidence.path, evidence.line)
 }
 
 pub(super) struct Screen {

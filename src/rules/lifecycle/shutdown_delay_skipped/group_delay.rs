@@ -23,11 +23,17 @@ pub(super) fn judge<'h>(ending: &Ending<'h>) -> Answer<'h> {
 }
 
 fn skipped<'h>(ending: &Ending<'h>, gap: Gap, delay: Nanos) -> Finding<'h> {
-    let (name, occasion, delay) = (ending.task.label(), ending.occasion(), format_duration(delay));
-    ending.skipped(
-        "group",
-        format!("{name} was stopped {gap} after the {occasion} request, not after the group's {delay} shutdown_delay"),
-    )
+    // The gap ends at the exit on a restart, and at `Killing` on a stop.
+    let due = ending.run.stop_request().unwrap_or(ending.end).time.map(|time| time.plus(-gap.nanos));
+    let (name, occasion, length) = (ending.task.label(), ending.occasion(), format_duration(delay));
+    ending
+        .skipped(
+            "group",
+            format!(
+                "{name} was stopped {gap} after the {occasion} request, not after the group's {length} shutdown_delay"
+            ),
+        )
+        .instead_of_waiting("shutdown_delay", due, delay)
 }
 
 /// Whether the client's log shows that the delay began, and that its time had passed before this event.

@@ -114,7 +114,9 @@ pub(super) fn judge<'h>(ending: &Ending<'h>, shown: &Shown<'h>) -> Answer<'h> {
             format!("{name} was signalled on a {occasion} without waiting for its {delay_text} shutdown_delay")
         }
     };
-    let mut finding = ending.skipped("task", message).doubt(inference.doubt());
+    let due = wait.and_then(|wait| wait.time).or(asked.map(|(_, _, time)| time)).or(end.time);
+    let mut finding =
+        ending.skipped("task", message).doubt(inference.doubt()).instead_of_waiting("shutdown_delay", due, delay);
     if let Some(request) = run.request {
         finding = finding.event(task, request, "");
     }

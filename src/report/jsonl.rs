@@ -1,0 +1,54 @@
+//! A timeline as one event a line, for `jq` and log stores.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::json::Inert;
+use super::{Event, Timeline};
+
+/// An event with all that places it, so that each line stands alone.
+#[derive(Serialize)]
+struct Line<'t> {
+    schema_version: u32,
+    namespace: Option<&'t str>,
+    job: Option<&'t str>,
+    group: Option<&'t str>,
+    alloc_id: Option<&'t str>,
+    node_id: Option<&'t str>,
+    node_name: Option<&'t str>,
+    task: Option<&'t str>,
+    #[serde(flatten)]
+    event: &'t Event,
+}
+
+/// Writes every task event in time order. Those without a time come last, in their own order.
+pub(crate) fn timeline(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
+    let mut lines = Vec::new();
+    for (position, alloc) in timeline.allocations.iter().enumerate() {
+        for task in &alloc.tasks {
+            let line = |event| Line {
+                schema_version: timeline.schema_version,
+                namespace: alloc.namespace.as_deref(),
+                job: alloc.job.as_deref(),
+                group: alloc.group.as_deref(),
+                alloc_id: alloc.id.as_deref(),
+                node_id: alloc.node_id.as_deref(),
+                node_name: alloc.node_name.as_deref(),
+                task: task.name.as_deref(),
+                event,
+            };
+            lines.extend(task.events.iter().map(|event| (position, line(event))));
+        }
+    }
+    lines.sort_by_key(|(position, line)| {
+        let time = line.event.time.map(|time| (time.0.anchor, time.0.nanos));
+        (time.is_none(), time, *position, line.event.rank)
+    });
+    let mut out = io::BufWriter::with_capacity(64 << 10, Inert(out));
+    for (_, line) in &lines {
+        serde_json::to_writer(&mut out, line)?;
+        out.write_all(b"\n")?;
+    }
+    out.flush()
+}

@@ -1,0 +1,153 @@
+//! Markdown for a ticket, a pull request or a CI summary, within a size budget.
+
+mod context;
+mod incident;
+mod inert;
+
+use std::fmt::Write;
+
+use self::incident::Sections;
+use self::inert::{code, prose};
+use super::wording::{self, Lacking};
+use super::{Incident, MARKER, Report};
+use crate::words::{count, list};
+
+/// GitHub refuses a body of more than 65,536 characters.
+pub(crate) const DEFAULT_MAX_BYTES: usize = 65_000;
+
+/// Room for the verdict and for saying what was left out.
+pub(crate) const LEAST_MAX_BYTES: usize = 2_000;
+
+/// Kept free for saying what was left out.
+const CUT_NOTICE_BYTES: usize = 700;
+
+/// How many timelines a filter brings in besides the incidents' own.
+const CHOSEN_SHOWN: usize = 10;
+
+const NOTES_SHOWN: usize = 5;
+
+#[derive(Clone, Debug)]
+pub(crate) struct MarkdownOptions {
+    pub max_bytes: usize,
+    /// Include the end of a failed task's standard error, which can hold anything.
+    pub task_logs: bool,
+}
+
+impl Default for MarkdownOptions {
+    fn default() -> Self {
+        Self { max_bytes: DEFAULT_MAX_BYTES, task_logs: false }
+    }
+}
+
+/// Text that takes whole sections only.
+struct Page {
+    text: String,
+    limit: usize,
+}
+
+impl Page {
+    fn add(&mut self, section: &str) -> bool {
+        let fits = self.text.len() + section.len() <= self.limit;
+        self.text.push_str(if fits { section } else { "" });
+        fits
+    }
+}
+
+pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
+    let room = options.max_bytes.max(LEAST_MAX_BYTES) - CUT_NOTICE_BYTES;
+    let mut page = Page { text: verdict(report), limit: room };
+    let mut left_out = Vec::new();
+    if !page.add(&cautions(report)) {
+        left_out.push("why the verdict is incomplete".into());
+    }
+    // What was not checked bounds the verdict, so its room is set aside, unless that would crowd out the incidents.
+    let limits = Some(limits(report)).filter(|limits| limits.len() <= (room - page.text.len().min(room)) / 3);
+    page.limit -= limits.as_ref().map_or(0, String::len);
+
+    let mut sections = Sections::new(report, options);
+    let shown = report.incidents.iter().take_while(|incident| page.add(&sections.incident(incident))).count();
+    left_out.extend(incidents_left_out(report, &report.incidents[shown..]));
+    if report.filtered {
+        let chosen: Vec<_> = report.allocations.iter().filter(|alloc| !sections.has_shown(alloc)).collect();
+        let notices = context::notices(&report.notices);
+        let mut newest = chosen.iter().skip(chosen.len().saturating_sub(CHOSEN_SHOWN));
+        // The warnings come after the first timeline, so that neither can crowd out the other.
+        let mut shown = usize::from(newest.next().is_some_and(|alloc| page.add(&sections.allocation(alloc))));
+        let limit = page.limit;
+        page.limit -= if page.text.len() + notices.len() <= limit { notices.len() } else { 0 };
+        shown += newest.take_while(|alloc| page.add(&sections.allocation(alloc))).count();
+        for deployment in report.deployments.iter().rev().take(CHOSEN_SHOWN) {
+            sections.deployment(deployment).inspect(|course| _ = page.add(course));
+        }
+        page.limit = limit;
+        left_out.extend((shown < chosen.len()).then(|| count(chosen.len() - shown, "more timeline")));
+        left_out.extend((!page.add(&notices)).then(|| "the logged warnings and errors".into()));
+    }
+    page.limit = room;
+    if !page.add(&limits.unwrap_or_else(|| self::limits(report))) {
+        left_out.push("what was not checked".into());
+    }
+    if !left_out.is_empty() {
+        let (what, most) = (left_out.join("; "), options.max_bytes);
+        _ = writeln!(
+            page.text,
+            "**Left out** to keep this short and under {most} bytes: {what}. `--format html` has more."
+        );
+    }
+    page.text.trim_end().to_owned() + "\n"
+}
+
+fn verdict(report: &Report) -> String {
+    let (verdict, versions) = (wording::verdict(report), prose(&wording::versions(report)));
+    let read = prose(&wording::what_was_read(report));
+    format!("{MARKER}\n## nforensics: {verdict}\n\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\n")
+}
+
+fn cautions(report: &Report) -> String {
+    let cautions = wording::cautions(report);
+    let shown = cautions.iter().take(NOTES_SHOWN).map(|caution| format!("> **Incomplete:** {}\n\n", prose(caution)));
+    shown
+        .chain((cautions.len() > NOTES_SHOWN).then(|| format!("> And {} more.\n\n", cautions.len() - NOTES_SHOWN)))
+        .collect()
+}
+
+fn incidents_left_out(report: &Report, incidents: &[Incident]) -> Option<String> {
+    let worst = incidents.iter().map(|incident| incident.severity).max()?;
+    let findings: usize = incidents.iter().map(|incident| incident.findings.len()).sum();
+    let mut rules = Vec::new();
+    for incident in incidents {
+        let rule = &report.findings[incident.findings[0]].rule;
+        rules.extend((!rules.contains(&rule)).then_some(rule));
+    }
+    let (incidents, findings) = (count(incidents.len(), "incident"), count(findings, "finding"));
+    Some(format!(
+        "{incidents} with {findings}, at worst {} ({})",
+        worst.word(),
+        list(rules.iter().map(|rule| code(rule)), 5)
+    ))
+}
+
+/// What was not checked, and what else to know about the evidence.
+fn limits(report: &Report) -> String {
+    let mut text = String::new();
+    for (lack, Lacking { rules, commands }) in wording::lacks(&report.coverage) {
+        let add = commands.first().map_or_else(String::new, |command| format!(". Add: {}", code(command)));
+        _ = writeln!(text, "- For want of {}: {}{add}", prose(lack), list(rules.into_iter().map(code), 6));
+    }
+    if !report.unjudged_restarts.is_empty() {
+        _ = writeln!(
+            text,
+            "- For want of the job, no `shutdown_delay` was held against {}.",
+            count(report.unjudged_restarts.len(), "restart")
+        );
+    }
+    if text.is_empty() && report.is_complete() {
+        text.push_str("Every rule had the evidence that it needs.\n");
+    }
+    let notes: Vec<_> = report.notes.iter().filter(|note| !note.incomplete).collect();
+    notes.iter().take(NOTES_SHOWN).for_each(|note| _ = writeln!(text, "- Note: {}", prose(&note.message)));
+    if notes.len() > NOTES_SHOWN {
+        _ = writeln!(text, "- And {}.", count(notes.len() - NOTES_SHOWN, "more note"));
+    }
+    if text.is_empty() { text } else { format!("### Not checked\n\n{text}\n") }
+}
