@@ -26,6 +26,8 @@ pub struct Options {
     pub(crate) read: ReadSettings,
     pub(crate) thresholds: Thresholds,
     pub(crate) threads: Option<usize>,
+    /// The report carries the timeline of every allocation shown, and not only of those with a finding.
+    pub(crate) every_allocation: bool,
     pub(crate) timezone: Option<String>,
     pub(crate) year: Option<i32>,
     pub(crate) nomad_version: Option<String>,

@@ -5,8 +5,9 @@ use clap::ValueEnum;
 use super::evidence::EvidenceArgs;
 use super::gate::GateArgs;
 use super::output::{self, Output};
+use super::page::PageArgs;
 use super::{Exit, Failure};
-use crate::report::{Outcome, Report, json, text};
+use crate::report::{Outcome, Report, html, json, markdown, text};
 
 /// Find anomalies, with the lines that prove them
 #[derive(clap::Args)]
@@ -29,6 +30,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "FORMAT=FILE", value_parser = further_report)]
     report: Vec<(Format, PathBuf)>,
     #[command(flatten)]
+    page: PageArgs,
+    #[command(flatten)]
     gate: GateArgs,
     #[command(flatten)]
     evidence: EvidenceArgs,
@@ -39,6 +42,8 @@ enum Format {
     #[default]
     Text,
     Json,
+    Markdown,
+    Html,
 }
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
@@ -48,7 +53,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
         output::warn_if_incomplete(&report.notes);
     }
     // One file that cannot be written costs none of the others.
-    let written = outputs.iter().map(|(format, output)| write(&report, *format, output));
+    let written = outputs.iter().map(|(format, output)| write(&report, *format, &args.page, output));
     let failures: Vec<_> = written.filter_map(Result::err).map(|failure| failure.to_string()).collect();
     if !failures.is_empty() {
         return Err(failures.join("\n").into());
@@ -60,10 +65,12 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     })
 }
 
-fn write(report: &Report, format: Format, output: &Output) -> Result<(), Failure> {
+fn write(report: &Report, format: Format, page: &PageArgs, output: &Output) -> Result<(), Failure> {
     match format {
         Format::Text => output.write_styled(&text::report(report, output.width())),
         Format::Json => output.write(|out| json::write(report, out)),
+        Format::Markdown => output.write(|out| out.write_all(markdown::report(report, &page.markdown()).as_bytes())),
+        Format::Html => output.write(|out| out.write_all(html::report(report, &page.html()).as_bytes())),
     }
 }
 

@@ -6,6 +6,7 @@ mod evidence;
 mod extract;
 mod gate;
 mod output;
+mod page;
 mod rules;
 mod timeline;
 

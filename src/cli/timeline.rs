@@ -5,7 +5,8 @@ use clap::ValueEnum;
 use super::evidence::EvidenceArgs;
 use super::output::{self, Output};
 use super::{Exit, Failure};
-use crate::report::{json, text};
+use crate::report::html::{self, HtmlOptions};
+use crate::report::{json, jsonl, text};
 
 /// Show what happened to every allocation, findings or not
 #[derive(clap::Args)]
@@ -20,6 +21,9 @@ pub(super) struct Args {
     /// Write them to this file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Put the end of each failed task's standard error into HTML
+    #[arg(long)]
+    task_logs: bool,
     #[command(flatten)]
     evidence: EvidenceArgs,
 }
@@ -29,17 +33,33 @@ enum Format {
     #[default]
     Text,
     Json,
+    Jsonl,
+    Html,
 }
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let output = Output::new(args.output.as_deref(), &args.evidence.paths)?;
+    let render: fn(&crate::Timeline, &Output) -> Result<(), Failure> = match args.format {
+        Format::Text => |timeline, output| output.write_styled(&text::timeline(timeline, output.width())),
+        Format::Json => |timeline, output| output.write(|out| json::write(timeline, out)),
+        Format::Jsonl => |timeline, output| output.write(|out| jsonl::timeline(timeline, out)),
+        Format::Html => return picture(args, &output),
+    };
     let timeline = crate::timeline(&args.evidence.paths, &args.evidence.options())?;
     if !(args.format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&timeline.notes);
     }
-    match args.format {
-        Format::Text => output.write_styled(&text::timeline(&timeline, output.width())),
-        Format::Json => output.write(|out| json::write(&timeline, out)),
-    }?;
+    render(&timeline, &output)?;
     Ok(if timeline.is_complete() { Exit::Clean } else { Exit::Incomplete })
+}
+
+/// The same page as that of `analyze`, findings marked, but with every allocation.
+fn picture(args: &Args, output: &Output) -> Result<Exit, Failure> {
+    let mut options = args.evidence.options();
+    options.every_allocation = true;
+    let report = crate::analyze(&args.evidence.paths, &options)?;
+    output::warn_if_incomplete(&report.notes);
+    let page = html::report(&report, &HtmlOptions { task_logs: args.task_logs });
+    output.write(|out| out.write_all(page.as_bytes()))?;
+    Ok(if report.is_complete() { Exit::Clean } else { Exit::Incomplete })
 }

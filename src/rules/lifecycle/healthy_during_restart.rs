@@ -238,7 +238,12 @@ fn describe<'h>(
                 .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, which is dated by its delay"));
             start.into_iter().fold(finding, |finding, start| finding.event(task, start, "running again only now"))
         }
-        Lapse::TooSoon(event, _) | Lapse::Signalled(event) => marked(finding.event(task, event, "")),
+        Lapse::TooSoon(start, _) => {
+            let due = verdict.time.and_then(|time| min_healthy_time(alloc, spec, time));
+            let finding = marked(finding.event(task, start, ""));
+            finding.instead_of_waiting("min_healthy_time", due.and(start.time), due.unwrap_or(0))
+        }
+        Lapse::Signalled(event) => marked(finding.event(task, event, "")),
     };
     match spec.and_then(|spec| Some((spec, spec.group.update.as_ref()?))) {
         Some((spec, update)) if matches!(lapse, Lapse::TooSoon(..)) => {
