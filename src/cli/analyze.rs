@@ -7,7 +7,7 @@ use super::gate::GateArgs;
 use super::output::{self, Output};
 use super::page::PageArgs;
 use super::{Exit, Failure};
-use crate::report::{Outcome, Report, html, json, markdown, text};
+use crate::report::{Outcome, Report, github, html, json, junit, markdown, standing, text};
 
 /// Find anomalies, with the lines that prove them
 #[derive(clap::Args)]
@@ -44,6 +44,8 @@ enum Format {
     Json,
     Markdown,
     Html,
+    Junit,
+    Github,
 }
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
@@ -51,6 +53,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let report = crate::analyze(&args.evidence.paths, &args.gate.apply(args.evidence.options())?)?;
     if !outputs.iter().any(|(format, output)| *format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);
+        standing::required_lacks(&report).iter().for_each(|lack| output::tell("warning", &text::printable(lack)));
     }
     // One file that cannot be written costs none of the others.
     let written = outputs.iter().map(|(format, output)| write(&report, *format, &args.page, output));
@@ -71,6 +74,8 @@ fn write(report: &Report, format: Format, page: &PageArgs, output: &Output) -> R
         Format::Json => output.write(|out| json::write(report, out)),
         Format::Markdown => output.write(|out| out.write_all(markdown::report(report, &page.markdown()).as_bytes())),
         Format::Html => output.write(|out| out.write_all(html::report(report, &page.html()).as_bytes())),
+        Format::Junit => output.write(|out| junit::write(report, out)),
+        Format::Github => output.write(|out| github::write(report, out)),
     }
 }
 

@@ -62,6 +62,7 @@ impl EvidenceArgs {
             value.into_iter().fold(options, set)
         }
         let mut options = with(Options::new(), self.alloc.clone(), Options::alloc);
+        options.read.progress = super::progress::bar(&self.paths);
         options = with(options, self.job.clone(), Options::job);
         options = with(options, self.namespace.clone(), Options::namespace);
         options = with(options, self.node.clone(), Options::node);

@@ -5,8 +5,10 @@ mod collect;
 mod evidence;
 mod extract;
 mod gate;
+mod manuals;
 mod output;
 mod page;
+mod progress;
 mod rules;
 mod timeline;
 
@@ -17,6 +19,14 @@ use clap::{Parser, Subcommand};
 /// Rebuilds what HashiCorp Nomad did to each allocation, and flags known anomalies with the lines that prove them.
 #[derive(Parser)]
 #[command(name = "nforensics", version, max_term_width = 110)]
+#[command(after_help = "\
+Examples:
+  nforensics analyze logs/ jobs/                   # what went wrong
+  nforensics timeline logs/ --alloc 9012b467       # what happened to one allocation
+  nforensics collect -o evidence -- ./tests.sh     # record a cluster during tests,
+  nforensics analyze evidence --require all        # and fail the build if it misbehaved
+
+Colour is used only on a terminal, and never if NO_COLOR is set.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -31,6 +41,8 @@ enum Command {
     Extract(extract::Args),
     Rules(rules::ListArgs),
     Explain(rules::ExplainArgs),
+    Completions(manuals::CompletionsArgs),
+    Man(manuals::ManArgs),
 }
 
 /// The exit codes, which scripts rely on.
@@ -54,6 +66,8 @@ pub fn main() -> ExitCode {
         Command::Extract(args) => extract::run(&args),
         Command::Rules(args) => rules::list(&args),
         Command::Explain(args) => rules::explain(&args),
+        Command::Completions(args) => manuals::completions(&args),
+        Command::Man(args) => manuals::man(&args),
     };
     let exit = outcome.unwrap_or_else(|failure| {
         output::tell("error", &failure.to_string());

@@ -5,6 +5,7 @@ use crate::{rules, words};
 
 /// List the rules
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  nforensics rules | grep deploy")]
 pub(super) struct ListArgs {}
 
 /// Print a rule's page

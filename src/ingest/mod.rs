@@ -29,11 +29,12 @@ pub(crate) struct ReadSettings {
     pub records: Limits,
     pub sources: SourceLimits,
     pub chunk_bytes: usize,
+    pub progress: Option<&'static dyn source::Progress>,
 }
 
 impl Default for ReadSettings {
     fn default() -> Self {
-        Self { records: Limits::default(), sources: SourceLimits::default(), chunk_bytes: CHUNK_BYTES }
+        Self { records: Limits::default(), sources: SourceLimits::default(), chunk_bytes: CHUNK_BYTES, progress: None }
     }
 }
 
@@ -73,12 +74,17 @@ pub(crate) struct Evidence {
 }
 
 pub(crate) fn read(paths: &[PathBuf], settings: ReadSettings) -> Result<Evidence, Error> {
-    let (roots, mut failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
+    let (mut roots, mut failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
+    if let Some(progress) = settings.progress {
+        progress.start(roots.iter().map(Root::known_size).sum());
+        roots.iter_mut().for_each(|root| root.progress = Some(progress));
+    }
     let mut inputs = Vec::with_capacity(roots.len());
     for read in roots.par_iter().map(|root| read_root(root, settings)).collect::<Vec<_>>() {
         inputs.extend(read.inputs);
         failures.extend(read.failures);
     }
+    settings.progress.iter().for_each(|progress| progress.finish());
     inputs.sort_by(|a, b| a.path.cmp(&b.path));
     let read_here = inputs.iter().filter(|input| input.origin.is_none());
     failures.extend(read_here.flat_map(|input| passed_limits(input, settings.records)));

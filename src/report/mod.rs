@@ -3,9 +3,11 @@
 
 pub(crate) mod build;
 pub(crate) mod context_model;
+pub(crate) mod github;
 pub(crate) mod html;
 pub(crate) mod json;
 pub(crate) mod jsonl;
+pub(crate) mod junit;
 pub(crate) mod markdown;
 pub(crate) mod model;
 pub(crate) mod standing;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Gone, Incident, Report, Suppression, Verdict};
+use nforensics_parsers::gather::clip;
+
+use super::{Finding, Gone, Incident, Report, Suppression, Verdict, wording};
 use crate::words::{count, list};
 
 /// How many of a baseline's findings that went away are listed.
@@ -68,4 +70,47 @@ fn gone(gone: &Gone) -> (&'static str, String) {
     } else {
         ("not seen", format!("{what}; it may only be out of sight, since not all was checked"))
     }
+}
+
+/// What a verdict rests on besides the findings: gaps, what to capture for required rules, and the remarks.
+pub(crate) fn grounds(report: &Report) -> Vec<String> {
+    let verdict = &report.verdict;
+    let gaps = report.notes.iter().filter(|note| note.incomplete).map(|note| format!("incomplete: {}", note.message));
+    let remarks = remarks(verdict).into_iter().map(|(label, remark)| format!("{label}: {remark}"));
+    gaps.chain(required_lacks(report)).chain(remarks).collect()
+}
+
+/// For each thing that required rules lacked: the rules, and how to capture it.
+pub(crate) fn required_lacks(report: &Report) -> Vec<String> {
+    let mut by_need = BTreeMap::<_, Vec<_>>::new();
+    for row in report.coverage.iter().filter(|row| report.verdict.unchecked_rules.contains(&row.rule)) {
+        row.needs.iter().for_each(|need| by_need.entry(need).or_default().push(&row.rule));
+    }
+    by_need.into_iter().map(|(need, rules)| format!("to check {}, add {need}", list(rules, usize::MAX))).collect()
+}
+
+/// A finding as plain lines, for a CI system to show. The proof is last, since it is what a limit may cut.
+pub(crate) fn details(finding: &Finding, standing: Option<&str>) -> Vec<String> {
+    let mut lines = vec![format!("{}: {}", finding.severity.word(), finding.message), wording::subject(finding)];
+    lines.extend(standing.map(|standing| format!("gate: {standing}")));
+    lines.push(finding.impact.clone());
+    lines.extend(finding.upstream.iter().map(|bug| format!("known: {}", wording::known(bug))));
+    lines.push(format!("do: {}", finding.advice));
+    for step in finding.evidence.chunk_by(|a, b| a.step == b.step).map(|sightings| &sightings[0]) {
+        lines.push(format!("{}: {}", wording::location(step), step.note));
+        lines.push(format!("  | {}", step.excerpt));
+    }
+    lines
+}
+
+/// As many whole lines as fit in about so many bytes, and a count of the rest.
+pub(crate) fn within(mut lines: impl Iterator<Item = String>, most: usize) -> String {
+    let mut text = clip(&lines.next().unwrap_or_default(), most).to_owned();
+    while let Some(line) = lines.next() {
+        if text.len() + line.len() >= most {
+            return format!("{text}\n({} left out; --format json has all)", count(1 + lines.count(), "line"));
+        }
+        text.extend(["\n", &line]);
+    }
+    text
 }

@@ -17,7 +17,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use readers::AtLeast;
+use readers::{AtLeast, Inspect};
 pub(crate) use readers::{Lookahead, counted};
 pub(crate) use walk::discover;
 
@@ -48,6 +48,26 @@ pub(crate) struct Root {
     pub(crate) size: u64,
     /// `path` is lossy for names that are not UTF-8.
     location: PathBuf,
+    pub(crate) progress: Option<&'static dyn Progress>,
+}
+
+/// Is told how many of the roots' stored bytes have been read.
+pub(crate) trait Progress: std::fmt::Debug + Sync + std::panic::RefUnwindSafe {
+    /// The total is unknown if any root is a pipe.
+    fn start(&self, total: Option<u64>);
+    fn advance(&self, bytes: u64);
+    fn finish(&self);
+}
+
+impl Root {
+    pub(crate) fn known_size(&self) -> Option<u64> {
+        (self.size > 0 || (self.path != STANDARD_INPUT && self.location.is_file())).then_some(self.size)
+    }
+
+    fn watched(&self, source: impl Read) -> impl Read {
+        let advance = |count: &usize| self.progress.iter().for_each(|progress| progress.advance(*count as u64));
+        Inspect(source, move |result: io::Result<usize>| result.inspect(advance))
+    }
 }
 
 /// An input that could not be read to its end.
@@ -74,12 +94,12 @@ pub(crate) type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + '
 /// Calls `visit` once for each stream inside `root`, and returns what could not be read.
 pub(crate) fn open(root: &Root, limits: SourceLimits, visit: &mut Visit<'_>) -> Vec<Failure> {
     if root.path == STANDARD_INPUT {
-        return layers::peel(&root.path, &mut io::stdin().lock(), limits, visit);
+        return layers::peel(&root.path, &mut root.watched(io::stdin().lock()), limits, visit);
     }
     match File::open(&root.location).and_then(|file| Ok((file.metadata()?, file))) {
         Ok((metadata, file)) => {
             let size = if metadata.is_file() { metadata.len() } else { 0 };
-            let mut file = AtLeast::new(file, size, "the file shrank while it was being read");
+            let mut file = AtLeast::new(root.watched(file), size, "the file shrank while it was being read");
             layers::peel(&root.path, &mut file, limits, visit)
         }
         Err(error) => vec![Failure::new(&root.path, error)],

@@ -35,7 +35,7 @@ pub(crate) fn discover(paths: &[PathBuf]) -> Result<(Vec<Root>, Vec<Failure>), M
 }
 
 fn root(path: &Path, size: u64) -> Root {
-    Root { path: path.to_string_lossy().into_owned(), size, location: path.to_owned() }
+    Root { path: path.to_string_lossy().into_owned(), size, location: path.to_owned(), progress: None }
 }
 
 fn walk(folder: &Path, roots: &mut Vec<Root>, failures: &mut Vec<Failure>) {

@@ -5,5 +5,8 @@
 
 mod captures;
 mod collect;
+mod command_line;
 mod common;
 mod facts_file;
+mod gate;
+mod schema;

@@ -1,0 +1,82 @@
+//! Annotations for GitHub Actions: one for the verdict, and one for each incident.
+
+use std::io::{self, Write};
+
+use nforensics_parsers::gather::clip;
+
+use super::text::printable;
+use super::{Evidence, Finding, Incident, Outcome, Report, Severity, Standing, standing, wording};
+use crate::words::count;
+
+/// GitHub shows ten annotations of each level for a step. The verdict and the list of the rest take one each.
+const INCIDENTS_OF_A_LEVEL: usize = 8;
+/// The runner cuts a message at 4096 characters.
+const LONGEST_MESSAGE: usize = 4000;
+const LONGEST_PROPERTY: usize = 1000;
+
+pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let verdict = &report.verdict;
+    let level = if verdict.outcome == Outcome::Pass { "notice" } else { "error" };
+    let lines = [verdict.reason.clone()].into_iter().chain(standing::grounds(report));
+    annotate(out, level, &format!("gate {}", verdict.outcome.word()), None, lines)?;
+
+    let mut incidents: Vec<_> =
+        report.incidents.iter().filter_map(|incident| Some((incident, example(report, incident)?))).collect();
+    incidents.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
+    for level in ["error", "warning", "notice"] {
+        let mut rest = incidents.iter().filter(|(_, finding)| level_of(finding) == level);
+        for (incident, finding) in rest.by_ref().take(INCIDENTS_OF_A_LEVEL) {
+            let mut lines = standing::details(finding, standing::of_incident(report, incident).as_deref());
+            if let Some(others) = wording::others(report, incident).filter(|_| incident.findings.len() > 1) {
+                lines.insert(1, format!("also: {others}"));
+            }
+            annotate(out, level, &finding.rule, finding.evidence.first(), lines)?;
+        }
+        let more = rest.clone().count();
+        if more > 0 {
+            let lines = rest.map(|(_, finding)| format!("{}: {}", finding.rule, wording::subject(finding)));
+            annotate(out, level, &count(more, "more incident"), None, lines)?;
+        }
+    }
+    Ok(())
+}
+
+/// The best example among the findings that fail the gate, or else among all.
+fn example<'r>(report: &'r Report, incident: &Incident) -> Option<&'r Finding> {
+    incident.findings.iter().map(|at| &report.findings[*at]).min_by_key(|finding| finding.standing != Standing::Failing)
+}
+
+fn level_of(finding: &Finding) -> &'static str {
+    match finding.standing {
+        Standing::Failing => "error",
+        Standing::BelowSeverity | Standing::BelowConfidence if finding.severity > Severity::Info => "warning",
+        _ => "notice",
+    }
+}
+
+fn annotate(
+    out: &mut dyn Write,
+    level: &str,
+    title: &str,
+    place: Option<&Evidence>,
+    lines: impl IntoIterator<Item = String>,
+) -> io::Result<()> {
+    let place = place.filter(|place| place.path != "-");
+    let place = place.map_or_else(String::new, |place| format!(",file={},line={}", property(&place.path), place.line));
+    let message = standing::within(lines.into_iter().map(|line| inert(&line)), LONGEST_MESSAGE);
+    writeln!(out, "::{level} title={}{place}::{}", property(&format!("nforensics: {title}")), data(&message))
+}
+
+/// One line that starts no command, in either of the runner's two syntaxes, when it is unescaped into the job's log.
+fn inert(text: &str) -> String {
+    let text = printable(text).replace("##[", "## [");
+    if text.trim_start().starts_with("::") { format!("> {text}") } else { text }
+}
+
+fn data(text: &str) -> String {
+    text.replace('%', "%25").replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    data(clip(&inert(text), LONGEST_PROPERTY)).replace(':', "%3A").replace(',', "%2C")
+}
