@@ -11,6 +11,18 @@
 //! # Ok::<(), nforensics::Error>(())
 //! ```
 //!
+//! [`Options`] also sets the gate, whose answer is [`Report::verdict`]:
+//!
+//! ```
+//! use nforensics::{Options, Outcome, Severity};
+//!
+//! let options = Options::new().fail_on(Severity::Error).require("shutdown-delay-skipped");
+//! let report = nforensics::analyze(["fixtures/captures/delay-on-restart@1.11.3/input/logs"], &options)?;
+//! // A log does not say what delay the job asks for.
+//! assert_eq!(report.verdict.outcome, Outcome::Incomplete, "{}", report.verdict.reason);
+//! # Ok::<(), nforensics::Error>(())
+//! ```
+//!
 //! The types of a result mirror the JSON that the command line prints, and serialize to it.
 
 #![warn(missing_docs)]

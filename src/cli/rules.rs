@@ -1,7 +1,7 @@
 use super::output::Output;
 use super::{Exit, Failure};
 use crate::report::text;
-use crate::{rules, words};
+use crate::rules;
 
 /// List the rules
 #[derive(clap::Args)]
@@ -23,14 +23,7 @@ pub(super) fn list(_: &ListArgs) -> Result<Exit, Failure> {
 }
 
 pub(super) fn explain(args: &ExplainArgs) -> Result<Exit, Failure> {
-    let unknown = || {
-        format!(
-            "no rule is called {:?}{}",
-            args.rule,
-            words::suggestion(&args.rule, rules::ALL.iter().map(|rule| rule.id))
-        )
-    };
-    let rule = rules::named(&args.rule).ok_or_else(unknown)?;
+    let rule = rules::lookup(&args.rule)?;
     let output = Output::standard();
     output.write_styled(&text::rule_page(rule, output.width()))?;
     Ok(Exit::Clean)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Gate;
-use crate::report::{Outcome, Report, Standing, Suppression, Verdict};
+use crate::report::{Outcome, Report, Standing, Suppression, Verdict, wording};
 use crate::words::{count, list};
 
 pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, is_filtered: bool) -> Verdict {
@@ -15,7 +15,12 @@ pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, i
         0 => Outcome::Incomplete,
         _ => Outcome::Fail,
     };
-    let reasons = [Some(about_findings(gate, report)), about_gaps(report, &unchecked_rules, outcome), excused(report)];
+    let reasons = [
+        Some(about_findings(gate, report)),
+        about_gaps(report, &unchecked_rules, outcome),
+        excused(report),
+        blind_spots(report).filter(|_| outcome == Outcome::Pass),
+    ];
     Verdict {
         outcome,
         reason: reasons.into_iter().flatten().collect(),
@@ -58,6 +63,12 @@ fn about_gaps(report: &Report, unchecked_rules: &[String], outcome: Outcome) -> 
     });
     let gaps = list(of_evidence.into_iter().chain(of_rules), 2);
     (!gaps.is_empty()).then(|| format!(", {} {gaps}", if outcome == Outcome::Fail { "and" } else { "but" }))
+}
+
+/// A pass must not read as if everything had been checked.
+fn blind_spots(report: &Report) -> Option<String> {
+    let rules = wording::unchecked_rules(report);
+    (rules > 0).then(|| format!("; {} lacked evidence, which only --require holds against it", count(rules, "rule")))
 }
 
 fn excused(report: &Report) -> Option<String> {

@@ -90,7 +90,7 @@ fn min_confidence_excuses_a_likely_finding_and_still_shows_it() {
     let report = ran.json();
     assert_eq!((ran.code, &finding(&report)["confidence"]), (0, &json!("likely")));
     assert_eq!(finding(&report)["standing"], "below-confidence");
-    assert!(report["verdict"]["reason"].as_str().unwrap().ends_with("not counted: 1 not proven"));
+    assert!(report["verdict"]["reason"].as_str().unwrap().contains("not counted: 1 not proven"));
     assert_eq!(capture.run("analyze", "all", &["--min-confidence=proven"]).code, 1);
 }
 
@@ -98,7 +98,8 @@ fn min_confidence_excuses_a_likely_finding_and_still_shows_it() {
 fn a_required_rule_that_could_not_be_checked_exits_3_and_says_what_to_capture() {
     let input = Capture::named(RESTARTED).input;
     let without_job = |options: &[&str]| run(&input, &[&["analyze", "logs"], options].concat());
-    assert_eq!(without_job(&[]).code, 0);
+    let lenient = without_job(&[]);
+    assert!(lenient.code == 0 && unwrapped(&lenient.stdout).contains("lacked evidence, which only --require"));
     for required in [RULE, "all", "restart-out-of-order,shutdown-delay-skipped"] {
         let ran = without_job(&["--require", required, "--format=json"]);
         let verdict = &ran.json()["verdict"];

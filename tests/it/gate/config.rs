@@ -43,7 +43,7 @@ fn a_severity_reaches_findings_incidents_and_the_gate() {
 #[test]
 fn a_threshold_reaches_its_rule() {
     let found = |config| {
-        let (_, report) = configured(config).report("restart-lifecycle@1.6.3", &[]);
+        let (_, report) = configured(config).report("restart-lifecycle@1.0.2", &[]);
         alarms(&report, "stop-out-of-order").len()
     };
     assert_eq!((found(""), found("[rules.stop-out-of-order]\nmargin = '1h'")), (1, 0));
