@@ -20,7 +20,7 @@ impl PageArgs {
     }
 
     pub fn html(&self) -> HtmlOptions {
-        HtmlOptions { task_logs: self.task_logs }
+        HtmlOptions { task_logs: self.task_logs, omits_gate: false }
     }
 }
 

@@ -59,7 +59,7 @@ fn picture(args: &Args, output: &Output) -> Result<Exit, Failure> {
     options.every_allocation = true;
     let report = crate::analyze(&args.evidence.paths, &options)?;
     output::warn_if_incomplete(&report.notes);
-    let page = html::report(&report, &HtmlOptions { task_logs: args.task_logs });
+    let page = html::report(&report, &HtmlOptions { task_logs: args.task_logs, omits_gate: true });
     output.write(|out| out.write_all(page.as_bytes()))?;
     Ok(if report.is_complete() { Exit::Clean } else { Exit::Incomplete })
 }

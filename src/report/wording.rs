@@ -8,12 +8,16 @@ use super::{
 };
 use crate::words::{count, list, short_id};
 
-/// `job edge v0`, with the namespace unless it is the default.
-pub(crate) fn job_label(namespace: Option<&str>, job: &str, version: Option<u64>) -> String {
-    let namespace = namespace
+/// The job's id, with its namespace unless that is the default.
+pub(crate) fn job_name(namespace: Option<&str>, job: &str) -> String {
+    namespace
         .filter(|namespace| *namespace != "default")
-        .map_or_else(String::new, |namespace| format!("{namespace}/"));
-    format!("job {namespace}{job}{}", version.map_or_else(String::new, |version| format!(" v{version}")))
+        .map_or_else(|| job.into(), |namespace| format!("{namespace}/{job}"))
+}
+
+/// `job edge v0`.
+pub(crate) fn job_label(namespace: Option<&str>, job: &str, version: Option<u64>) -> String {
+    format!("job {}{}", job_name(namespace, job), version.map_or_else(String::new, |version| format!(" v{version}")))
 }
 
 /// `client-1 (Nomad 1.11.3)`, or the parts of that which are known.
@@ -276,8 +280,9 @@ pub(crate) fn step(step: &Evidence) -> String {
     [event, step.note.clone()].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
-pub(crate) fn deployment_state(state: &DeploymentState) -> String {
-    let mut what = format!("{}: {} placed, {} of {} healthy", state.status, state.placed, state.healthy, state.desired);
+/// A deployment's counts, and why it ended badly.
+pub(crate) fn progress(state: &DeploymentState) -> String {
+    let mut what = format!("{} placed, {} of {} healthy", state.placed, state.healthy, state.desired);
     what.extend((state.unhealthy > 0).then(|| format!(", {} unhealthy", state.unhealthy)));
     what.extend((state.canaries > 0).then_some(if state.promoted { ", promoted" } else { ", not promoted" }));
     what.extend(matches!(&*state.status, "failed" | "cancelled").then(|| format!(". {}", state.description)));

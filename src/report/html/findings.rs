@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::HtmlOptions;
 use super::markup::{fact, folded, text};
 use crate::report::wording::{self, Allocations, Lacking, location};
-use crate::report::{Finding, Incident, Notice, Report, Settings, Stderr, Timestamp};
+use crate::report::{Finding, Incident, Input, Notice, Report, Settings, Stderr, Timestamp, standing};
 use crate::words::{count, list};
 
 /// Incidents are given in full up to the first size, and by their headline up to the second.
@@ -14,6 +14,7 @@ const BRIEF_BYTES: usize = 4_000_000;
 
 const STEPS_SHOWN: usize = 40;
 const SOURCES_OF_A_STEP: usize = 3;
+const CHOSEN_SHOWN: usize = 20;
 const ROWS_SHOWN: usize = 200;
 
 pub(super) fn incidents(report: &Report, options: &HtmlOptions) -> String {
@@ -80,6 +81,7 @@ fn facts<'r>(report: &'r Report, allocations: &Allocations<'r>, incident: &Incid
         let about = text(&format!("{}; {}", bug.summary, wording::fix_status(bug)));
         facts += &fact(if bug.unique { "Known bug" } else { "Consistent with" }, &format!("{link}: {about}"));
     }
+    facts.extend(standing::of_incident(report, incident).map(|standing| fact("Gate", &text(&standing))));
     let (advice, command) = wording::split_command(&finding.advice);
     let command = command.map_or_else(String::new, |command| format!(": <code>{}</code>", text(command)));
     facts + &fact("What to do", &(text(advice) + &command))
@@ -122,7 +124,7 @@ fn stderr(stderr: &Stderr) -> String {
 }
 
 /// The settings and the logged warnings around what a filter chose.
-pub(super) fn chosen(report: &Report) -> String {
+pub(super) fn chosen(report: &Report, options: &HtmlOptions) -> String {
     if !report.filtered {
         return String::new();
     }
@@ -140,14 +142,16 @@ pub(super) fn chosen(report: &Report) -> String {
         }
         _ => String::new(),
     };
-    let all_settings: String = report.settings.iter().take(20).map(settings).collect();
+    let logs = report.allocations.iter().flat_map(|alloc| &alloc.tasks).filter_map(|task| task.stderr.as_ref());
+    let logs: String = logs.filter(|_| options.task_logs).take(CHOSEN_SHOWN).map(stderr).collect();
+    let all_settings: String = report.settings.iter().take(CHOSEN_SHOWN).map(settings).collect();
     let all_settings = if all_settings.is_empty() {
         all_settings
     } else {
         format!("<section><h2>Settings</h2>{all_settings}</section>\n")
     };
     format!(
-        "{all_settings}<section id=\"notices\"><h2>Warnings and errors logged around it</h2><table class=\"rows\">{rows}</table>{remark}</section>\n"
+        "{all_settings}<section id=\"notices\"><h2>Warnings and errors logged around it</h2><table class=\"rows\">{rows}</table>{remark}{logs}</section>\n"
     )
 }
 
@@ -164,7 +168,10 @@ pub(super) fn limits(report: &Report) -> String {
     for note in report.notes.iter().filter(|note| !note.incomplete).take(ROWS_SHOWN) {
         _ = write!(items, "<li>Note: {}", text(&note.message));
     }
-    let row = |input: &crate::report::Input| {
+    for (label, remark) in standing::remarks(&report.verdict) {
+        _ = write!(items, "<li>Gate, {label}: {}", text(&remark));
+    }
+    let row = |input: &Input| {
         format!(
             "<tr><td>{}<td>{}<td>{}",
             count(input.records, "record"),

@@ -88,8 +88,11 @@ pub(super) fn events(alloc: &Allocation, finding: Option<&Finding>) -> String {
 }
 
 pub(super) fn deployment(deployment: &Deployment) -> String {
-    let row =
-        |state: &DeploymentState| Row { time: state.time, is_cited: false, what: wording::deployment_state(state) };
+    let row = |state: &DeploymentState| Row {
+        time: state.time,
+        is_cited: false,
+        what: format!("{:<10}  {}", state.status, wording::progress(state)),
+    };
     let rows: Vec<_> = deployment.states.iter().map(row).collect();
     format!("Course of deployment {}:\n\n{}", prose(short_id(&deployment.id)), excerpt(&rows, STATES_SHOWN))
 }

@@ -8,7 +8,7 @@ use super::MarkdownOptions;
 use super::context::{self, clock, folded};
 use super::inert::{block, code, prose};
 use crate::report::wording::{self, Allocations, location};
-use crate::report::{Allocation, Deployment, Finding, Incident, Report};
+use crate::report::{Allocation, Deployment, Finding, Incident, Report, standing};
 use crate::words::{count, list, short_id};
 
 const STEPS_SHOWN: usize = 16;
@@ -64,6 +64,7 @@ impl<'r> Sections<'r> {
             let (summary, status) = (prose(&bug.summary), prose(&wording::fix_status(bug)));
             item(&mut text, label, &format!("[{}]({}): {summary}; {status}", bug.id, bug.url));
         }
+        standing::of_incident(self.report, incident).inspect(|standing| item(&mut text, "Gate", &prose(standing)));
         let (advice, command) = wording::split_command(&finding.advice);
         item(
             &mut text,

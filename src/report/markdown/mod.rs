@@ -8,8 +8,9 @@ use std::fmt::Write;
 
 use self::incident::Sections;
 use self::inert::{code, prose};
+use super::text::shortened;
 use super::wording::{self, Lacking};
-use super::{Incident, MARKER, Report};
+use super::{Incident, MARKER, Report, standing};
 use crate::words::{count, list};
 
 /// GitHub refuses a body of more than 65,536 characters.
@@ -100,7 +101,10 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
 fn verdict(report: &Report) -> String {
     let (verdict, versions) = (wording::verdict(report), prose(&wording::versions(report)));
     let read = prose(&wording::what_was_read(report));
-    format!("{MARKER}\n## nforensics: {verdict}\n\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\n")
+    let gate = format!("{}: {}", report.verdict.outcome.word(), prose(&shortened(&report.verdict.reason, 200)));
+    format!(
+        "{MARKER}\n## nforensics: {verdict}\n\n- **Gate:** {gate}\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\n"
+    )
 }
 
 fn cautions(report: &Report) -> String {
@@ -148,6 +152,9 @@ fn limits(report: &Report) -> String {
     notes.iter().take(NOTES_SHOWN).for_each(|note| _ = writeln!(text, "- Note: {}", prose(&note.message)));
     if notes.len() > NOTES_SHOWN {
         _ = writeln!(text, "- And {}.", count(notes.len() - NOTES_SHOWN, "more note"));
+    }
+    for (label, remark) in standing::remarks(&report.verdict) {
+        _ = writeln!(text, "- Gate, {label}: {}", prose(&remark));
     }
     if text.is_empty() { text } else { format!("### Not checked\n\n{text}\n") }
 }

@@ -1,0 +1,65 @@
+// Times and durations as text, in UTC or the reader's zone.
+
+const SECOND = 1000;
+const MINUTE = 60 * SECOND;
+const HOUR = 60 * MINUTE;
+const DAY = 24 * HOUR;
+const TICK_STEPS = [
+  1, 2, 5, 10, 20, 50, 100, 200, 500,
+  ...[SECOND, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((count) => count * unit)),
+  ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
+  ...[1, 2, 7, 14, 30, 90, 365].map((count) => count * DAY),
+];
+
+const clock = { isLocal: false };
+
+/** @param {number} time */
+const zoneOffset = (time) => (clock.isLocal ? -new Date(head.base + time).getTimezoneOffset() * MINUTE : 0);
+
+/** @param {number} time */
+const wallClock = (time) => new Date(Math.round(head.base + time + zoneOffset(time))).toISOString();
+
+/** @param {number} time */
+const dateOf = (time) => wallClock(time).slice(head.hasYear ? 0 : 5, 10);
+
+/** @param {number} time */
+const timeOfDay = (time) => wallClock(time).slice(11, 23);
+
+/** @param {number} time */
+function zoneName(time) {
+  if (!head.hasZone) return "(zone unknown)";
+  const offset = zoneOffset(time);
+  return clock.isLocal ? `UTC${offset < 0 ? "−" : "+"}${new Date(Math.abs(offset)).toISOString().slice(11, 16)}` : "UTC";
+}
+
+/** @param {number} length */
+function duration(length) {
+  if (length < SECOND) return `${Math.round(length)} ms`;
+  const [unit, name] = length < 2 * MINUTE ? [SECOND, "s"] : length < 2 * HOUR ? [MINUTE, "min"] : length < 2 * DAY ? [HOUR, "h"] : [DAY, "d"];
+  return `${Number((length / unit).toFixed(1))} ${name}`;
+}
+
+/**
+ * Round times between two others, at most about `most` of them.
+ * @param {number} from @param {number} to @param {number} most
+ */
+function ticks(from, to, most) {
+  const least = (to - from) / most;
+  const step = TICK_STEPS.find((candidate) => candidate >= least) ?? Math.ceil(least / DAY) * DAY;
+  const shift = head.base + zoneOffset(from);
+  const found = [];
+  for (let time = Math.ceil((from + shift) / step) * step - shift; time <= to; time += step) {
+    const text = timeOfDay(time).slice(0, step < SECOND ? 12 : step < MINUTE ? 8 : 5);
+    found.push({ time, label: step >= DAY || text === "00:00" ? dateOf(time) : text });
+  }
+  return found;
+}
+
+/** Rewrites the times in the text of the page. */
+function rewriteTimes() {
+  for (const shown of document.querySelectorAll("time")) {
+    const time = Date.parse(shown.dateTime) - head.base;
+    const text = timeOfDay(time).slice(0, shown.dateTime.includes(".") ? 12 : 8);
+    shown.textContent = shown.textContent.includes(" ") ? `${dateOf(time)} ${text} ${zoneName(time)}` : text;
+  }
+}
