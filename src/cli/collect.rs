@@ -48,7 +48,7 @@ pub(crate) struct CollectArgs {
     command: Vec<OsString>,
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     let nanos = parse_duration(text).and_then(|nanos| u64::try_from(nanos).ok()).filter(|nanos| *nanos > 0);
     nanos.map(Duration::from_nanos).ok_or("expected a duration above zero, such as 90s, 10m or 1h30m")
 }
@@ -81,7 +81,7 @@ pub(crate) fn run(args: CollectArgs) -> ExitCode {
 }
 
 /// The command shares standard error, so each message is one write and says whose it is.
-fn say(message: &str) {
+pub(super) fn say(message: &str) {
     let printable = message.replace(char::is_control, "\u{fffd}");
     io::stderr().write_all(format!("nforensics: {printable}\n").as_bytes()).ok();
 }

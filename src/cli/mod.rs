@@ -5,6 +5,7 @@ mod collect;
 mod evidence;
 mod extract;
 mod gate;
+mod gather;
 mod manuals;
 mod output;
 mod page;
@@ -39,6 +40,7 @@ enum Command {
     /// Record a live cluster, for as long as a command runs
     Collect(collect::CollectArgs),
     Extract(extract::Args),
+    Gather(gather::Args),
     Rules(rules::ListArgs),
     Explain(rules::ExplainArgs),
     Completions(manuals::CompletionsArgs),
@@ -64,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Timeline(args) => timeline::run(&args),
         Command::Collect(args) => return collect::run(args),
         Command::Extract(args) => extract::run(&args),
+        Command::Gather(args) => gather::run(args),
         Command::Rules(args) => rules::list(&args),
         Command::Explain(args) => rules::explain(&args),
         Command::Completions(args) => manuals::completions(&args),

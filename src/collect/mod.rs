@@ -10,6 +10,7 @@ mod command;
 mod continuity;
 mod endpoint;
 mod events;
+pub(crate) mod fleet;
 mod journal;
 mod monitor;
 mod recorder;

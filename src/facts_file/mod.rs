@@ -1,6 +1,6 @@
 //! Facts files: what the readers observed on one host, to be analyzed elsewhere in place of the evidence.
 //!
-//! A file is one line that names the format and its version, then gzip of one JSON [`Record`] to a line. Facts are
+//! A file is one line that names the format and its version, then xz of one JSON [`Record`] to a line. Facts are
 //! stored as they were read, before any zone or id prefix is resolved, since evidence from elsewhere may settle those.
 
 pub(crate) mod kinds;

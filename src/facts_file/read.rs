@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use flate2::bufread::GzDecoder;
+use lzma_rust2::XzReader;
 
 use super::wire::{Loaded, Texts, Wire};
 use super::{FORMAT_VERSION, Origin, Record, SIGNATURE, kinds};
@@ -17,7 +17,9 @@ const WRONG_BYTES: usize = 4;
 /// About the most memory that one JSON object or list can become.
 const BYTES_OF_A_VALUE: u64 = 300;
 /// How much memory a stored byte may become, once past `--max-expanded`. Real files stay below half of it.
-const PLAUSIBLE_RATIO: u64 = 500;
+const PLAUSIBLE_RATIO: u64 = 1000;
+/// Enough for any preset that a later release may choose.
+const XZ_MEMORY_KIB: u32 = 68 << 10;
 
 /// Whether a stream that starts with `head` is a facts file, sound or not. `head` is at least as long as the
 /// signature, unless the stream is shorter.
@@ -39,7 +41,11 @@ pub(crate) fn read(stream: &mut dyn Read, settings: ReadSettings, evidence: &mut
     let mut budget = Budget { stored: &stored, spent: 0, allowance: settings.sources.max_expanded };
     loop {
         check_first_line(&mut stream)?;
-        let file = read_records(GzDecoder::new(&mut stream), &mut budget, settings.records.max_record)?;
+        let file = read_records(
+            XzReader::new_mem_limit(&mut stream, false, XZ_MEMORY_KIB),
+            &mut budget,
+            settings.records.max_record,
+        )?;
         evidence.inputs.extend(file.inputs);
         evidence.failures.extend(file.failures);
         if stream.fill_buf()?.is_empty() {
@@ -55,11 +61,7 @@ fn damaged(how: impl std::fmt::Display) -> io::Error {
 }
 
 fn explain(error: io::Error) -> io::Error {
-    match error.kind() {
-        io::ErrorKind::UnexpectedEof => damaged("it is truncated"),
-        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => damaged(error),
-        _ => error,
-    }
+    if error.kind() == io::ErrorKind::UnexpectedEof { damaged("it is truncated") } else { damaged(error) }
 }
 
 fn check_first_line(stream: &mut impl BufRead) -> io::Result<()> {

@@ -2,8 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use lzma_rust2::{XzOptions, XzWriter};
 
 use super::wire::Wire;
 use super::{FORMAT_VERSION, Header, Record, SIGNATURE};
@@ -11,10 +10,13 @@ use crate::ingest::Evidence;
 use crate::options::Options;
 use crate::secrets;
 
+/// About half the size that gzip gives. Higher presets take several times as long, and save a tenth.
+const XZ_PRESET: u32 = 1;
+
 /// Inputs that came from another facts file keep their own origin.
 pub(crate) fn write(evidence: &Evidence, host: &str, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(&[SIGNATURE, format!("{FORMAT_VERSION}\n").as_bytes()].concat())?;
-    let mut lines = BufWriter::with_capacity(64 << 10, GzEncoder::new(out, Compression::new(7)));
+    let mut lines = BufWriter::with_capacity(64 << 10, XzWriter::new(out, XzOptions::with_preset(XZ_PRESET))?);
     let mut put = |record: Record| {
         serde_json::to_writer(&mut lines, &record)?;
         lines.write_all(b"\n")

@@ -1,6 +1,6 @@
 //! `collect` against a mock of Nomad's API. tests/live has the real thing.
 
-mod mock;
+pub mod mock;
 
 use std::fs;
 use std::path::PathBuf;

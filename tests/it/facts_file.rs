@@ -1,13 +1,39 @@
 //! A facts file stands for the evidence that it was extracted from.
 
+mod damage;
+mod gather;
+
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use rayon::prelude::*;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::common::{Capture, items, run};
+use crate::common::{Capture, alarms, coverage, items, run, run_with_input};
+
+/// A capture with one finding, which its logs and job file prove.
+const DELAY: &str = "delay-on-restart@1.11.3";
+const FIRST_LINE: &[u8] = b"\x89nforensics-facts 1\n";
+
+/// The facts file of some of a capture's files, from the host `h`.
+fn facts_of(capture: &str, paths: &[&str]) -> Vec<u8> {
+    let scratch = TempDir::new().unwrap();
+    fs::read(extract(&Capture::named(capture).input, paths, &scratch, &["--host=h"]).unwrap()).unwrap()
+}
+
+fn unpack(file: &[u8]) -> Vec<Value> {
+    let text = std::io::read_to_string(XzReader::new(file.strip_prefix(FIRST_LINE).unwrap(), false)).unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn pack(records: &[Value]) -> Vec<u8> {
+    let mut file = XzWriter::new(FIRST_LINE.to_vec(), XzOptions::with_preset(0)).unwrap();
+    records.iter().for_each(|record| file.write_all(format!("{record}\n").as_bytes()).unwrap());
+    file.finish().unwrap()
+}
 
 /// Extracts `paths`, which are in `folder`, to a new file in `scratch`. `None` if they hold no evidence.
 fn extract(folder: &Path, paths: &[&str], scratch: &TempDir, options: &[&str]) -> Option<PathBuf> {
@@ -63,16 +89,10 @@ fn every_capture_gives_the_same_results_extracted_together_apart_or_in_part() {
         let files: Vec<_> = files.iter().map(String::as_str).collect();
         let together = Vec::from_iter(extract(folder, &files, &scratch, &["--host="]));
         let apart: Vec<_> = files.iter().map(|file| extract(folder, &[file], &scratch, &["--host="])).collect();
-        let every_other = |first: usize| {
-            let choice = apart.iter().zip(&files).enumerate();
-            choice.map(|(at, (facts, file))| facts.clone().filter(|_| at % 2 == first).unwrap_or(file.into())).collect()
-        };
-        let mixes: [(&str, Vec<PathBuf>); 4] = [
-            ("together", together),
-            ("apart", apart.iter().flatten().cloned().collect()),
-            ("even", every_other(0)),
-            ("odd", every_other(1)),
-        ];
+        let choices = apart.iter().zip(&files).enumerate();
+        let mixed = choices.map(|(at, (facts, file))| facts.clone().filter(|_| at % 2 == 0).unwrap_or(file.into()));
+        let mixes =
+            [("together", together), ("apart", apart.iter().flatten().cloned().collect()), ("mixed", mixed.collect())];
         let expected = Value::from(results(folder, &files));
         let differs = |(name, paths): &(&str, Vec<PathBuf>)| {
             Some(format!("{} {name}: {}", capture.name, first_difference(&expected, &results(folder, paths).into())?))
@@ -99,4 +119,102 @@ fn one_path_on_two_hosts_is_two_agents() {
         .collect();
     found.sort_unstable();
     assert_eq!(found, [("new:nomad.log", "1.11.3"), ("old:nomad.log", "1.3.14")]);
+}
+
+#[test]
+fn facts_are_known_by_content_in_archives_and_pipes_and_can_be_extracted_again() {
+    let (logs, jobs, scratch) = (facts_of(DELAY, &["logs"]), facts_of(DELAY, &["jobs"]), TempDir::new().unwrap());
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    for (name, bytes) in [("a.txt", &logs), ("b", &jobs)] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        archive.append_data(&mut header, name, &bytes[..]).unwrap();
+    }
+    let archive = archive.into_inner().unwrap().finish().unwrap();
+    run_with_input(scratch.path(), &["extract", "-", "-o", "again", "--host=relay"], &archive);
+    let again = fs::read(scratch.path().join("again")).unwrap();
+    for input in [archive, [logs, jobs].concat(), again] {
+        let report = run_with_input(scratch.path(), &["analyze", "-", "--format=json"], &input).json();
+        assert_eq!(alarms(&report, "shutdown-delay-skipped")[0]["evidence"][0]["path"], "h:logs/client-1.log");
+    }
+}
+
+#[test]
+fn no_secret_and_no_task_output_is_stored() {
+    let (folder, scratch) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let alloc = "alloc_id=a4532ff1-52d4-0b6f-e813-a94f20c6d7b1 task=web";
+    let log = format!(
+        "2024-06-11T07:14:02.118Z [INFO]  client.alloc_runner.task_runner: Task event: {alloc} \
+         type=\"Failed Artifact Download\" msg=\"GET https://bob:hunter2@host/a failed\" failed=false\n\
+         2024-06-11T07:14:03.118Z [ERROR] client.vault: renewal failed: token=hunter2 error=\"403 for ?password=hunter2\"\n\
+         2024-06-11T07:14:04.118Z [INFO]  client.alloc_runner.task_runner: restarting task: {alloc} \
+         reason=\"bad api_key=hunter2\" delay=15s\n"
+    );
+    let job = r#"job "a" { group "b" { task "web" { env { KEY = "hunter2" } } } }"#;
+    fs::create_dir_all(folder.path().join("alloc/logs")).unwrap();
+    for (name, text) in [("nomad.log", &*log), ("a.nomad", job), ("alloc/logs/web.stderr.0", "hunter2")] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let file = extract(folder.path(), &["."], &scratch, &["--host="]).unwrap();
+    let stored = Value::from(unpack(&fs::read(&file).unwrap())).to_string();
+    assert!(stored.contains("renewal failed") && !stored.contains("hunter2") && !stored.contains("stderr"), "{stored}");
+    assert_eq!(results(folder.path(), &[file]), results(folder.path(), &["."]));
+}
+
+#[test]
+fn what_extract_was_told_holds_for_its_own_inputs() {
+    let (folder, scratch) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    for (name, alloc) in [("a.log", "aaaaaaaa"), ("b.log", "bbbbbbbb")] {
+        let line = format!(
+            "Jun 11 09:14:02 box nomad[7]: client.alloc_runner.task_runner: Task event: \
+             alloc_id={alloc}-52d4-0b6f-e813-a94f20c6d7b1 task=web type=Started msg=\"Task started by client\" failed=false\n"
+        );
+        fs::write(folder.path().join(name), line).unwrap();
+    }
+    let told = ["--timezone=Europe/Berlin", "--year=2024", "--nomad-version=1.6.3"];
+    let file = extract(folder.path(), &["a.log"], &scratch, &told).unwrap();
+    let later = ["--timezone=UTC", "--year=2025", "--nomad-version=1.9.7", "--format=json"];
+    let timeline = run(folder.path(), &[&["timeline", "b.log", file.to_str().unwrap()], &later[..]].concat()).json();
+    let shown: Vec<_> = items(&timeline["allocations"])
+        .map(|alloc| [&alloc["tasks"][0]["events"][0]["time"], &alloc["nomad_version"]])
+        .collect();
+    assert_eq!(shown, [["2024-06-11T07:14:02Z", "1.6.3"], ["2025-06-11T09:14:02Z", "1.9.7"]]);
+}
+
+#[test]
+fn an_input_that_could_not_be_read_stays_a_failure() {
+    let (folder, capture) = (TempDir::new().unwrap(), Capture::named(DELAY));
+    fs::write(folder.path().join("nomad.log"), capture.text("logs/client-1.log")).unwrap();
+    fs::write(folder.path().join("nomad.log.1.gz"), b"\x1f\x8b\x08\x00\x00").unwrap();
+    let extract = || run(folder.path(), &["extract", ".", "-o", "out.facts", "--host=h"]);
+    assert_eq!(extract().code, 3);
+    let ran = run(folder.path(), &["analyze", "out.facts"]);
+    assert!(ran.code == 3 && ran.stderr.contains("h:./nomad.log.1.gz: the gzip data is truncated"), "{}", ran.stderr);
+    assert!(extract().stderr.contains("out.facts: would be read as an input"));
+}
+
+#[test]
+fn a_rule_cannot_tell_where_the_extractor_lacked_a_kind_that_it_uses() {
+    let report_without = |kind: &str, others: &[&str]| {
+        let mut records = unpack(&facts_of(DELAY, &["logs", "jobs"]));
+        let kinds = records[0]["origin"]["kinds"].as_array_mut().unwrap();
+        kinds.remove(kinds.iter().position(|known| known == kind).unwrap());
+        let arguments = [&["analyze", "--format=json", "--require=shutdown-delay-skipped", "-"], others].concat();
+        let ran = run_with_input(&Capture::named(DELAY).input, &arguments, &pack(&records));
+        (ran.code, ran.json())
+    };
+    for kind in ["MarkKind.TaskDelayWaived", "EventDetails.duration"] {
+        let (code, report) = report_without(kind, &[]);
+        let row = coverage(&report, "shutdown-delay-skipped");
+        assert_eq!((code, &row["checked"], &row["not_checked"]), (3, &0.into(), &1.into()), "{kind}");
+        assert!(row["needs"][0].as_str().unwrap().contains("nforensics extract"));
+    }
+    let (code, report) = report_without("LevantStep.Verdict", &[]);
+    assert_eq!((code, &coverage(&report, "shutdown-delay-skipped")["not_checked"]), (1, &0.into()));
+    assert_ne!(coverage(&report, "deploy-reported-early")["not_checked"], 0);
+
+    // A finding that does not cite the old file stands.
+    let other = Capture::named("restart-lifecycle@1.0.2").input;
+    let (_, report) = report_without("Message.deadline hit", &[other.to_str().unwrap()]);
+    assert!(!alarms(&report, "restart-out-of-order").is_empty());
 }

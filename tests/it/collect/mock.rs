@@ -33,13 +33,17 @@ impl Request {
 pub struct Reply {
     status: u16,
     headers: String,
-    body: String,
+    body: Vec<u8>,
     stays_open: bool,
 }
 
 impl Reply {
     pub fn status(status: u16, body: &str) -> Self {
-        Self { status, headers: String::new(), body: body.to_owned(), stays_open: false }
+        Self { status, headers: String::new(), body: body.into(), stays_open: false }
+    }
+
+    pub fn bytes(body: &[u8]) -> Self {
+        Self { body: body.into(), ..Self::status(200, "") }
     }
 
     pub fn json(value: Value) -> Self {
@@ -166,7 +170,8 @@ fn serve(mut socket: TcpStream, differences: &impl Fn(&Request) -> Option<Reply>
         request
     };
     let Reply { status, headers, body, stays_open } = differences(&request).unwrap_or_else(|| sound_cluster(&request));
-    socket.write_all(format!("HTTP/1.1 {status} Mock\r\nConnection: close\r\n{headers}\r\n{body}").as_bytes()).ok();
+    let head = format!("HTTP/1.1 {status} Mock\r\nConnection: close\r\n{headers}\r\n");
+    socket.write_all(&[head.into_bytes(), body].concat()).ok();
     if stays_open {
         socket.read_to_end(&mut Vec::new()).ok();
     }
