@@ -21,7 +21,7 @@ pub const DAY: Nanos = 24 * HOUR;
 pub const PLACEHOLDER_YEAR: i32 = 1972;
 
 /// Instants and durations stay below this (the year 2096), so that a sum or difference of two cannot overflow.
-const LARGEST: Nanos = 4_000_000_000 * SECOND;
+pub const LARGEST: Nanos = 4_000_000_000 * SECOND;
 
 /// How finely a time was written. The true instant lies at most one step later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

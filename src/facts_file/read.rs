@@ -16,8 +16,9 @@ use crate::source::{self, Failure};
 const WRONG_BYTES: usize = 4;
 /// About the most memory that one JSON object or list can become.
 const BYTES_OF_A_VALUE: u64 = 300;
-/// How much memory a stored byte may become, once past `--max-expanded`. Real files stay below half of it.
-const PLAUSIBLE_RATIO: u64 = 1000;
+/// How much memory a stored byte may become, once past `--max-expanded`. Typical files count as 200, and
+/// the log of one task that restarts like clockwork as 1,000.
+const PLAUSIBLE_RATIO: u64 = 2000;
 /// Enough for any preset that a later release may choose.
 const XZ_MEMORY_KIB: u32 = 68 << 10;
 

@@ -1,8 +1,9 @@
-//! The single values that facts are made of. Secrets are taken out here, and ranges checked.
+//! The single values that facts are made of. Secrets are taken out here, and ranges checked. A value out of range
+//! is stored as the nearest one in it, since loading it would cost the whole file.
 
 use nforensics_parsers::facts::{self, Text};
 use nforensics_parsers::gather::{self, MAX_EXCERPT, clip};
-use nforensics_parsers::time::{self, Anchor, DAY, Nanos, Precision, checked_duration};
+use nforensics_parsers::time::{self, Anchor, DAY, LARGEST, Nanos, Precision, checked_duration};
 use nforensics_parsers::version::Version;
 use serde::{Deserialize, Serialize};
 
@@ -76,13 +77,13 @@ value! {
     Count(u64) = u64, |count| *count, |count, _| (*count < 1 << 40).then_some(*count)
 }
 value! {
-    Duration(i64) = Nanos, |nanos| *nanos, |nanos, _| checked_duration(*nanos)
+    Duration(i64) = Nanos, |nanos| (*nanos).clamp(0, LARGEST - 1), |nanos, _| checked_duration(*nanos)
 }
 value! {
-    /// Nanoseconds since 1970. A zone can move the first and the last instant that readers accept by some hours.
+    /// Nanoseconds since 1970. Nomad prints an unset time as the start of that year, which a zone moves before it.
     Instant(i64) = Nanos,
-    |nanos| *nanos,
-    |nanos, _| checked_duration(nanos.saturating_add(DAY)).or(checked_duration(*nanos)).map(|_| *nanos)
+    |nanos| (*nanos).clamp(-DAY, LARGEST - 1),
+    |nanos, _| (-DAY..LARGEST).contains(nanos).then_some(*nanos)
 }
 value! {
     /// Of a zone from UTC.
@@ -156,7 +157,7 @@ fn anchor_word(anchor: Anchor) -> &'static str {
 
 impl Wire<time::Time> for Time {
     fn store(time::Time { nanos, precision, anchor }: &time::Time) -> Self {
-        Self(Instant(*nanos), precision_word(*precision).into(), anchor_word(*anchor).into())
+        Self(Instant::store(nanos), precision_word(*precision).into(), anchor_word(*anchor).into())
     }
 
     fn load(self, texts: &mut Texts) -> Loaded<time::Time> {
