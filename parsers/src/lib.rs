@@ -4,6 +4,8 @@
 //! and never fails as a whole.
 
 mod api;
+#[doc(hidden)]
+pub mod exercise;
 pub mod facts;
 pub mod gather;
 pub mod line;
