@@ -112,5 +112,8 @@ pub fn whole_input(bytes: &[u8]) {
     for (line, number) in bytes.split_inclusive(|byte| *byte == b'\n').zip(1..) {
         reader.absorb(scan(line.to_vec(), number, Limits::default()));
     }
-    assert_eq!(reader.finish(), read_all(bytes, Limits::default()));
+    let (by_line, at_once) = (reader.finish(), read_all(bytes, Limits::default()));
+    assert_eq!(by_line.tally, at_once.tally);
+    by_line.observations.iter().zip(&at_once.observations).for_each(|(one, other)| assert_eq!(one, other));
+    assert_eq!(by_line.observations.len(), at_once.observations.len());
 }

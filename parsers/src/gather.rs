@@ -133,13 +133,6 @@ impl Tally {
         self.level = Some(self.level.map_or(level, |lowest| lowest.min(level)));
     }
 
-    pub fn hint(&mut self, hint: ZoneHint) {
-        let last_of_its_clock = self.zone_hints.iter().rev().take(2).find(|known| known.outer == hint.outer);
-        if !last_of_its_clock.is_some_and(|known| hint.adds_nothing_to(known)) {
-            self.zone_hints.push(hint);
-        }
-    }
-
     pub(crate) fn absorb(&mut self, other: Self) {
         Self::FORMATS.into_iter().for_each(|format| self.count(format, other.records_of(format)));
         self.skipped += other.skipped;
@@ -158,6 +151,8 @@ pub struct Gather {
     pub observations: Vec<Observation>,
     pub tally: Tally,
     texts: FxHashSet<Text>,
+    /// For the agent's clock and the wrapper's.
+    last_hints: [Option<ZoneHint>; 2],
 }
 
 impl Gather {
@@ -172,6 +167,18 @@ impl Gather {
         let text = Text::from(text);
         self.texts.insert(text.clone());
         text
+    }
+
+    pub(crate) fn hint(&mut self, hint: ZoneHint) {
+        let last = &mut self.last_hints[usize::from(hint.outer)];
+        if !last.is_some_and(|last| hint.adds_nothing_to(&last)) {
+            self.tally.zone_hints.push(*last.insert(hint));
+        }
+    }
+
+    /// Some lines are read elsewhere, so the next hint may be news again.
+    pub(crate) fn forget_last_hints(&mut self) {
+        self.last_hints = [None; 2];
     }
 
     /// Records a fact that `line` states. With no time of its own it takes that of the line's wrapper.

@@ -124,7 +124,7 @@ impl<'a> Record<'a> {
 
     fn hint_at_zones(&self, line: &Line<'_>, out: &mut Gather) {
         let Some(own) = self.time else { return };
-        let mut hint = |outer, instant, offset| out.tally.hint(ZoneHint { outer, line: line.number, instant, offset });
+        let mut hint = |outer, instant, offset| out.hint(ZoneHint { outer, line: line.number, instant, offset });
         match (self.offset, line.outer_time) {
             (Some(offset), outer) => {
                 hint(false, own, offset);

@@ -36,6 +36,8 @@ struct Held<'a> {
     number: u64,
     written: &'a str,
     found: Found<'a>,
+    /// The line before it is a record too, and so has nothing to add to it.
+    follows_record: bool,
 }
 
 enum Found<'a> {
@@ -70,7 +72,8 @@ pub fn scan(bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
         let peeled = match log::timed(written, &mut scanner.times) {
             _ if written.len() > limits.max_record => Peeled { partial: true, ..Peeled::default() },
             Some(record) if !coloured || !written.contains('\x1b') => {
-                scanner.release(held.replace(Held { range, number, written, found: Found::Bare(record) }));
+                let follows_record = held.is_some();
+scanner.release(held.replace(Held { range, number, written, found: Found::Bare(record), follows_record }));
                 continue;
             }
             _ if written.starts_with("{\"Events\"") || written.starts_with("{\"Index\"") => {
@@ -83,7 +86,10 @@ pub fn scan(bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
             continue;
         }
         match scanner.find_record(peeled, number, written) {
-            Ok(found) => scanner.release(held.replace(Held { range, number, written, found })),
+            Ok(found) => {
+let follows_record = held.is_some();
+scanner.release(held.replace(Held { range, number, written, found, follows_record }));
+}
             Err(peeled) => {
                 if let Some(held) = held.take() {
                     scanner.leave(held.range, held.number);
@@ -103,7 +109,7 @@ pub fn scan(bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
 impl Scanner {
     /// A log record that has a time, and so needs nothing from the line before it.
     fn find_record<'a>(&mut self, peeled: Peeled<'a>, number: u64, written: &'a str) -> Result<Found<'a>, Peeled<'a>> {
-        if peeled.partial || peeled.foreign {
+        if peeled.partial || peeled.foreign || peeled.has_several_lines() {
             return Err(peeled);
         }
         let is_timed = |record: &log::Record<'_>| record.time.or(peeled.outer_time).is_some();
@@ -123,7 +129,10 @@ impl Scanner {
 
     /// Reads a held record, now that another record follows it.
     fn release(&mut self, held: Option<Held<'_>>) {
-        let Some(Held { number, written, found, .. }) = held else { return };
+        let Some(Held { range, number, written, found, follows_record }) = held else { return };
+if !follows_record {
+return self.leave(range, number);
+}
         let (record, peeled) = match &found {
             Found::Bare(record) => (Some(*record), None),
             Found::Wrapped(record, peeled) => (Some(*record), Some(peeled)),
@@ -142,14 +151,13 @@ impl Scanner {
     }
 
     fn json_line(&mut self, peeled: &Peeled<'_>, number: u64, written: &str) -> bool {
-        let read = !peeled.foreign
-            && !peeled.filtered
-            && read_json_line(&peeled.line(number, written), &mut self.api, &mut self.out);
+        let read = !peeled.foreign && !peeled.filtered && !peeled.has_several_lines() && read_json_line(&peeled.line(number, written), &mut self.api, &mut self.out);
         self.after_record |= read;
         read
     }
 
     fn leave(&mut self, range: Range<usize>, number: u64) {
+self.out.forget_last_hints();
         match self.leftovers.last_mut() {
             Some(last) if last.range.end + 1 == range.start => last.range.end = range.end,
             _ => {

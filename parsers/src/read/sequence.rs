@@ -81,8 +81,8 @@ impl Reader {
         let (mut observations, mut taken) = (gathered.observations.into_iter(), 0);
         for leftover in leftovers {
             if leftover.after_record {
-                self.interrupt();
-            }
+self.pass_over_records();
+}
             self.reducer.extend(observations.by_ref().take(leftover.position - taken));
             taken = leftover.position;
             for (written, number) in text[leftover.range].split('\n').zip(leftover.first_line..) {
@@ -91,8 +91,8 @@ impl Reader {
             }
         }
         if ends_in_record {
-            self.interrupt();
-        }
+self.pass_over_records();
+}
         self.reducer.extend(observations);
         self.records.out.tally.absorb(gathered.tally);
         text.into_bytes()
@@ -128,6 +128,12 @@ impl Reader {
         self.reducer.finish(self.records.out.tally, self.first_misread)
     }
 
+    /// The scan has read the next lines.
+    fn pass_over_records(&mut self) {
+        self.interrupt();
+        self.records.out.forget_last_hints();
+    }
+
     /// Ends whatever is open, because a record of its own or the end of the input came.
     fn interrupt(&mut self) {
         (self.partial, self.time_above) = (None, None);
@@ -147,8 +153,8 @@ impl Reader {
             self.records.out.tally.skipped += 1;
             return;
         }
-        if let Some(start) = self.partial.take().filter(|_| log::timed(&peeled.text, &mut self.records.times).is_none())
-        {
+        let is_object = peeled.text.starts_with('{') && peeled.text.trim_end().ends_with('}');
+        if let Some(start) = self.partial.take().filter(|_| !is_object && log::timed(&peeled.text, &mut self.records.times).is_none()) {
             peeled.text = (start + &peeled.text).into();
         }
         if peeled.partial && peeled.text.len() < self.limits.max_record {

@@ -33,6 +33,11 @@ impl Peeled<'_> {
         Line { number, written, text: &self.text, outer_time: self.outer_time, host: self.host.as_deref() }
     }
 
+    /// Only an envelope can hold a line break.
+    pub fn has_several_lines(&self) -> bool {
+        matches!(&self.text, Cow::Owned(text) if text.contains('\n'))
+    }
+
     fn into_owned(self) -> Peeled<'static> {
         Peeled { text: self.text.into_owned().into(), host: self.host.map(|host| host.into_owned().into()), ..self }
     }
