@@ -37,6 +37,8 @@ mod filter;
 mod gate;
 mod history;
 mod ingest;
+#[cfg(test)]
+mod invariance_tests;
 mod options;
 mod report;
 mod rules;

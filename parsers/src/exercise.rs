@@ -61,7 +61,8 @@ pub fn wrappers(bytes: &[u8]) {
 
 pub fn agent_log(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let (mut out, mut times, mut unstamped) = (Gather::default(), TimeReader::default(), log::UnstampedReader::default());
+    let (mut out, mut times, mut unstamped) =
+        (Gather::default(), TimeReader::default(), log::UnstampedReader::default());
     for line in lines(&text) {
         match log::find(&line, &mut times) {
             Some(record) => {

@@ -24,14 +24,19 @@ fn seeds(target: &str) -> Vec<Vec<u8>> {
 
 /// Each edit replaces a few bytes by shrapnel, or by one arbitrary byte.
 fn damaged(seeds: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
-    let insert = prop_oneof![select(&SHRAPNEL[..]).prop_map(|text| text.as_bytes().to_vec()), any::<u8>().prop_map(|byte| vec![byte])];
-    (select(seeds), prop::collection::vec((any::<Index>(), 0..12_usize, insert), 1..6)).prop_map(|(mut bytes, edits)| {
-        for (at, removed, inserted) in edits {
-            let at = at.index(bytes.len() + 1);
-            bytes.splice(at..(at + removed).min(bytes.len()), inserted);
-        }
-        bytes
-    })
+    let insert = prop_oneof![
+        select(&SHRAPNEL[..]).prop_map(|text| text.as_bytes().to_vec()),
+        any::<u8>().prop_map(|byte| vec![byte])
+    ];
+    (select(seeds), prop::collection::vec((any::<Index>(), 0..12_usize, insert), 1..6)).prop_map(
+        |(mut bytes, edits)| {
+            for (at, removed, inserted) in edits {
+                let at = at.index(bytes.len() + 1);
+                bytes.splice(at..(at + removed).min(bytes.len()), inserted);
+            }
+            bytes
+        },
+    )
 }
 
 #[test]

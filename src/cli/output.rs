@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anstream::{AutoStream, StripStream};
 
 use super::Failure;
-use crate::report::Note;
 use crate::report::text::printable;
+use crate::report::{Input, Note};
 
 /// The width of text that does not go to a terminal.
 const FILE_WIDTH: usize = 120;
@@ -22,8 +22,22 @@ impl Output {
         let path = path.filter(|path| *path != Path::new("-"));
         let real = path.and_then(|path| path.canonicalize().ok());
         match path.filter(|_| real.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == real)) {
-            Some(path) => Err(format!("{}: is an input, and inputs are never written to", path.display()).into()),
+            Some(path) => Err(is_an_input(path)),
             None => Ok(Self(path.map(Into::into))),
+        }
+    }
+
+    /// Fails if the file turned out to be evidence in a folder that was read. An earlier report there is none.
+    pub fn spare(&self, inputs: &[Input]) -> Result<(), Failure> {
+        let Some((path, real)) = self.0.as_deref().and_then(|path| Some((path, path.canonicalize().ok()?))) else {
+            return Ok(());
+        };
+        let files = inputs.iter().filter(|input| input.records > 0).map(|input| Path::new(&input.path));
+        let mut namesakes = files.filter(|file| file.file_name() == path.file_name());
+        if namesakes.any(|file| file.canonicalize().is_ok_and(|file| file == real)) {
+            Err(is_an_input(path))
+        } else {
+            Ok(())
         }
     }
 
@@ -82,6 +96,10 @@ impl Output {
             }
         })
     }
+}
+
+fn is_an_input(path: &Path) -> Failure {
+    format!("{}: is an input, and inputs are never written to", path.display()).into()
 }
 
 fn replace(path: &Path, content: impl FnOnce(&mut (dyn Write + 'static)) -> io::Result<()>) -> io::Result<()> {

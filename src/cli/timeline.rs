@@ -46,6 +46,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
         Format::Html => return picture(args, &output),
     };
     let timeline = crate::timeline(&args.evidence.paths, &args.evidence.options())?;
+    output.spare(&timeline.inputs)?;
     if !(args.format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&timeline.notes);
     }

@@ -1,8 +1,8 @@
-//! Completes the times that were written without a zone or a year, and puts each log in the order it was written in.
+//! Completes the times that were written without a zone or a year.
 //! Nothing is guessed: a time that cannot be completed stays as it is, and is compared only with its like.
 
 use jiff::tz::TimeZone;
-use nforensics_parsers::facts::{Channel, EventKind, Fact, Observation};
+use nforensics_parsers::facts::{EventKind, Fact, Observation};
 use nforensics_parsers::gather::ZoneHint;
 use nforensics_parsers::offset_between;
 use nforensics_parsers::time::{Anchor, DAY, MINUTE, Nanos, SECOND, Time};
@@ -30,7 +30,6 @@ impl ClockSettings {
 
 pub(crate) fn settle(inputs: &mut [Input], settings: &ClockSettings) {
     inputs.par_iter_mut().for_each(|input| {
-        put_oldest_first(input);
         let hints = std::mem::take(&mut input.tally.zone_hints);
         complete_times(input, settings, &hints);
         drop_syslog_copies(input);
@@ -50,27 +49,6 @@ pub(crate) fn settle(inputs: &mut [Input], settings: &ClockSettings) {
 
 pub(crate) fn has_incomplete_time(input: &Input) -> bool {
     input.observations.iter().any(|observation| observation.time.is_some_and(|time| time.anchor != Anchor::Utc))
-}
-
-/// Reverses each stretch of log lines that runs backwards, so that lines of the same instant keep their true order.
-/// A stretch ends at anything that is not a log line.
-fn put_oldest_first(input: &mut Input) {
-    let is_log_line = |observation: &Observation| match &observation.fact {
-        Fact::TaskEvent(event) => !matches!(event.channel, Channel::Stored | Channel::Table(_)),
-        Fact::Mark(_) | Fact::Notice(_) | Fact::Agent(_) => true,
-        Fact::Deploy(_) => observation.time.is_some(),
-        _ => false,
-    };
-    for stretch in input.observations.chunk_by_mut(|a, b| is_log_line(a) && is_log_line(b)) {
-        let mut times = stretch.iter().filter_map(|observation| observation.time).peekable();
-        let mut forward = 0;
-        while let (Some(time), Some(next)) = (times.next(), times.peek()) {
-            forward += next.since(time).map_or(0, |gap| gap.nanos.signum());
-        }
-        if forward < 0 {
-            stretch.reverse();
-        }
-    }
 }
 
 fn complete_times(input: &mut Input, settings: &ClockSettings, hints: &[ZoneHint]) {

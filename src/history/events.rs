@@ -64,7 +64,7 @@ impl Trigger {
             Self::Check => "a failing check",
             Self::Template => "a template change",
             Self::Token => "a new token",
-            Self::Unknown => "a request",
+            Self::Unknown => "request",
         }
     }
 }

@@ -3,6 +3,7 @@
 // Helpers of tests may give up as tests do.
 #![allow(clippy::unwrap_used)]
 
+mod bad_input;
 mod captures;
 mod collect;
 mod command_line;
@@ -10,3 +11,5 @@ mod common;
 mod facts_file;
 mod gate;
 mod schema;
+mod forms;
+mod rules_lifecycle;

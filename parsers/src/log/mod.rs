@@ -88,16 +88,19 @@ impl<'a> Record<'a> {
         if text.ends_with('>') || has_date(trimmed) || trimmed.starts_with(['`', '{', '$']) {
             return None;
         }
+        // A terminal breaks a long line at its width, anywhere.
+        let has_field = trimmed.contains('=') && !trimmed.contains(" = ");
+        let is_tail = has_field && next.len() <= width + 8 || next.len() == width;
         if fields.open_quote {
-            let is_list = trimmed.is_empty() || next.starts_with('\t') || trimmed.starts_with(['*', '"']);
-            return if is_list { Some("\n") } else { (next.contains('"') || next.len() == width).then_some("") };
+            let is_list = trimmed.is_empty() || next.starts_with('\t') || trimmed.starts_with("* ") || trimmed == "\"";
+            return if is_list { Some("\n") } else { (next.contains('"') || is_tail).then_some("") };
         }
         let short_of_its_end = match messages::last_key(self.headline()) {
             Some(key) => !fields.has(key),
             None => fields.is_empty() && trimmed.contains("alloc_id="),
         };
-        let is_tail = trimmed.contains('=') && !trimmed.contains(" = ") && next.len() <= width + 8;
-        (short_of_its_end && is_tail).then_some(if messages::starts_with_key(trimmed) { " " } else { "" })
+        (short_of_its_end && (is_tail || messages::starts_with_key(trimmed)))
+            .then_some(if messages::starts_with_key(trimmed) { " " } else { "" })
     }
 
     /// Counts the record and observes what it says.

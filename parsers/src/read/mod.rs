@@ -4,6 +4,7 @@
 //! reads the records that stand by themselves, and leaves the other lines to the reader. Where an input is cut into
 //! chunks changes nothing.
 
+mod direction;
 mod reduce;
 mod scan;
 mod sequence;
@@ -15,7 +16,7 @@ use crate::Limits;
 use crate::facts::Observation;
 use crate::gather::Tally;
 
-/// Everything that one input says, in the order in which it says it.
+/// Everything that one input says, in the order in which it was written.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contents {
     pub observations: Vec<Observation>,

@@ -28,6 +28,8 @@ pub(super) struct Reducer {
     /// For each kind of notice, how many were kept and where the last one is.
     notices: FxHashMap<u64, (u32, usize)>,
     idle_heartbeats: u32,
+    /// The positions in `kept` at which text that is not Nomad's came between.
+    breaks: Vec<usize>,
 }
 
 impl Reducer {
@@ -35,7 +37,14 @@ impl Reducer {
         observations.for_each(|observation| self.push(observation));
     }
 
+    pub fn break_block(&mut self) {
+        if self.breaks.last() != Some(&self.kept.len()) {
+            self.breaks.push(self.kept.len());
+        }
+    }
+
     pub fn finish(mut self, mut tally: Tally, first_misread: Option<Cite>) -> Contents {
+        super::direction::put_oldest_first(&mut self.kept, &self.breaks);
         // Lines that any HashiCorp agent could have written count only beside lines that are plainly Nomad's.
         let unattributed = std::mem::take(&mut tally.unattributed);
         if tally.records_of(Format::AgentLog) > 0 {

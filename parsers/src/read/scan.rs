@@ -13,7 +13,8 @@ use crate::wrap::{self, Peeled};
 
 /// A chunk whose self-contained records have been read.
 pub struct Scanned {
-    pub(super) text: String,
+    /// Valid UTF-8.
+    pub(super) bytes: Vec<u8>,
     pub(super) gathered: Gather,
     pub(super) leftovers: Vec<Leftover>,
     /// A record was read after the last leftover.
@@ -59,8 +60,9 @@ struct Scanner {
 
 /// Reads the self-contained records among whole lines, the first of which has the number `first_line`.
 pub fn scan(bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
-    let text =
-        String::from_utf8(bytes).unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned());
+    let Ok(text) = simdutf8::basic::from_utf8(&bytes) else {
+        return scan(String::from_utf8_lossy(&bytes).into_owned().into_bytes(), first_line, limits);
+    };
     let mut scanner = Scanner::default();
     let coloured = memchr::memchr(0x1b, text.as_bytes()).is_some();
     let mut held: Option<Held<'_>> = None;
@@ -73,7 +75,13 @@ pub fn scan(bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
             _ if written.len() > limits.max_record => Peeled { partial: true, ..Peeled::default() },
             Some(record) if !coloured || !written.contains('\x1b') => {
                 let follows_record = held.is_some();
-scanner.release(held.replace(Held { range, number, written, found: Found::Bare(record), follows_record }));
+                scanner.release(held.replace(Held {
+                    range,
+                    number,
+                    written,
+                    found: Found::Bare(record),
+                    follows_record,
+                }));
                 continue;
             }
             _ if written.starts_with("{\"Events\"") || written.starts_with("{\"Index\"") => {
@@ -87,9 +95,9 @@ scanner.release(held.replace(Held { range, number, written, found: Found::Bare(r
         }
         match scanner.find_record(peeled, number, written) {
             Ok(found) => {
-let follows_record = held.is_some();
-scanner.release(held.replace(Held { range, number, written, found, follows_record }));
-}
+                let follows_record = held.is_some();
+                scanner.release(held.replace(Held { range, number, written, found, follows_record }));
+            }
             Err(peeled) => {
                 if let Some(held) = held.take() {
                     scanner.leave(held.range, held.number);
@@ -103,7 +111,7 @@ scanner.release(held.replace(Held { range, number, written, found, follows_recor
     if let Some(held) = held {
         scanner.leave(held.range, held.number);
     }
-    Scanned { gathered: scanner.out, leftovers: scanner.leftovers, ends_in_record: scanner.after_record, text }
+    Scanned { gathered: scanner.out, leftovers: scanner.leftovers, ends_in_record: scanner.after_record, bytes }
 }
 
 impl Scanner {
@@ -130,9 +138,9 @@ impl Scanner {
     /// Reads a held record, now that another record follows it.
     fn release(&mut self, held: Option<Held<'_>>) {
         let Some(Held { range, number, written, found, follows_record }) = held else { return };
-if !follows_record {
-return self.leave(range, number);
-}
+        if !follows_record {
+            return self.leave(range, number);
+        }
         let (record, peeled) = match &found {
             Found::Bare(record) => (Some(*record), None),
             Found::Wrapped(record, peeled) => (Some(*record), Some(peeled)),
@@ -151,13 +159,16 @@ return self.leave(range, number);
     }
 
     fn json_line(&mut self, peeled: &Peeled<'_>, number: u64, written: &str) -> bool {
-        let read = !peeled.foreign && !peeled.filtered && !peeled.has_several_lines() && read_json_line(&peeled.line(number, written), &mut self.api, &mut self.out);
+        let read = !peeled.foreign
+            && !peeled.filtered
+            && !peeled.has_several_lines()
+            && read_json_line(&peeled.line(number, written), &mut self.api, &mut self.out);
         self.after_record |= read;
         read
     }
 
     fn leave(&mut self, range: Range<usize>, number: u64) {
-self.out.forget_last_hints();
+        self.out.forget_last_hints();
         match self.leftovers.last_mut() {
             Some(last) if last.range.end + 1 == range.start => last.range.end = range.end,
             _ => {

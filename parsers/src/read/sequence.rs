@@ -77,25 +77,27 @@ impl Reader {
 
     /// Takes the next chunk, and gives its buffer back.
     pub fn absorb(&mut self, scanned: Scanned) -> Vec<u8> {
-        let Scanned { text, gathered, leftovers, ends_in_record } = scanned;
+        let Scanned { bytes, gathered, leftovers, ends_in_record } = scanned;
         let (mut observations, mut taken) = (gathered.observations.into_iter(), 0);
         for leftover in leftovers {
             if leftover.after_record {
-self.pass_over_records();
-}
+                self.pass_over_records();
+            }
             self.reducer.extend(observations.by_ref().take(leftover.position - taken));
             taken = leftover.position;
-            for (written, number) in text[leftover.range].split('\n').zip(leftover.first_line..) {
+            for (written, number) in
+                String::from_utf8_lossy(&bytes[leftover.range]).split('\n').zip(leftover.first_line..)
+            {
                 self.written_line(number, without_ending(written));
                 self.reducer.extend(self.records.out.observations.drain(..));
             }
         }
         if ends_in_record {
-self.pass_over_records();
-}
+            self.pass_over_records();
+        }
         self.reducer.extend(observations);
         self.records.out.tally.absorb(gathered.tally);
-        text.into_bytes()
+        bytes
     }
 
     /// Takes the next piece of a line too long to hold whole. JSON is split into its records as it goes by; of any
@@ -154,7 +156,9 @@ self.pass_over_records();
             return;
         }
         let is_object = peeled.text.starts_with('{') && peeled.text.trim_end().ends_with('}');
-        if let Some(start) = self.partial.take().filter(|_| !is_object && log::timed(&peeled.text, &mut self.records.times).is_none()) {
+        if let Some(start) =
+            self.partial.take().filter(|_| !is_object && log::timed(&peeled.text, &mut self.records.times).is_none())
+        {
             peeled.text = (start + &peeled.text).into();
         }
         if peeled.partial && peeled.text.len() < self.limits.max_record {
@@ -260,6 +264,8 @@ self.pass_over_records();
             return;
         }
         tally.skipped += 1;
+        self.reducer.extend(self.records.out.observations.drain(..));
+        self.reducer.break_block();
         if matches!(text, "..." | "…" | "[...]" | "--" | "<snip>" | "[snip]") {
             tally.flaw(Flaw::Filtered, line.number);
         } else if ["alloc_id=", "\"alloc_id\"", "client.alloc_runner", "\"TaskStates\"", "\"DisplayMessage\""]

@@ -37,7 +37,7 @@ pub(super) fn incident(screen: &mut Screen, report: &Report, incident: &Incident
     if !finding.inferred.is_empty() {
         labelled(screen, "likely", &finding.inferred.join("; "));
     }
-    finding.upstream.iter().for_each(|bug| labelled(screen, "known", &known(bug)));
+    finding.upstream.iter().for_each(|bug| known(screen, bug));
     labelled(screen, "do", &finding.advice);
     if let Some(standing) = crate::report::standing::of_incident(report, incident) {
         labelled(screen, "gate", &standing);
@@ -66,24 +66,26 @@ fn proof(screen: &mut Screen, evidence: &[Evidence]) {
             format!("{task}{}  {}", padded(event, widest(&|step| step.event.as_deref().map_or(0, width_of))), step.note)
         }
         // A setting or a field is short and speaks for itself; a log line's note says what matters in it.
-        _ if width_of(&step.excerpt) <= 44 => format!("{}: {}", step.note, step.excerpt),
+        _ if width_of(&step.excerpt) <= 44 => {
+            format!("{}: {}", step.note, step.excerpt.split_whitespace().collect::<Vec<_>>().join(" "))
+        }
         _ => step.note.clone(),
     };
-    let place = |step: &[Evidence]| match step.len() {
-        1 => location(&step[0]),
-        sources => format!("{} +{}", location(&step[0]), sources - 1),
+    // A line of its own is easier to look up than a place in a long line of JSON.
+    let place = |step: &[Evidence]| {
+        let shown = location(step.iter().min_by_key(|source| source.column > 200).unwrap_or(&step[0]));
+        if step.len() == 1 { shown } else { format!("{shown} +{}", step.len() - 1) }
     };
     let indent = 2 + time_width + if time_width > 0 { 2 } else { 0 };
-    let what_width = widest(&|step| width_of(&what(step)));
-    let fits_beside =
-        indent + what_width + 2 + steps.iter().map(|step| width_of(&place(step))).max().unwrap_or(0) <= screen.room();
+    let place_width = steps.iter().map(|step| width_of(&place(step))).max().unwrap_or(0);
+    let what_width = widest(&|step| width_of(&what(step))).min(screen.room().saturating_sub(indent + 2 + place_width));
     for step in &steps {
-        let lead = padded(&format!("  {}", time(&step[0])), indent);
-        if fits_beside {
-            screen.line(&[(PLAIN, &lead), (PLAIN, &padded(&what(&step[0]), what_width + 2)), (DIM, &place(step))]);
+        let (lead, what) = (padded(&format!("  {}", time(&step[0])), indent), what(&step[0]));
+        if width_of(&what) <= what_width {
+            screen.line(&[(PLAIN, &lead), (PLAIN, &padded(&what, what_width + 2)), (DIM, &place(step))]);
         } else {
-            screen.paragraph((PLAIN, &lead), indent + 2, (PLAIN, &shortened(&what(&step[0]), 3 * screen.room())));
-            screen.line(&[(PLAIN, &" ".repeat(indent + 2)), (DIM, &place(step))]);
+            screen.paragraph((PLAIN, &lead), indent + 2, (PLAIN, &shortened(&what, 3 * screen.room())));
+            screen.line(&[(PLAIN, &" ".repeat(indent + what_width + 2)), (DIM, &place(step))]);
         }
     }
 }

@@ -57,19 +57,19 @@ fn restarts(screen: &mut Screen, restarts: &[Restart]) {
     shown.sort_by_key(|(_, restart)| !restart.requested);
     shown.truncate(RESTARTS_SHOWN);
     shown.sort_by_key(|(at, _)| *at);
-    let task_width =
-        shown.iter().map(|(_, restart)| restart.task.as_deref().map_or(0, width_of)).max().unwrap_or(0).min(40);
+    let widest = shown.iter().map(|(_, restart)| restart.task.as_deref().map_or(0, width_of)).max().unwrap_or(0);
+    let task_width = widest.min(screen.room().saturating_sub(70).max(12));
     for (_, restart) in &shown {
         let time = restart.time.map_or_else(|| "(no time)".into(), |time| time.time_of_day());
         let lead = format!(
             "  {}  {}  {}  ",
             padded(&time, 12),
             padded(restart.alloc_id.as_deref().map_or("?", short_id), 8),
-            padded(restart.task.as_deref().unwrap_or("?"), task_width)
+            format_args!("{:task_width$}", restart.task.as_deref().unwrap_or("?"))
         );
         let what = match (&restart.request_to_exit, restart.requested) {
             (Some(gap), _) => format!("{}, gone {gap} later", restart.cause),
-            (None, true) => format!("{}, which is not logged", restart.cause),
+            (None, true) => "restarted; request not logged".into(),
             (None, false) => restart.cause.clone(),
         };
         let place = location(&restart.evidence);

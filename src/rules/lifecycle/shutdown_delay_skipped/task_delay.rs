@@ -149,7 +149,7 @@ fn cite_delay<'h>(
 pub(super) fn exit_note(end: &Event<'_>, gap: Option<Gap>) -> String {
     match (end.message, gap) {
         (_, None) => String::new(),
-        ("", Some(gap)) => format!("{gap} later"),
+        (message, Some(gap)) if message.is_empty() || end.is(KnownEvent::Restarting) => format!("{gap} later"),
         (message, Some(gap)) => format!("{message}, {gap} later"),
     }
 }
