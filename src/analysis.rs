@@ -53,7 +53,13 @@ pub(crate) fn with_case<T: Send>(
         let mut evidence = read(&paths, options, tells_what_happened)?;
         clocks::settle(&mut evidence.inputs, &resolved.clocks);
         let history = History::build(&evidence.inputs, resolved.nomad_version);
-        Ok(conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options }))
+        let result =
+            conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options });
+        if options.ends_process {
+            std::mem::forget(history);
+            std::mem::forget(evidence);
+        }
+        Ok(result)
     })
 }
 

@@ -26,6 +26,8 @@ pub struct Options {
     pub(crate) read: ReadSettings,
     pub(crate) thresholds: Thresholds,
     pub(crate) threads: Option<usize>,
+    /// The process ends after this one analysis, so freeing its memory would only cost time.
+    pub(crate) ends_process: bool,
     /// The report carries the timeline of every allocation shown, and not only of those with a finding.
     pub(crate) every_allocation: bool,
     pub(crate) timezone: Option<String>,
@@ -172,6 +174,10 @@ impl Options {
     pub fn baseline_tolerance(mut self, percent: u32) -> Self {
         self.gate.tolerance = percent;
         self
+    }
+
+    pub(crate) fn ending_process(self) -> Self {
+        Self { ends_process: true, ..self }
     }
 
     pub(crate) fn resolve(&self) -> Result<Resolved, Error> {

@@ -2,7 +2,7 @@
 //! targets share these.
 
 use crate::Limits;
-use crate::api::{ApiReader, Document, Split, Splitter, repair};
+use crate::api::{ApiReader, Document, Split, Splitter, assert_agrees_with_serde_json, repair};
 use crate::facts::Refusal;
 use crate::gather::{Gather, MAX_EXCERPT};
 use crate::line::Line;
@@ -81,6 +81,7 @@ pub fn json(bytes: &[u8]) {
     let (mut out, mut api, mut splitter) = (Gather::default(), ApiReader::default(), Splitter::new(Limits::default()));
     let mut read = |split: Split<'_>| {
         if let Split::Record(document) = split {
+            assert_agrees_with_serde_json(document.text);
             api.read(document, &mut out);
             api.read(Document { text: &repair(document.text), ..document }, &mut Gather::default());
         }

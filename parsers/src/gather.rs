@@ -121,7 +121,13 @@ impl Tally {
         *known = Occurrences { count: known.count + more.count, first_line: known.first_line.min(more.first_line) };
     }
 
+    #[inline]
     pub fn cover(&mut self, time: Time) {
+        if let Some((_, last)) =
+            self.span.as_mut().filter(|(_, last)| last.anchor == time.anchor && last.nanos < time.nanos)
+        {
+            return *last = time;
+        }
         self.span = match self.span {
             Some((first, last)) if first.anchor == time.anchor => Some((first.min(time), last.max(time))),
             Some((first, _)) if first.anchor < time.anchor => self.span,
@@ -169,6 +175,7 @@ impl Gather {
         text
     }
 
+    #[inline]
     pub(crate) fn hint(&mut self, hint: ZoneHint) {
         let last = &mut self.last_hints[usize::from(hint.outer)];
         if !last.is_some_and(|last| hint.adds_nothing_to(&last)) {

@@ -146,6 +146,7 @@ pub struct TimeReader {
 impl TimeReader {
     /// Reads `2024-06-11T09:14:02.118+0200` and its kin: `/` in the date, a space for the `T`, and any fraction
     /// or zone, or none.
+    #[inline]
     pub fn leading(&mut self, text: &str) -> Option<Written> {
         let bytes = text.as_bytes();
         let head: &[u8; 19] = bytes.first_chunk()?;
@@ -182,6 +183,7 @@ impl TimeReader {
     }
 }
 
+#[inline]
 fn two_digits(bytes: &[u8]) -> Option<i64> {
     match *bytes {
         [tens @ b'0'..=b'9', ones @ b'0'..=b'9', ..] => Some(i64::from((tens - b'0') * 10 + (ones - b'0'))),
@@ -190,8 +192,12 @@ fn two_digits(bytes: &[u8]) -> Option<i64> {
 }
 
 /// A leading `.123`: its value, its precision and its length.
+#[inline]
 pub fn fraction(bytes: &[u8]) -> (Nanos, Precision, usize) {
     let [b'.', rest @ ..] = bytes else { return (0, Precision::Seconds, 0) };
+    if let (Some(hundredths), [_, _, last @ b'0'..=b'9', b'Z' | b'+' | b'-', ..]) = (two_digits(rest), rest) {
+        return ((hundredths * 10 + Nanos::from(last - b'0')) * MILLISECOND, Precision::Millis, 4);
+    }
     let (mut nanos, mut unit, mut count) = (0, SECOND, 0);
     for digit in rest.iter().take_while(|byte| byte.is_ascii_digit()) {
         unit /= 10;
@@ -206,6 +212,7 @@ pub fn fraction(bytes: &[u8]) -> (Nanos, Precision, usize) {
 }
 
 /// A leading `Z`, `+02:00`, `+0200` or Go's ` +0200`: the offset east of UTC and its length.
+#[inline]
 pub fn zone(bytes: &[u8]) -> Option<(Nanos, usize)> {
     let (sign, digits, lead) = match bytes {
         [b'Z', ..] => return Some((0, 1)),

@@ -50,13 +50,15 @@ enum Format {
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outputs = outputs(args)?;
-    let report = crate::analyze(&args.evidence.paths, &args.gate.apply(args.evidence.options())?)?;
+    let report = crate::analyze(&args.evidence.paths, &args.gate.apply(args.evidence.options().ending_process())?)?;
     if !outputs.iter().any(|(format, output)| *format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);
         standing::required_lacks(&report).iter().for_each(|lack| output::tell("warning", &text::printable(lack)));
     }
     // One file that cannot be written costs none of the others.
-    let written = outputs.iter().map(|(format, output)| output.spare(&report.inputs).and_then(|()| write(&report, *format, &args.page, output)));
+    let written = outputs.iter().map(|(format, output)| {
+        output.spare(&report.inputs).and_then(|()| write(&report, *format, &args.page, output))
+    });
     let failures: Vec<_> = written.filter_map(Result::err).map(|failure| failure.to_string()).collect();
     if !failures.is_empty() {
         return Err(failures.join("\n").into());

@@ -128,5 +128,9 @@ pub(super) fn tell(kind: &str, message: &str) {
 /// Says what makes a verdict incomplete, for when the result goes to a file or a program and nobody reads it.
 pub(super) fn warn_if_incomplete(notes: &[Note]) {
     const MOST: usize = 20;
-    notes.iter().filter(|note| note.incomplete).take(MOST).for_each(|note| tell("warning", &printable(&note.message)));
+    notes
+        .iter()
+        .filter(|note| note.incomplete)
+        .take(MOST)
+        .for_each(|note| tell("warning", &printable(&note.to_string())));
 }

@@ -45,7 +45,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
         Format::Jsonl => |timeline, output| output.write(|out| jsonl::timeline(timeline, out)),
         Format::Html => return picture(args, &output),
     };
-    let timeline = crate::timeline(&args.evidence.paths, &args.evidence.options())?;
+    let timeline = crate::timeline(&args.evidence.paths, &args.evidence.options().ending_process())?;
     output.spare(&timeline.inputs)?;
     if !(args.format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&timeline.notes);

@@ -1,7 +1,7 @@
 //! Aligns the sightings of one task's events, so that each event appears once with all its sources.
 
 use nforensics_parsers::facts::{Channel, EventDetails, EventKind, KnownEvent, Mark, MarkKind, TaskEvent};
-use nforensics_parsers::time::{MILLISECOND, Nanos, Precision, SECOND, Time};
+use nforensics_parsers::time::{HOUR, MILLISECOND, Nanos, Precision, SECOND, Time};
 
 use super::seen::{Seen, Source};
 
@@ -98,6 +98,8 @@ pub(crate) struct Event<'a> {
 pub(crate) struct Place {
     pub nanos: Nanos,
     from_table: bool,
+    /// Of two rotated files, the one that begins first has the earlier line.
+    log_begins: Nanos,
     order: usize,
 }
 
@@ -166,6 +168,10 @@ impl<'a> Sighting<'a> {
             MarkKind::CheckRestart { .. } => (Channel::Implied, Trigger::Check, None),
             _ => return None,
         };
+        // A quoted time that the line's own contradicts is not the request's: no group delay is that long.
+        let stored = stored.filter(|stored| {
+            mark.time.and_then(|line| line.since(*stored)).is_none_or(|lag| (-SECOND..HOUR).contains(&lag.nanos))
+        });
         let (task, time, source, agent) = (Some(mark.value.task.as_deref()?), mark.time, mark.source, mark.agent);
         Some(Self {
             task,
@@ -234,7 +240,12 @@ impl<'a> Sighting<'a> {
             trigger: self.trigger,
             channel: self.channel,
             sources: vec![self.source],
-            place: Place { nanos, from_table: self.is_table(), order: self.order },
+            place: Place {
+                nanos,
+                from_table: self.is_table(),
+                log_begins: self.source.input.tally.span.map_or(0, |(from, _)| from.nanos),
+                order: self.order,
+            },
             witness,
         }
     }

@@ -80,7 +80,7 @@ pub(crate) fn read(paths: &[PathBuf], settings: ReadSettings) -> Result<Evidence
         roots.iter_mut().for_each(|root| root.progress = Some(progress));
     }
     let mut inputs = Vec::with_capacity(roots.len());
-    for read in roots.par_iter().map(|root| read_root(root, settings)).collect::<Vec<_>>() {
+    for read in roots.par_iter().map(|root| read_unless_bomb(root, settings)).collect::<Vec<_>>() {
         inputs.extend(read.inputs);
         failures.extend(read.failures);
     }
@@ -90,6 +90,23 @@ pub(crate) fn read(paths: &[PathBuf], settings: ReadSettings) -> Result<Evidence
     failures.extend(read_here.flat_map(|input| passed_limits(input, settings.records)));
     failures.sort_by(|a, b| (&a.path, &a.cause).cmp(&(&b.path, &b.cause)));
     Ok(Evidence { inputs, failures })
+}
+
+/// Parsing a gigabyte of junk costs far more time and memory than decompressing it. So a file that expands
+/// implausibly is first only decompressed, to learn whether it will pass the limit. A pipe cannot be read twice.
+fn read_unless_bomb(root: &Root, settings: ReadSettings) -> Evidence {
+    const SUSPICIOUS_BYTES: u64 = 4 << 20;
+    if root.size == 0 || settings.sources.max_expanded <= SUSPICIOUS_BYTES {
+        return read_root(root, settings);
+    }
+    let is_bomb = |failures: &[Failure]| failures.iter().any(Failure::is_refused_expansion);
+    let wary = SourceLimits { max_expanded: SUSPICIOUS_BYTES, ..settings.sources };
+    let start = read_root(root, ReadSettings { sources: wary, ..settings });
+    if !is_bomb(&start.failures) {
+        return start;
+    }
+    let failures = source::open(root, settings.sources, &mut |_, stream| io::copy(stream, &mut io::sink()).map(drop));
+    if is_bomb(&failures) { Evidence { failures, ..start } } else { read_root(root, settings) }
 }
 
 fn read_root(root: &Root, settings: ReadSettings) -> Evidence {

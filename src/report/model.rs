@@ -306,10 +306,22 @@ pub struct Summary {
 pub struct Note {
     /// A stable word for its kind, such as `unreadable` or `no-time-zone`.
     pub kind: String,
-    /// What it is and what to do, naming the input.
+    /// What it is and what to do.
     pub message: String,
+    /// The paths of the inputs that it holds for; none if it is about the evidence as a whole.
+    pub inputs: Vec<String>,
     /// It makes the verdict incomplete.
     pub incomplete: bool,
+}
+
+impl std::fmt::Display for Note {
+    /// The inputs, then the message.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if !self.inputs.is_empty() {
+            write!(f, "{}: ", crate::words::list(&self.inputs, 3))?;
+        }
+        f.write_str(&self.message)
+    }
 }
 
 /// A file or an archive's member.

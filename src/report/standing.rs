@@ -75,7 +75,7 @@ fn gone(gone: &Gone) -> (&'static str, String) {
 /// What a verdict rests on besides the findings: gaps, what to capture for required rules, and the remarks.
 pub(crate) fn grounds(report: &Report) -> Vec<String> {
     let verdict = &report.verdict;
-    let gaps = report.notes.iter().filter(|note| note.incomplete).map(|note| format!("incomplete: {}", note.message));
+    let gaps = report.notes.iter().filter(|note| note.incomplete).map(|note| format!("incomplete: {note}"));
     let remarks = remarks(verdict).into_iter().map(|(label, remark)| format!("{label}: {remark}"));
     gaps.chain(required_lacks(report)).chain(remarks).collect()
 }

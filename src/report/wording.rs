@@ -63,12 +63,12 @@ pub(crate) fn known(bug: &Upstream) -> String {
 pub(crate) fn fix_status(bug: &Upstream) -> String {
     let fixed = list(&bug.fixed_in, 4);
     match (bug.status, fixed.is_empty()) {
-        (UpstreamStatus::Affected, true) => "this version is affected, and no release has a fix".into(),
+        (UpstreamStatus::Affected, true) => "this version is affected".into(),
         (UpstreamStatus::Affected, false) => format!("this version is affected, fixed in {fixed}"),
         (UpstreamStatus::FixedInThisVersion, _) => {
             format!("fixed in {fixed}, so on this version it may be a regression")
         }
-        (UpstreamStatus::VersionUnknown, true) => "no release has a fix".into(),
+        (UpstreamStatus::VersionUnknown, true) => "no fixed release is known".into(),
         (UpstreamStatus::VersionUnknown, false) => format!("fixed in {fixed}; the version here is unknown"),
     }
 }
@@ -110,12 +110,15 @@ pub(crate) fn tally(report: &Report) -> String {
         (true, true) => format!("no finding in what could be checked of {allocations}"),
         (true, false) => format!("no finding in {allocations}"),
         (false, _) if report.summary.allocations == 0 => list(found, 4),
-        (false, _) => format!("{} among {allocations}", list(found, 4)),
+        (false, _) => format!("{}, {allocations} seen", list(found, 4)),
     }
 }
 
 pub(crate) fn location(evidence: &Evidence) -> String {
-    format!("{}:{}", evidence.path, evidence.line)
+    match evidence.column {
+        ..=200 => format!("{}:{}", evidence.path, evidence.line),
+        column => format!("{}:{}:{column}", evidence.path, evidence.line),
+    }
 }
 
 /// The rules that lack one thing, and the commands that capture it.
@@ -270,7 +273,7 @@ pub(crate) fn what_was_read(report: &Report) -> String {
 
 /// Why the verdict is not to be trusted in full.
 pub(crate) fn cautions(report: &Report) -> Vec<String> {
-    let notes = report.notes.iter().filter(|note| note.incomplete).map(|note| note.message.clone());
+    let notes = report.notes.iter().filter(|note| note.incomplete).map(|note| note.to_string());
     notes.chain(main_lack(report)).collect()
 }
 

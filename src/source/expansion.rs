@@ -10,6 +10,9 @@ pub(super) const DEFLATE_RATIO: u64 = 100;
 /// The ratio allowed to the stronger formats.
 pub(super) const STRONG_RATIO: u64 = 1000;
 
+/// How a refusal ends.
+pub(super) const REMEDY: &str = "raise the limit with --max-expanded";
+
 /// The account of one root. All its decoders draw on it, so neither nesting nor many members multiply the limit.
 pub(super) struct Expansion {
     limit: u64,
@@ -62,8 +65,6 @@ impl Expansion {
             bytes if bytes > 0 && bytes.is_multiple_of(1 << 20) => format!("{} MiB", bytes >> 20),
             bytes => format!("{bytes} bytes"),
         };
-        io::Error::other(format!(
-            "the input expands past the limit of {limit} at more than {ratio}:1; raise the limit with --max-expanded"
-        ))
+        io::Error::other(format!("the input expands past the limit of {limit} at more than {ratio}:1; {REMEDY}"))
     }
 }

@@ -78,6 +78,10 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    pub(crate) fn is_refused_expansion(&self) -> bool {
+        self.cause.contains(expansion::REMEDY)
+    }
+
     fn new(path: &str, cause: impl ToString) -> Self {
         Self { path: path.to_owned(), cause: cause.to_string() }
     }

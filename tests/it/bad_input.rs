@@ -59,7 +59,7 @@ fn a_damaged_record_costs_itself_and_is_counted() {
     assert_eq!(alarms(&report, "shutdown-delay-skipped").len(), 1);
     assert_eq!(
         (&report["inputs"][0]["records"], &report["inputs"][0]["skipped"]),
-        (&json!(stream.lines().count() - 1), &json!(1))
+        (&json!(stream.lines().filter(|line| *line != "{}").count() - 1), &json!(1))
     );
 }
 
@@ -72,7 +72,7 @@ fn each_limit_names_the_file_and_its_option_and_spares_other_input() {
         (&[b'x'; 200_000], &["--max-record", "100K"], "--max-record"),
         (&[b"{\"a\": \"".to_vec(), vec![b'x'; 5 << 20]].concat(), &["--max-record", "100K"], "--max-record"),
         (&nested, &[], "--max-archive-depth"),
-        (&gzip(&vec![b'\n'; 4 << 20]), &["--max-expanded", "1M"], "--max-expanded"),
+        (&gzip(&vec![b'x'; 12 << 20]), &["--max-expanded", "8M"], "--max-expanded"),
     ];
     for (bytes, options, option) in cases {
         let folder = folder_with(&[("bad", bytes)]);

@@ -154,7 +154,12 @@ fn shutdown_delay_skipped_on_a_stop() {
         ("hashicorp/nomad#7251", "affected")
     );
     for waived in ["delay-waived@1.11.3", "both-delays-waived@1.3.14"] {
-        assert_eq!(finding(waived, "all", "shutdown-delay-skipped")["severity"], "info");
+        let report = Capture::named(waived).report("all");
+        assert!(alarms(&report, "shutdown-delay-skipped").is_empty());
+        assert!(
+            items(&report["findings"])
+                .any(|finding| finding["message"].as_str().unwrap().ends_with("as an operator asked"))
+        );
     }
     let kept = [
         "delay-on-stop@0.10.4",

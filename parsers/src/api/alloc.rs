@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::Reading;
 use super::job::Lifecycle;
 use super::lenient::{Int, Members, Str, or_default};
+use super::{Reading, quick};
 use crate::facts::{
     AllocShape, AllocSnapshot, AllocState, Channel, ClientStatus, DesiredStatus, EventDetails, EventKind, Fact,
     KnownEvent, Role, TaskEvent, TaskPhase, TaskState, Text, Transition,
@@ -166,7 +166,7 @@ impl<'a> Reading<'_, 'a> {
         let Some(id) = id.filter(|_| !self.document.truncated) else { return };
         let job = alloc.job.and_then(|job| self.embedded_job(job));
         let health: Health<'a> =
-            alloc.deployment_status.and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default();
+            alloc.deployment_status.and_then(|status| quick::from_str(status.get()).ok()).unwrap_or_default();
         let health_cite = alloc.deployment_status.filter(|_| health.healthy.is_some()).map(|status| {
             let whole = self.document.on_one_line(status.get()) || health.timestamp.is_empty();
             self.cite(if whole { status.get() } else { &health.timestamp })
@@ -278,7 +278,7 @@ impl<'a> Reading<'_, 'a> {
         let mut details =
             EventDetails { fails_task: event.fails_task, reported, ..EventDetails::from_message(&kind, message) };
         let stated = || -> Members<'_, Str<'_>> {
-            event.details.and_then(|details| serde_json::from_str(details.get()).ok()).unwrap_or_default()
+            event.details.and_then(|details| quick::from_str(details.get()).ok()).unwrap_or_default()
         };
         if kind == KnownEvent::Terminated {
             details.exit_code = event.exit_code.0.or(details.exit_code);

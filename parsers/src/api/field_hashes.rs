@@ -7,6 +7,7 @@ use rustc_hash::FxBuildHasher;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::lenient::Str;
+use super::quick::Quick;
 use crate::facts::Text;
 use crate::gather::Gather;
 
@@ -28,7 +29,7 @@ const BOOKKEEPING: [&str; 12] = [
 
 pub(super) fn of_job(text: &str, out: &mut Gather) -> Vec<(Text, u16)> {
     let mut walk = Walk { path: String::new(), hashes: Vec::new(), out };
-    let walked = (&mut walk).deserialize(&mut serde_json::Deserializer::from_str(text));
+    let walked = (&mut walk).deserialize(&mut Quick::new(text));
     walk.hashes.shrink_to_fit();
     walked.map(|()| walk.hashes).unwrap_or_default()
 }
@@ -91,8 +92,11 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let parent = self.path.len();
-        for index in 0_usize.. {
-            write!(self.path, "[{index}]").map_err(A::Error::custom)?;
+        for index in 0_u32.. {
+            match char::from_digit(index, 10) {
+                Some(digit) => self.path.extend(['[', digit, ']']),
+                None => write!(self.path, "[{index}]").map_err(A::Error::custom)?,
+            }
             let item = items.next_element_seed(&mut *self)?;
             self.path.truncate(parent);
             if item.is_none() {

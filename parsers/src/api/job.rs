@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::lenient::{Int, Members, Str, or_default};
-use super::{Reading, field_hashes};
+use super::{Reading, field_hashes, quick};
 use crate::facts::{
     DEFAULT_KILL_TIMEOUT, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState, RescheduleSpec, RestartMode,
     RestartSpec, Role, ServiceSpec, Setting, StoredJob, TaskSpec, UpdateSpec,
@@ -226,7 +226,7 @@ impl<'a> Job<'a> {
 impl<'a> Reading<'_, 'a> {
     /// A job, or an entry of the job list.
     pub(super) fn job(&mut self, text: &'a str) -> serde_json::Result<()> {
-        let job: Job<'a> = serde_json::from_str(text)?;
+        let job: Job<'a> = quick::from_str(text)?;
         self.job_spec(&job, text)?;
         if let Some(id) = self.text(job.id()).filter(|_| job.create_index.index().is_some()) {
             let queued =
@@ -265,8 +265,8 @@ impl<'a> Reading<'_, 'a> {
 
     /// The copy that an allocation carries. Its status is that of long ago, so only the specification counts.
     pub(super) fn embedded_job(&mut self, raw: &'a RawValue) -> Option<StoredJob> {
-        let read = serde_json::from_str(raw.get())
-            .and_then(|job: Job<'a>| self.job_spec(&job, raw.get()).map(|()| job.stored()));
+        let read =
+            quick::from_str(raw.get()).and_then(|job: Job<'a>| self.job_spec(&job, raw.get()).map(|()| job.stored()));
         read.inspect_err(|_| self.damaged(raw)).ok().flatten()
     }
 
@@ -282,10 +282,10 @@ impl<'a> Reading<'_, 'a> {
         {
             return Ok(());
         }
-        let groups: Vec<Group<'a>> = serde_json::from_str(groups.get())?;
+        let groups: Vec<Group<'a>> = quick::from_str(groups.get())?;
         let kind = JobKind::parse(job.kind.set().unwrap_or("service"));
         let periodic: Periodic =
-            job.periodic.and_then(|periodic| serde_json::from_str(periodic.get()).ok()).unwrap_or_default();
+            job.periodic.and_then(|periodic| quick::from_str(periodic.get()).ok()).unwrap_or_default();
         let spec = JobSpec {
             namespace: self.text(&job.namespace),
             id,

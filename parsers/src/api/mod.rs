@@ -7,7 +7,9 @@ mod document;
 mod field_hashes;
 mod job;
 mod lenient;
+mod quick;
 mod repair;
+mod skim;
 mod splitter;
 
 use std::hash::{BuildHasher, Hash};
@@ -18,6 +20,7 @@ use serde_json::value::RawValue;
 
 pub use document::{Document, Stretch};
 pub use lenient::Members;
+pub(crate) use quick::assert_agrees_with_serde_json;
 pub use repair::repair;
 pub use splitter::{Split, Splitter};
 
@@ -119,50 +122,50 @@ impl<'a> Reading<'_, 'a> {
         let text = self.document.text;
         // The bulk of a large input; everything else is told by its keys first, which takes a second pass.
         if (text.starts_with("{\"Events\"") || text.starts_with("{\"Index\""))
-            && let Ok(frame) = serde_json::from_str::<Frame<'a>>(text)
+            && let Ok(frame) = quick::from_str::<Frame<'a>>(text)
             && !frame.events.is_empty()
         {
             frame.events.into_iter().for_each(|event| self.stream_event(event));
             return Ok(Some(Format::EventStream));
         }
-        let members: Members<'a, &RawValue> = serde_json::from_str(text)?;
+        let members: Members<'a, &RawValue> = quick::from_str(text)?;
         let has = |key: &str| members.get(key).is_some();
         let opens = |key: &str, bracket: char| {
             members.get(key).map(|value| value.get()).filter(|value| value.starts_with(bracket))
         };
         if has("Events") && has("Index") {
-            serde_json::from_str::<Frame<'a>>(text)?.events.into_iter().for_each(|event| self.stream_event(event));
+            quick::from_str::<Frame<'a>>(text)?.events.into_iter().for_each(|event| self.stream_event(event));
             return Ok(Some(Format::EventStream));
         } else if has("Topic") && has("Payload") {
-            self.stream_event(serde_json::from_str(text)?);
+            self.stream_event(quick::from_str(text)?);
             return Ok(Some(Format::EventStream));
         } else if has("TaskStates") || has("TaskGroup") && has("ClientStatus") {
-            self.allocation(serde_json::from_str(text)?);
+            self.allocation(quick::from_str(text)?);
         } else if self.document.truncated {
             return Ok(None);
         } else if has("Alloc") && has("Tasks") {
-            self.client_state(serde_json::from_str(text)?);
+            self.client_state(quick::from_str(text)?);
         } else if has("TriggeredBy") && has("ID") {
-            self.evaluation(serde_json::from_str(text)?);
+            self.evaluation(quick::from_str(text)?);
         } else if opens("TaskGroups", '[').is_some() && !has("Objects") || has("JobSummary") && has("ID") {
             self.job(text)?;
         } else if let Some(job) = opens("Job", '{').filter(|job| job.contains("\"TaskGroups\"")) {
             self.job(job)?;
         } else if has("ID") && has("JobID") && has("Status") && !has("Type") {
-            self.deployment(serde_json::from_str(text)?);
+            self.deployment(quick::from_str(text)?);
         } else if has("ID") && (has("SchedulingEligibility") || has("NodeClass") && has("Drain")) {
-            self.node(serde_json::from_str(text)?);
+            self.node(quick::from_str(text)?);
         } else if has("AllocID") && has("ServiceName") {
-            self.service(serde_json::from_str(text)?, true, None);
+            self.service(quick::from_str(text)?, true, None);
         } else if opens("Events", '[').is_some_and(|events| events.contains("\"Time\"") && events.contains("\"Type\""))
         {
-            self.unnamed_task(serde_json::from_str(text)?);
+            self.unnamed_task(quick::from_str(text)?);
         } else if has("Time") && has("Type") && (has("DisplayMessage") || has("FailsTask")) {
-            self.unnamed_event(serde_json::from_str(text)?);
+            self.unnamed_event(quick::from_str(text)?);
         } else if let Some(list) = opens("Members", '[').filter(|_| has("ServerName")) {
-            serde_json::from_str::<Vec<cluster::Member<'a>>>(list)?.into_iter().for_each(|member| self.member(member));
+            quick::from_str::<Vec<cluster::Member<'a>>>(list)?.into_iter().for_each(|member| self.member(member));
         } else if let Some(member) = opens("member", '{').filter(|_| has("config")) {
-            self.member(serde_json::from_str(member)?);
+            self.member(quick::from_str(member)?);
         } else if let Some(id) = opens("DeploymentID", '"').filter(|_| has("All") || has("Groups")) {
             let (cite, deployment) = (self.cite(id), id.trim_matches('"').into());
             self.out.observe_at(cite, None, Fact::Deploy(DeployStep::PromoteRequested { deployment }));
@@ -177,6 +180,10 @@ impl<'a> Reading<'_, 'a> {
     fn stream_event(&mut self, event: StreamEvent<'a>) {
         let Payload { allocation, deployment, evaluation, job, node, service } = event.payload;
         allocation.into_iter().for_each(|allocation| self.allocation(*allocation));
+        // Of a record that was cut off, only task events are sure to be whole.
+        if self.document.truncated {
+            return;
+        }
         deployment.into_iter().for_each(|deployment| self.deployment(*deployment));
         evaluation.into_iter().for_each(|evaluation| self.evaluation(*evaluation));
         job.into_iter().for_each(|job| self.inner_job(job));

@@ -13,7 +13,7 @@ pub fn repair(text: &str) -> String {
         let mut end = at + 1;
         match byte {
             b' ' | b'\t' | b'\r' | b'\n' => {}
-            b'"' => end = string_end(&bytes, end).unwrap_or(bytes.len()),
+            b'"' => end = string_end(&bytes, end),
             b'}' | b']' => {
                 if let Some(comma) = last.filter(|_| previous == Some(b',')) {
                     bytes[comma] = b' ';
@@ -26,7 +26,7 @@ pub fn repair(text: &str) -> String {
                 end = at
                     + bytes[at..].iter().position(|byte| b" \t\r\n\",:{}[]".contains(byte)).unwrap_or(bytes.len() - at);
                 let word = &mut bytes[at..end];
-                if serde_json::from_slice::<serde::de::IgnoredAny>(word).is_err() {
+                if is_placeholder(word) {
                     word.fill(b' ');
                     if let Some(value) = word.first_chunk_mut().filter(|_| previous == Some(b':')) {
                         *value = *b"null";
@@ -49,15 +49,15 @@ pub fn repair(text: &str) -> String {
     String::from_utf8(bytes).unwrap_or_default()
 }
 
-/// The offset after the quote that closes a string whose text starts at `from`.
-pub(super) fn string_end(bytes: &[u8], mut from: usize) -> Option<usize> {
-    loop {
-        let at = from + memchr::memchr2(b'"', b'\\', bytes.get(from..)?)?;
-        if bytes[at] == b'"' {
-            return Some(at + 1);
-        }
-        from = at + 2;
-    }
+/// The offset after a string whose text starts at `from`.
+fn string_end(bytes: &[u8], from: usize) -> usize {
+    super::skim::closing_quote(bytes, from).map_or(bytes.len(), |(quote, _)| quote + 1)
+}
+
+/// What people put in place of text that they took out. Any other stray word is damage, and stays.
+fn is_placeholder(word: &[u8]) -> bool {
+    let word = String::from_utf8_lossy(word).to_lowercase();
+    word.contains(['*', '<', '>', '…']) || ["..", "redacted", "xxx", "snip"].iter().any(|mark| word.contains(mark))
 }
 
 /// The bracket that closes each one still open, outermost first.
@@ -66,7 +66,7 @@ fn open_brackets(bytes: &[u8]) -> Vec<u8> {
     while let Some(&byte) = bytes.get(at) {
         at += 1;
         match byte {
-            b'"' => at = string_end(bytes, at).unwrap_or(bytes.len()),
+            b'"' => at = string_end(bytes, at),
             b'{' => closers.push(b'}'),
             b'[' => closers.push(b']'),
             b'}' | b']' => drop(closers.pop()),

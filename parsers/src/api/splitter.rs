@@ -108,8 +108,11 @@ impl Splitter {
     pub fn accepts(&self, line: &str) -> bool {
         let line = line.trim();
         if self.in_string {
-            // Wrapped by a terminal, unless it starts afresh.
-            return line.contains('"') && !line.starts_with("{\"") && !line.starts_with("[{") && !line.contains("  ");
+            // Wrapped by a terminal, unless it starts afresh or is other text.
+            let is_as_long =
+                self.stretches.last().is_some_and(|last| last.column + self.text.len() - last.offset == line.len());
+            let has_json = ["\":", "\",\"", "\"}", "\"]"].iter().any(|mark| line.contains(mark));
+            return (is_as_long || has_json) && !line.starts_with("{\"") && !line.starts_with("[{");
         }
         match line.as_bytes().first() {
             None | Some(b'"' | b'}' | b']' | b',' | b':') => true,

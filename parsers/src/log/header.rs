@@ -6,6 +6,7 @@ use crate::line::Line;
 use crate::time::TimeReader;
 
 /// A leading `[LEVEL]`, and what follows it.
+#[inline]
 pub fn level(text: &str) -> Option<(Level, &str)> {
     let (level, len) = match text.as_bytes() {
         [b'[', b'T', b'R', b'A', b'C', b'E', b']', ..] => (Level::Trace, 7),
@@ -44,6 +45,7 @@ pub fn timed<'a>(text: &'a str, times: &mut TimeReader) -> Option<Record<'a>> {
 }
 
 /// `logger: `, after the `dir/file.go:123: ` of `log_include_location` if that is there.
+#[inline]
 fn logger(text: &str) -> Option<(&str, &str)> {
     let end = memchr::memchr2(b':', b' ', text.as_bytes())?;
     let (name, rest) = (&text[..end], text[end..].strip_prefix(':')?);

@@ -20,6 +20,7 @@ pub(super) enum Said {
 type Reading = fn(&Fields<'_>) -> Option<Said>;
 
 /// For each message about one allocation: the key that it ends with, and how to read it.
+#[inline]
 fn about_alloc(headline: &str) -> Option<(&'static str, Reading)> {
     fn mark(kind: MarkKind) -> Option<Said> {
         Some(Said::Mark(kind))

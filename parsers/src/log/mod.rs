@@ -49,6 +49,7 @@ enum Writer {
     Unknown,
 }
 
+#[inline]
 fn writer(logger: &str) -> Writer {
     let family = if logger.starts_with("client.") { "client" } else { logger.split('.').next().unwrap_or(logger) };
     match family {
@@ -62,6 +63,7 @@ fn writer(logger: &str) -> Writer {
 
 impl<'a> Record<'a> {
     /// The message up to its first colon, which is enough to tell the known ones apart.
+    #[inline]
     fn headline(&self) -> &'a str {
         let (Body::Text(text) | Body::Prose(text) | Body::Json { message: text, .. }) = self.body;
         memchr::memchr(b':', text.as_bytes()).map_or(text.trim_end(), |end| &text[..end])

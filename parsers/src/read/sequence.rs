@@ -294,7 +294,7 @@ impl Records {
         if outcome == Outcome::Damaged || document.truncated {
             self.out.tally.flaw(Flaw::Damaged, first_line);
         }
-        if outcome != Outcome::Read && (document.truncated || !self.log_record_in(document, first_line)) {
+        if document.truncated || outcome != Outcome::Read && !self.log_record_in(document, first_line) {
             self.out.tally.skipped += 1;
         }
     }

@@ -125,7 +125,7 @@ fn grep<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
     };
     let numbered =
         || after_number(text, ':').or_else(|| after_number(text, '-')).filter(opens_line).map(|rest| ("", rest));
-    let (path, rest) = with_path.or_else(as_context).or_else(numbered)?;
+    let (path, rest) = as_context().or(with_path).or_else(numbered)?;
     found.filtered = true;
     if !path.is_empty() {
         // One search often spans the logs of several agents.

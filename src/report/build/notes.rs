@@ -14,13 +14,15 @@ use crate::words::{count, list};
 const TORN_ENDS: u64 = 2;
 
 fn note(kind: &str, message: String) -> Note {
-    Note { kind: kind.into(), message, incomplete: false }
+    Note { kind: kind.into(), message, inputs: Vec::new(), incomplete: false }
 }
 
 pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
     let history = case.history;
-    let unreadable =
-        case.failures.iter().map(|failure| note("unreadable", format!("{}: {}", failure.path, failure.cause)));
+    let unreadable = case
+        .failures
+        .iter()
+        .map(|failure| Note { inputs: vec![failure.path.clone()], ..note("unreadable", failure.cause.clone()) });
     let no_match = (case.filter.is_set() && !case.filter.matches_anything(history)).then(|| {
         note(
             "filter-matched-nothing",
@@ -40,40 +42,49 @@ pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
         note("ambiguous-id", format!("the {kind} prefix {prefix} fits {candidates}, so it was joined to none of them; capture it again with -verbose or -json"))
     }));
     for input in history.inputs {
-        notes.extend(input.tally.flaws.iter().filter_map(|(flaw, found)| of_flaw(input, *flaw, *found)));
-        notes.extend(of_times(input));
+        let of_flaws = input.tally.flaws.iter().filter_map(|(flaw, found)| of_flaw(input, *flaw, *found));
+        notes.extend(of_flaws.chain(of_times(input)).map(|note| Note { inputs: vec![input.path.clone()], ..note }));
     }
+    // What holds for several inputs is said once.
+    notes.sort_by(|a, b| (!a.incomplete, &a.kind, &a.message).cmp(&(!b.incomplete, &b.kind, &b.message)));
+    notes.dedup_by(|later, earlier| {
+        let is_same = (&later.kind, &later.message) == (&earlier.kind, &earlier.message);
+        if is_same {
+            earlier.inputs.append(&mut later.inputs);
+        }
+        is_same
+    });
     notes
 }
 
 fn of_flaw(input: &Input, flaw: Flaw, found: Occurrences) -> Option<Note> {
-    let (path, line) = (&input.path, found.first_line);
+    let line = found.first_line;
     let message = match flaw {
         Flaw::Damaged if found.count <= TORN_ENDS && input.tally.records() > 10 * found.count => return None,
-        Flaw::Damaged => format!("{path}: {} damaged or cut off, first at line {line}", count(found.count, "record")),
+        Flaw::Damaged => format!("{} damaged or cut off, first at line {line}", count(found.count, "record")),
         Flaw::NotUnderstood => {
             let shown = input
                 .first_misread
                 .as_ref()
                 .filter(|cite| cite.line == line)
                 .map_or_else(String::new, |cite| format!(": {}", secrets::cut(&cite.excerpt)));
-            format!("{path}: {} like Nomad's not understood, first at line {line}{shown}", count(found.count, "line"))
+            format!("{} like Nomad's not understood, first at line {line}{shown}", count(found.count, "line"))
         }
         Flaw::Cut => format!(
-            "{path}: {} cut short, first at line {line}; export it again, with `journalctl --no-pager` if that is the source",
+            "{} cut short, first at line {line}; export it again, with `journalctl --no-pager` if that is the source",
             count(found.count, "line")
         ),
-        Flaw::Filtered => format!(
-            "{path}: lines were left out (a search or an elision at line {line}), so a missing event proves nothing"
-        ),
+        Flaw::Filtered => {
+            format!("lines were left out (a search or an elision at line {line}), so a missing event proves nothing")
+        }
         Flaw::MonitorDropped => {
-            format!("{path}: the monitor dropped lines (line {line}), so a missing event proves nothing")
+            format!("the monitor dropped lines (line {line}), so a missing event proves nothing")
         }
         Flaw::UnnamedTable => format!(
-            "{path}: the events table at line {line} names no allocation or task; add the whole of `nomad alloc status ALLOC`"
+            "the events table at line {line} names no allocation or task; add the whole of `nomad alloc status ALLOC`"
         ),
         Flaw::RelativeTimes => format!(
-            "{path}: the table at line {line} has relative times only, so timing was not checked; add `nomad alloc status -json ALLOC`"
+            "the table at line {line} has relative times only, so timing was not checked; add `nomad alloc status -json ALLOC`"
         ),
         // These are failures to read the input.
         Flaw::RecordTooLong | Flaw::NestedTooDeep => return None,
@@ -94,11 +105,7 @@ fn of_times(input: &Input) -> impl Iterator<Item = Note> {
         let (first, last) = lacking.map(|observation| observation.cite.line).fold(None, |span, line| {
             Some(span.map_or((line, line), |(first, last): (u64, u64)| (first.min(line), last.max(line))))
         })?;
-        Some(if first == last {
-            format!("{}: line {first} has", input.path)
-        } else {
-            format!("{}: lines {first}-{last} have", input.path)
-        })
+        Some(if first == last { format!("line {first} has") } else { format!("lines {first}-{last} have") })
     };
     let notes = [
         (

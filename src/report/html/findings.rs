@@ -166,7 +166,7 @@ pub(super) fn limits(report: &Report) -> String {
         items.push_str("<li>Every rule had the evidence that it needs.");
     }
     for note in report.notes.iter().filter(|note| !note.incomplete).take(ROWS_SHOWN) {
-        _ = write!(items, "<li>Note: {}", text(&note.message));
+        _ = write!(items, "<li>Note: {}", text(&note.to_string()));
     }
     for (label, remark) in standing::remarks(&report.verdict) {
         _ = write!(items, "<li>Gate, {label}: {}", text(&remark));

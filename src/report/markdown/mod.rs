@@ -149,7 +149,7 @@ fn limits(report: &Report) -> String {
         text.push_str("Every rule had the evidence that it needs.\n");
     }
     let notes: Vec<_> = report.notes.iter().filter(|note| !note.incomplete).collect();
-    notes.iter().take(NOTES_SHOWN).for_each(|note| _ = writeln!(text, "- Note: {}", prose(&note.message)));
+    notes.iter().take(NOTES_SHOWN).for_each(|note| _ = writeln!(text, "- Note: {}", prose(&note.to_string())));
     if notes.len() > NOTES_SHOWN {
         _ = writeln!(text, "- And {}.", count(notes.len() - NOTES_SHOWN, "more note"));
     }

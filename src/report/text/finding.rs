@@ -37,7 +37,10 @@ pub(super) fn incident(screen: &mut Screen, report: &Report, incident: &Incident
     if !finding.inferred.is_empty() {
         labelled(screen, "likely", &finding.inferred.join("; "));
     }
-    finding.upstream.iter().for_each(|bug| known(screen, bug));
+    for bug in &finding.upstream {
+        labelled(screen, "known", &known(bug));
+        labelled(screen, "", &bug.summary);
+    }
     labelled(screen, "do", &finding.advice);
     if let Some(standing) = crate::report::standing::of_incident(report, incident) {
         labelled(screen, "gate", &standing);

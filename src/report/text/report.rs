@@ -86,7 +86,7 @@ fn restarts(screen: &mut Screen, restarts: &[Restart]) {
 
 fn not_checked(screen: &mut Screen, coverage: &[Coverage]) {
     for (lack, Lacking { rules, commands }) in lacks(coverage) {
-        screen.paragraph((BOLD, "not checked: "), 2, (PLAIN, &format!("{}, for want of {lack}", list(rules, 6))));
+        screen.paragraph((BOLD, "not checked: "), 2, (PLAIN, &format!("{}, for want of {lack}", list(rules, 4))));
         commands.iter().take(3).for_each(|command| screen.line(&[(DIM, "    add: "), (PLAIN, command)]));
     }
 }

@@ -133,7 +133,7 @@ impl Screen {
         for alike in notes.chunk_by(|a, b| a.kind == b.kind) {
             let lead =
                 if alike[0].incomplete { (style_of(Severity::Warning), "incomplete: ") } else { (BOLD, "note: ") };
-            alike.iter().take(OF_A_KIND).for_each(|note| self.paragraph(lead, 2, (PLAIN, &note.message)));
+            alike.iter().take(OF_A_KIND).for_each(|note| self.paragraph(lead, 2, (PLAIN, &note.to_string())));
             if alike.len() > OF_A_KIND {
                 self.paragraph(
                     lead,

@@ -2,7 +2,7 @@ mod group_delay;
 mod task_delay;
 
 use nforensics_parsers::facts::{AllocShape, KnownEvent, MarkKind};
-use nforensics_parsers::time::{MILLISECOND, MINUTE, Nanos, format_duration};
+use nforensics_parsers::time::{MILLISECOND, MINUTE, Nanos, Time, format_duration};
 use rustc_hash::FxHashMap;
 
 use crate::history::{Alloc, AllocRestart, Event, History, Release, Run, Source, Spec, Task, Trigger};
@@ -115,15 +115,15 @@ impl<'h> Ending<'h> {
         let stop = self.run.stop_request()?;
         let marks = stop.time.zip(self.end.time).map_or(&[][..], |(from, to)| self.task.marks_between(from, to));
         let in_request = || {
-            let is_recent =
-                |time| stop.time.and_then(|stop| stop.since(time)).is_some_and(|gap| gap.nanos.abs() < MINUTE);
             let names_it =
                 |path: &str| [self.alloc.id, self.alloc.job_id].into_iter().flatten().any(|id| path.contains(id));
             let is_waiver = |path: &str| path.contains("no_shutdown_delay=true") && names_it(path);
-            self.history
-                .notices
-                .iter()
-                .find(|notice| notice.field("path").is_some_and(is_waiver) && notice.time.is_some_and(is_recent))
+            let (notices, asked) = (&self.history.notices, stop.time?);
+            let key = |time: Time| (time.anchor, time.nanos);
+            let recent =
+                &notices[notices.partition_point(|notice| notice.time.map(key) < Some(key(asked.plus(-MINUTE))))..];
+            let mut recent = recent.iter().take_while(|notice| notice.time.map(key) <= Some(key(asked.plus(MINUTE))));
+            recent.find(|notice| notice.field("path").is_some_and(is_waiver))
         };
         let skipping = self.run.find(KnownEvent::SkippingShutdownDelay).map(|event| event.sources[0]);
         skipping
