@@ -1,5 +1,44 @@
 //! Rules on tasks that fail, hang or outlive their allocation.
 
+mod alloc_stuck_pending;
+mod bursts;
+mod check_restart_loop;
+mod client_lines;
+mod client_restart_disruption;
+mod crash_loop;
+mod executor_lost;
+mod kill_timeout_exceeded;
+mod oom_killed;
+mod poststop_skipped;
+mod prestart_failed;
+mod progress;
+mod restarts_exhausted;
+mod subjects;
+mod task_outlives_alloc;
+mod task_start_failure;
+mod template_blocked;
+mod template_killed_task;
+mod template_restart_storm;
+mod vault_failure;
+mod wording;
+
 use super::Rule;
 
-pub(super) static RULES: &[&Rule] = &[];
+pub(super) static RULES: &[&Rule] = &[
+    &restarts_exhausted::RULE,
+    &crash_loop::RULE,
+    &oom_killed::RULE,
+    &template_blocked::RULE,
+    &task_start_failure::RULE,
+    &template_restart_storm::RULE,
+    &check_restart_loop::RULE,
+    &template_killed_task::RULE,
+    &kill_timeout_exceeded::RULE,
+    &alloc_stuck_pending::RULE,
+    &client_restart_disruption::RULE,
+    &task_outlives_alloc::RULE,
+    &vault_failure::RULE,
+    &prestart_failed::RULE,
+    &poststop_skipped::RULE,
+    &executor_lost::RULE,
+];

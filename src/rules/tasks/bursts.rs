@@ -1,0 +1,42 @@
+//! Things that happen again and again within a short time.
+
+use std::ops::Range;
+
+use nforensics_parsers::time::Nanos;
+
+/// The last stretch of `items`, which are in time order, in which `least` of them keep falling within `window`.
+pub(super) fn last_burst<T>(items: &[T], nanos: impl Fn(&T) -> Nanos, least: usize, window: Nanos) -> Option<&[T]> {
+    let least = least.max(1);
+    let mut burst: Option<Range<usize>> = None;
+    for (from, together) in items.windows(least).enumerate() {
+        if nanos(&together[least - 1]) - nanos(&together[0]) <= window {
+            let goes_on = |burst: &Range<usize>| from < burst.end || least == 1;
+            burst = Some(burst.filter(goes_on).map_or(from, |burst| burst.start)..from + least);
+        }
+    }
+    burst.map(|burst| &items[burst])
+}
+
+/// The few of a long series that are worth citing: the first and the last two.
+pub(super) fn sample<T>(items: &[T]) -> impl Iterator<Item = &T> {
+    items.iter().take(1).chain(items.iter().skip(items.len().saturating_sub(2).max(1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_needs_enough_items_within_the_window() {
+        let burst = |times: &[Nanos]| last_burst(times, |time| *time, 3, 10).map(<[_]>::to_vec);
+        assert_eq!(burst(&[0, 6, 11, 17]), None);
+        assert_eq!(burst(&[0, 5, 10, 15, 40]), Some(vec![0, 5, 10, 15]));
+        assert_eq!(burst(&[0, 1, 2, 50, 51, 52]), Some(vec![50, 51, 52]));
+    }
+
+    #[test]
+    fn a_sample_repeats_nothing() {
+        let of = |items: &[u8]| sample(items).copied().collect::<Vec<_>>();
+        assert_eq!([of(&[1]), of(&[1, 2]), of(&[1, 2, 3, 4, 5])], [vec![1], vec![1, 2], vec![1, 4, 5]]);
+    }
+}

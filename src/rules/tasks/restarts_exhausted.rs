@@ -1,0 +1,90 @@
+use nforensics_parsers::facts::{Channel, JobKind, KnownEvent};
+
+use super::progress::is_during_stop;
+use super::subjects::{TaskCase, judge_tasks};
+use super::wording::{ending, is_start_failure, stderr_command};
+use crate::history::{Event, Run, Trigger};
+use crate::report::Severity;
+use crate::rules::{Answer, Finding, Need, Page, Rule};
+use crate::words::{count, list};
+
+pub(super) static RULE: Rule = Rule {
+    id: "restarts-exhausted",
+    summary: "A task failed with no restart left, which failed its allocation",
+    page: Page {
+        what: "A task ended or could not start, and its `restart` block allowed no further attempt. The finding says how the last \
+               attempt ended.",
+        why: "The allocation fails and its other tasks are killed. Only the `reschedule` block can bring the work back, as a new \
+              allocation.",
+        evidence: "The task's `Not Restarting` event, or the client's log at INFO, of any release.",
+        look_alikes: &[
+            "A task that was killed because its sibling failed: the sibling is reported.",
+            "A batch or lifecycle task that finished successfully, which the log also calls not restarting.",
+            "A task that exits while it is already being stopped.",
+        ],
+        action: "Read the task's standard error for why it exits. If the fault passes by itself, allow more `attempts` or a longer \
+                 `delay`.",
+    },
+    thresholds: &[],
+    caused_by: &[
+        "vault-failure",
+        "task-start-failure",
+        "oom-killed",
+        "check-restart-loop",
+        "executor-lost",
+        "crash-loop",
+    ],
+    check: |history, out| judge_tasks(history, out, |case| [judge(case)]),
+};
+
+fn judge(case: TaskCase<'_>) -> Answer<'_> {
+    let Some(run) = case.task.runs().next_back() else { return Err(Need::AllocJson(case.alloc)) };
+    let Some(refusal) = run.find(KnownEvent::NotRestarting).filter(|event| !is_during_stop(&run, event)) else {
+        return Ok(None);
+    };
+    if !is_failure(case, &run, refusal)? {
+        return Ok(None);
+    }
+    let shown = case.task.events_of(KnownEvent::Restarting).count() as u64;
+    let restarts = case.task.state.and_then(|state| state.restarts).unwrap_or(0).max(shown);
+    let outcome = match refusal.message {
+        reason if reason.starts_with("Policy allows no") => "its policy allows no restarts".into(),
+        reason if reason.starts_with("Error was unrecoverable") => "Nomad does not retry such an error".into(),
+        _ if restarts == 0 => "had no restart left".into(),
+        _ => format!("had no restart left after {}", count(restarts, "restart")),
+    };
+    let ending = ending(&run).unwrap_or_else(|| "failed".into());
+    let start_failure = run.events.iter().find(|event| is_start_failure(event)).filter(|_| run.exit.is_none());
+    let advice = match (start_failure, run.trigger()) {
+        (Some(_), _) => "mend what keeps the task from starting, then run the job again".into(),
+        (None, Some(Trigger::Check)) => "find out why the check fails, or give it a longer check_restart grace".into(),
+        (None, _) => format!("read why it ended: {}", stderr_command(case)),
+    };
+    let mut finding = Finding::new(Severity::Error, case.subject(), format!("{} {ending}, and {outcome}", case.name()))
+        .on_client(case.history, refusal.time)
+        .impact(impact(case))
+        .advice(advice)
+        .cause(ending);
+    for event in [run.restart_request(), run.exit, start_failure].into_iter().flatten() {
+        finding = finding.event(case.task, event, "");
+    }
+    Ok(Some(finding.event(case.task, refusal, "")))
+}
+
+/// Nomad 0.8 logs the same sentence for a batch task that is done.
+fn is_failure<'h>(case: TaskCase<'h>, run: &Run<'h>, refusal: &Event<'_>) -> Result<bool, Need<'h>> {
+    let has_succeeded = run.exit.is_some_and(|exit| exit.details.exit_code == Some(0));
+    if refusal.channel != Channel::Implied || !refusal.message.is_empty() || !has_succeeded {
+        return Ok(true);
+    }
+    let kind = case.alloc.spec().and_then(|spec| spec.job.kind);
+    kind.map(|kind| !JobKind::runs_to_completion(kind)).ok_or(Need::Spec(case.alloc))
+}
+
+fn impact(case: TaskCase<'_>) -> String {
+    let victims = case.alloc.tasks.iter().filter(|task| task.events_of(KnownEvent::SiblingTaskFailed).next().is_some());
+    let victims = list(victims.map(|task| task.label()), 3);
+    let killed = if victims.is_empty() { String::new() } else { format!(", and Nomad stopped {victims} with it") };
+    let replaced = case.alloc.replaced_by.map(crate::words::short_id);
+    format!("The allocation failed{killed}.{}", replaced.map_or_else(String::new, |id| format!(" It was replaced by {id}.")))
+}

@@ -1,0 +1,72 @@
+//! Tasks that a client keeps running without servers, against `stop_on_client_after`.
+
+use nforensics_parsers::facts::Role;
+use nforensics_parsers::time::{Nanos, SECOND, format_duration, parse_duration};
+use rustc_hash::FxHashMap;
+
+use super::outliving;
+use crate::history::History;
+use crate::rules::Finding;
+use crate::rules::tasks::client_lines::Line;
+use crate::rules::tasks::subjects::TaskCase;
+use crate::rules::tasks::wording::between;
+
+/// A heartbeat that gets through is not logged, but puts the next one off for longer than this.
+const RETRY_SLACK: Nanos = 4 * SECOND;
+
+/// For each agent, the first and last line of each unbroken series of failed heartbeats.
+pub(super) type Outages<'h> = FxHashMap<usize, Vec<(Line<'h>, Line<'h>)>>;
+
+pub(super) fn outages<'h>(history: &'h History<'h>) -> Outages<'h> {
+    let mut outages = Outages::default();
+    for line in history.notices.iter().filter(|line| line.message.starts_with("error heartbeating")) {
+        let Some(agent) = line.agent else { continue };
+        let known = outages.entry(agent as usize).or_default();
+        match known.last_mut().filter(|(_, last)| is_retry(last, line)) {
+            Some((_, last)) => *last = *line,
+            None => known.push((*line, *line)),
+        }
+    }
+    outages
+}
+
+fn is_retry(failure: &Line<'_>, next: &Line<'_>) -> bool {
+    // A JSON log gives durations in nanoseconds.
+    let period = failure.field("period").and_then(|period| parse_duration(period).or_else(|| period.parse().ok()));
+    between(failure.time, next.time).zip(period).is_some_and(|(gap, period)| gap.at_least <= period.saturating_add(RETRY_SLACK))
+}
+
+pub(super) fn judge<'h>(case: TaskCase<'h>, outages: &Outages<'h>, grace: Nanos) -> Option<Finding<'h>> {
+    let TaskCase { history, alloc, task } = case;
+    let outages = outages.get(&alloc.agent?).filter(|_| task.role != Some(Role::Poststop))?;
+    let spec = alloc.spec()?;
+    let after = spec.group.stop_on_client_after.value.filter(|after| *after > 0)?;
+    history.alloc_logged_until(alloc)?;
+    let allowance = after.saturating_add(spec.group.shutdown_delay.value?).saturating_add(grace);
+    // The kill of any task shows that the client acted; the others follow in turn.
+    let runs = alloc.tasks.iter().filter_map(|task| task.runs().next_back());
+    let acted = runs.filter_map(|run| run.stop_request()?.time).min();
+    let run = task.runs().next_back()?;
+    let start = run.start?;
+    let (first, last, outlived) = outages.iter().find_map(|(first, last)| {
+        let until = [last.time, acted, run.end().and_then(|end| end.time)].into_iter().flatten().min();
+        let outlived = between(first.time.max(start.time), until).filter(|gap| gap.at_least > allowance)?;
+        Some((first, last, outlived))
+    })?;
+    let message = format!(
+        "{} ran on for {outlived} after its client lost the servers, although stop_on_client_after is {}",
+        case.name(),
+        format_duration(after)
+    );
+    let finding = outliving(case, message)
+        .on_client(history, first.time)
+        .impact("The servers may start a replacement in the belief that this copy has stopped, so both can write.")
+        .advice("check whether a replacement ran at the same time, and what both wrote")
+        .cause("cut off")
+        .sign("cut_off", true)
+        .event(task, start, "")
+        .record(first.time, [first.source], "the first heartbeat fails")
+        .record(last.time, [last.source], "heartbeats still fail")
+        .setting(&spec, &spec.group.stop_on_client_after, "stop_on_client_after");
+    Some(Finding { until: last.time, ..finding })
+}

@@ -1,0 +1,76 @@
+//! Phrases that several task rules use.
+
+use nforensics_parsers::facts::KnownEvent;
+use nforensics_parsers::gather::clip;
+use nforensics_parsers::time::{Gap, Time};
+
+use super::subjects::TaskCase;
+use crate::history::{Alloc, Event, Run, Watched};
+use crate::rules::Finding;
+use crate::words::shell_word;
+
+const LONGEST_QUOTE: usize = 280;
+
+/// An error of Nomad's on one line, without the wrapping of its remote calls.
+pub(super) fn gist(error: &str) -> String {
+    let line = error.split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = line.replace("rpc error: code = Unknown desc = ", "").replace("1 error occurred: * ", "");
+    let short = clip(&line, LONGEST_QUOTE);
+    if short.len() < line.len() { format!("{short}…") } else { line.trim_end_matches('.').into() }
+}
+
+/// An error without the ids, addresses and numbers that differ each time that it occurs.
+pub(super) fn kind_of_error(error: &str) -> String {
+    gist(error).split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect::<Vec<_>>().join(" ")
+}
+
+/// How a run ended, to follow the task's name.
+pub(super) fn ending(run: &Run<'_>) -> Option<String> {
+    let Some(exit) = run.exit.filter(|_| run.trigger().is_none()) else {
+        let failed_to_start = run.start.is_none() && run.events.iter().any(is_start_failure);
+        let by_request = run.trigger().map(|trigger| format!("was ended by {}", trigger.words()));
+        return by_request.or_else(|| failed_to_start.then(|| "could not be started".into()));
+    };
+    Some(match (exit.details.oom_killed, exit.details.signal, exit.details.exit_code) {
+        (Some(true), ..) => "ran out of memory".into(),
+        (_, Some(signal), _) => format!("was killed by signal {signal}"),
+        (_, _, Some(code)) => format!("exited with code {code}"),
+        _ => "exited".into(),
+    })
+}
+
+pub(super) fn is_start_failure(event: &Event<'_>) -> bool {
+    use KnownEvent::{DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure, TaskHookFailed};
+    [DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure].iter().any(|kind| event.is(*kind))
+        || event.is(TaskHookFailed) && !is_change_script_failure(event)
+}
+
+pub(super) fn is_change_script_failure(event: &Event<'_>) -> bool {
+    event.is(KnownEvent::TaskHookFailed) && event.message.starts_with("Template ") && event.message.contains(" script")
+}
+
+pub(super) fn between(earlier: Option<Time>, later: Option<Time>) -> Option<Gap> {
+    later?.since(earlier?)
+}
+
+/// ` in 16s`, or nothing if the times are not known.
+pub(super) fn within(first: Option<Time>, last: Option<Time>) -> String {
+    between(first, last).map_or_else(String::new, |gap| format!(" in {gap}"))
+}
+
+/// `nomad alloc VERB`, with the namespace that it needs and the allocation.
+pub(super) fn alloc_command(verb: &str, alloc: &Alloc<'_>) -> String {
+    let namespace = alloc.namespace.filter(|namespace| *namespace != "default");
+    let flag = namespace.map_or_else(String::new, |namespace| format!("-namespace {} ", shell_word(namespace)));
+    format!("nomad alloc {verb} {flag}{}", shell_word(alloc.short_id()))
+}
+
+pub(super) fn stderr_command(case: TaskCase<'_>) -> String {
+    format!("{} {}", alloc_command("logs -stderr", case.alloc), shell_word(case.task.name.unwrap_or("TASK")))
+}
+
+/// Marks a state that still held when the evidence ends.
+pub(super) fn still_so(finding: Finding<'_>, watched: Option<Watched>) -> Finding<'_> {
+    let finding = finding.lasting_until(None);
+    if watched.is_some_and(|watched| watched.compares_clocks) { finding.comparing_clocks() } else { finding }
+}
