@@ -78,11 +78,22 @@ impl Stage {
     /// Where it hangs, and what to look at.
     fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::NotTakenUp => ("its client has not taken it up", "check that the client runs and reaches the servers"),
-            Self::Received => ("its client has not begun to set up its tasks", "look in the client's log for the network, volume or disk migration that it waits for"),
-            Self::Setup => ("a task is still being set up", "check the Vault, Consul and template backends that the task needs"),
-            Self::Artifacts => ("an artifact is still being downloaded", "check that the artifact's server answers from this node"),
-            Self::Driver => ("the driver is still preparing a task", "check the driver and the image's registry from this node"),
+            Self::NotTakenUp => {
+                ("its client has not taken it up", "check that the client runs and reaches the servers")
+            }
+            Self::Received => (
+                "its client has not begun to set up its tasks",
+                "look in the client's log for the network, volume or disk migration that it waits for",
+            ),
+            Self::Setup => {
+                ("a task is still being set up", "check the Vault, Consul and template backends that the task needs")
+            }
+            Self::Artifacts => {
+                ("an artifact is still being downloaded", "check that the artifact's server answers from this node")
+            }
+            Self::Driver => {
+                ("the driver is still preparing a task", "check the driver and the image's registry from this node")
+            }
         }
     }
 }
@@ -90,15 +101,23 @@ impl Stage {
 fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, lines: &ClientLines<'h>, wait: Nanos) -> Answer<'h> {
     let status = alloc.client_status();
     let is_running = |task: &Task<'_>| phase(task) == Some(TaskPhase::Running);
-    if status.is_some_and(|status| status != ClientStatus::Pending) || is_over(alloc) || alloc.tasks.iter().any(is_running) {
+    if status.is_some_and(|status| status != ClientStatus::Pending)
+        || is_over(alloc)
+        || alloc.tasks.iter().any(is_running)
+    {
         return Ok(None);
     }
-    if hides_tasks(alloc) || status.is_none() && !alloc.tasks.iter().flat_map(|task| &task.events).any(Event::is_direct) {
+    if hides_tasks(alloc) || status.is_none() && !alloc.tasks.iter().flat_map(|task| &task.events).any(Event::is_direct)
+    {
         return Err(Need::AllocJson(alloc));
     }
     let is_waiting = |task: &&Task<'_>| task.role != Some(Role::Poststop) && phase(task) != Some(TaskPhase::Dead);
     let signs = || alloc.tasks.iter().filter(is_waiting).filter_map(|task| Some((task, last_sign(task)?)));
-    let is_explained = |task: &Task<'_>| task.runs().next_back().is_some_and(|run| run.events.iter().any(|event| missing(event).is_some()) && run.start.is_none());
+    let is_explained = |task: &Task<'_>| {
+        task.runs()
+            .next_back()
+            .is_some_and(|run| run.events.iter().any(|event| missing(event).is_some()) && run.start.is_none())
+    };
     if signs().any(|(task, sign)| Stage::after(sign).is_none() || is_explained(task)) {
         return Ok(None);
     }
@@ -123,7 +142,10 @@ fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, lines: &ClientLines
         stage == Stage::Received && (waits_for.is_some() || still_runs)
     });
     let (place, advice) = match predecessor {
-        Some(id) => (format!("it waits for allocation {}, which it replaces", short_id(id)), "find out why that allocation does not end"),
+        Some(id) => (
+            format!("it waits for allocation {}, which it replaces", short_id(id)),
+            "find out why that allocation does not end",
+        ),
         None => (stage.words().0.into(), stage.words().1),
     };
     let previous_error = lines.of_alloc(alloc).iter().rfind(|line| line.message.starts_with(PREVIOUS_ERROR));

@@ -27,8 +27,11 @@ pub(super) static RULE: Rule = Rule {
     check,
 };
 
-static RESTARTS: Threshold =
-    Threshold { name: "restarts", default: Limit::Count(2), meaning: "how many restarts within the window make a loop" };
+static RESTARTS: Threshold = Threshold {
+    name: "restarts",
+    default: Limit::Count(2),
+    meaning: "how many restarts within the window make a loop",
+};
 static ERROR_RESTARTS: Threshold =
     Threshold { name: "error_restarts", default: Limit::Count(3), meaning: "how many restarts make the loop an error" };
 static WINDOW: Threshold = Threshold {
@@ -48,7 +51,8 @@ struct Limits {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    let limits = Limits { least: out.count(&RESTARTS), error_at: out.count(&ERROR_RESTARTS), window: out.duration(&WINDOW) };
+    let limits =
+        Limits { least: out.count(&RESTARTS), error_at: out.count(&ERROR_RESTARTS), window: out.duration(&WINDOW) };
     judge_tasks(history, out, |case| [judge(case, limits)]);
 }
 
@@ -108,15 +112,24 @@ fn of_group_marks(case: TaskCase<'_>, limits: Limits) -> Answer<'_> {
     if alloc.shows_task_events() {
         return if case.misses_runs() { Err(Need::EventHistory) } else { Ok(None) };
     }
-    let marks: Vec<_> = alloc.marks.iter().filter(|mark| matches!(mark.kind, MarkKind::CheckRestart { .. }) && mark.time.is_some()).collect();
-    let Some(burst) = last_burst(&marks, |mark| mark.time.map_or(0, |time| time.nanos), limits.least, limits.window) else {
-        let may_hide_checks = task.events_of(KnownEvent::Restarting).count() >= limits.least && !history.logs_alloc_at(alloc, Level::Debug);
+    let marks: Vec<_> = alloc
+        .marks
+        .iter()
+        .filter(|mark| matches!(mark.kind, MarkKind::CheckRestart { .. }) && mark.time.is_some())
+        .collect();
+    let Some(burst) = last_burst(&marks, |mark| mark.time.map_or(0, |time| time.nanos), limits.least, limits.window)
+    else {
+        let may_hide_checks = task.events_of(KnownEvent::Restarting).count() >= limits.least
+            && !history.logs_alloc_at(alloc, Level::Debug);
         return if may_hide_checks { Err(Need::ClientLog("DEBUG")) } else { Ok(None) };
     };
     let is_error = burst.len() >= limits.error_at || has_failed(alloc);
     let times = (burst[0].time, burst[burst.len() - 1].time);
     let finding = looping(case, case.shared_subject(), logged_check(case), is_error, burst.len(), times);
-    Ok(Some(sample(burst).fold(finding, |finding, mark| finding.record(mark.time, [mark.source], "the check restarts the group"))))
+    Ok(Some(
+        sample(burst)
+            .fold(finding, |finding, mark| finding.record(mark.time, [mark.source], "the check restarts the group")),
+    ))
 }
 
 fn has_failed(alloc: &Alloc<'_>) -> bool {

@@ -26,7 +26,8 @@ impl<'h> ClientLines<'h> {
             if error_of(line).contains("context canceled") {
                 continue;
             }
-            let has_task = |alloc: &&Alloc<'_>| task_of(line).map_or(!alloc.tasks.is_empty(), |task| alloc.task(task).is_some());
+            let has_task =
+                |alloc: &&Alloc<'_>| task_of(line).map_or(!alloc.tasks.is_empty(), |task| alloc.task(task).is_some());
             match alloc_of(history, line).filter(has_task).and_then(|alloc| alloc.id) {
                 Some(id) => lines.of_alloc.entry(id).or_default().push(*line),
                 None => lines.strays.push(*line),
@@ -72,7 +73,9 @@ pub(super) fn subject_of<'h>(history: &'h History<'h>, line: &Line<'h>) -> Subje
 /// The last time up to `time` that an allocation's client started or was asked to stop.
 pub(super) fn last_start_or_stop<'h>(case: TaskCase<'h>, time: Time) -> Option<Seen<'h, AgentFact>> {
     let facts = &case.history.agents[case.alloc.agent?].facts;
-    let is_turn = |fact: &&Seen<'_, AgentFact>| matches!(fact.value, AgentFact::ClientStarted { .. } | AgentFact::Stopping);
-    let had_come = |fact: &&Seen<'_, AgentFact>| fact.time.and_then(|then| time.since(then)).is_some_and(|gap| gap.at_most >= 0);
+    let is_turn =
+        |fact: &&Seen<'_, AgentFact>| matches!(fact.value, AgentFact::ClientStarted { .. } | AgentFact::Stopping);
+    let had_come =
+        |fact: &&Seen<'_, AgentFact>| fact.time.and_then(|then| time.since(then)).is_some_and(|gap| gap.at_most >= 0);
     facts.iter().filter(is_turn).rfind(had_come).copied()
 }

@@ -65,8 +65,9 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, window: Nanos) -> Answer<'h> {
     let not_restored = run.find(KnownEvent::FailedRestoringTask);
     // Without a start, only the first run known can have been under way.
     let was_running = |event: &&Event<'_>| {
-        run.start.map_or(run.number == 0 && not_restored.is_some(), |start| start.place < event.place || run.number == 0 && not_restored.is_some())
-            && run.exit.is_none_or(|exit| event.place < exit.place)
+        run.start.map_or(run.number == 0 && not_restored.is_some(), |start| {
+            start.place < event.place || run.number == 0 && not_restored.is_some()
+        }) && run.exit.is_none_or(|exit| event.place < exit.place)
     };
     let finding = if let Some(failure) = run.find(KnownEvent::SetupFailure).filter(was_running) {
         Some(failed_setup(case, &run, failure))
@@ -76,7 +77,8 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, window: Nanos) -> Answer<'h> {
     } else if let Some(start) = started_twice(case, &run) {
         Some(gone(case, &run, start))
     } else {
-        let is_refused = |event: &&Event<'_>| is_change_script_failure(event) && event.message.contains("doesn't support the exec");
+        let is_refused =
+            |event: &&Event<'_>| is_change_script_failure(event) && event.message.contains("doesn't support the exec");
         run.events.iter().find(is_refused).map(|event| script_refused(case, event, window)).transpose()?.flatten()
     };
     let Some(finding) = finding.filter(|_| !was_cut_off(case.alloc)) else { return Ok(None) };
@@ -115,7 +117,9 @@ fn gone<'h>(case: TaskCase<'h>, run: &Run<'h>, sign: &'h Event<'h>) -> Finding<'
     let earlier = run.start.filter(|start| start.place < sign.place);
     let finding = earlier.into_iter().fold(finding, |finding, start| finding.event(case.task, start, ""));
     let finding = if sign.is(KnownEvent::Started) { finding } else { finding.event(case.task, sign, "") };
-    run.next_start.into_iter().fold(finding, |finding, start| finding.event(case.task, start, "started afresh, with no exit before"))
+    run.next_start
+        .into_iter()
+        .fold(finding, |finding, start| finding.event(case.task, start, "started afresh, with no exit before"))
 }
 
 fn failed_setup<'h>(case: TaskCase<'h>, run: &Run<'h>, failure: &'h Event<'h>) -> Finding<'h> {
@@ -126,7 +130,11 @@ fn failed_setup<'h>(case: TaskCase<'h>, run: &Run<'h>, failure: &'h Event<'h>) -
     let message = format!("{} was failed when its client restored the allocation: {}", case.name(), gist(error));
     Finding::new(Severity::Error, case.subject(), message)
         .on_client(case.history, failure.time)
-        .impact(if was_left { "No exit follows, so the process may still run, unknown to Nomad." } else { "The allocation failed although its task was sound." })
+        .impact(if was_left {
+            "No exit follows, so the process may still run, unknown to Nomad."
+        } else {
+            "The allocation failed although its task was sound."
+        })
         .advice("mend what the error names, and look on the node for a process that was left behind")
         .cause("setup")
         .sign("setup_error", error)
@@ -135,21 +143,25 @@ fn failed_setup<'h>(case: TaskCase<'h>, run: &Run<'h>, failure: &'h Event<'h>) -
 }
 
 fn script_refused<'h>(case: TaskCase<'h>, event: &'h Event<'h>, window: Nanos) -> Answer<'h> {
-    let can_exec = case.spec_at(event.time).and_then(|spec| spec.driver.as_deref()).map(|driver| CAN_EXEC.contains(&driver));
+    let can_exec =
+        case.spec_at(event.time).and_then(|spec| spec.driver.as_deref()).map(|driver| CAN_EXEC.contains(&driver));
     let has_restarted = client_start(case, event.time, window).is_some();
     match can_exec {
         Some(false) => return Ok(None),
         None if !has_restarted => return Err(Need::Spec(case.alloc)),
         _ => {}
     }
-    let message = format!("the change script of a template of {} did not run after a restart of the client", case.name());
+    let message =
+        format!("the change script of a template of {} did not run after a restart of the client", case.name());
     let finding = Finding::new(Severity::Error, case.subject(), message)
         .on_client(case.history, event.time)
         .impact("The task runs on without having taken up the change.")
         .advice("restart the task, or run the script by hand")
         .cause("script")
         .sign("script_refused", true)
-        .doubt((!has_restarted).then_some("no log shows the restart, but this driver can run scripts at any other time"));
+        .doubt(
+            (!has_restarted).then_some("no log shows the restart, but this driver can run scripts at any other time"),
+        );
     Ok(Some(finding.event(case.task, event, "")))
 }
 
@@ -173,17 +185,27 @@ fn of_line<'h>(history: &'h History<'h>, subject: Subject<'h>, line: &Line<'h>, 
             .cause("corrupt")
     } else if line.message.starts_with(NO_STATE) {
         // Only the neighbours are searched, since a damaged client can name thousands at each start.
-        let is_again = |other: &&Line<'_>| other.message == line.message && other.field("alloc_id") == id && other.time != line.time;
-        Finding::new(Severity::Warning, subject, format!("the client found no state for {which} when it started, and did not restore it"))
-            .impact("If its tasks had been started, they run on unmanaged.")
-            .advice("look on the node for processes of that allocation")
-            .cause("no state")
-            .sign("stateless_again", others.iter().take(1_000).any(|other| is_again(&other)))
+        let is_again = |other: &&Line<'_>| {
+            other.message == line.message && other.field("alloc_id") == id && other.time != line.time
+        };
+        Finding::new(
+            Severity::Warning,
+            subject,
+            format!("the client found no state for {which} when it started, and did not restore it"),
+        )
+        .impact("If its tasks had been started, they run on unmanaged.")
+        .advice("look on the node for processes of that allocation")
+        .cause("no state")
+        .sign("stateless_again", others.iter().take(1_000).any(|other| is_again(&other)))
     } else {
-        Finding::new(Severity::Error, subject, format!("the client could not restore {which}: {}", gist(error_of(line))))
-            .impact("The allocation fails, and its tasks may run on unmanaged.")
-            .advice("look on the node for processes of that allocation, and check that data_dir lasts over a restart")
-            .cause("not restored")
+        Finding::new(
+            Severity::Error,
+            subject,
+            format!("the client could not restore {which}: {}", gist(error_of(line))),
+        )
+        .impact("The allocation fails, and its tasks may run on unmanaged.")
+        .advice("look on the node for processes of that allocation, and check that data_dir lasts over a restart")
+        .cause("not restored")
     };
     finding.on_client(history, line.time).record(line.time, [line.source], &*line.message)
 }
@@ -193,15 +215,23 @@ fn soften_reboots<'h>(history: &'h History<'h>, findings: &mut [Finding<'h>], wi
     let mut hit: FxHashMap<&str, (Time, FxHashSet<Option<&str>>)> = FxHashMap::default();
     for finding in findings.iter().filter(|finding| finding.cause == GONE) {
         if let Some((node, time)) = finding.subject.node_id.zip(finding.time) {
-            hit.entry(node).or_insert((time, FxHashSet::default())).1.insert(finding.subject.alloc.and_then(|alloc| alloc.id));
+            hit.entry(node)
+                .or_insert((time, FxHashSet::default()))
+                .1
+                .insert(finding.subject.alloc.and_then(|alloc| alloc.id));
         }
     }
     hit.retain(|_, (_, allocs)| allocs.len() > 1);
     for alloc in &history.allocs {
-        let Some((node, (time, allocs))) = alloc.node_id.and_then(|node| Some((node, hit.get(node)?))) else { continue };
+        let Some((node, (time, allocs))) = alloc.node_id.and_then(|node| Some((node, hit.get(node)?))) else {
+            continue;
+        };
         let survived = alloc.tasks.iter().any(|task| {
             task.runs().any(|run| {
-                let ran_on = run.end().map_or_else(|| phase(task) == Some(TaskPhase::Running), |end| end.place.nanos > time.nanos + window);
+                let ran_on = run.end().map_or_else(
+                    || phase(task) == Some(TaskPhase::Running),
+                    |end| end.place.nanos > time.nanos + window,
+                );
                 ran_on && run.start.is_some_and(|start| start.place.nanos < time.nanos)
             })
         });

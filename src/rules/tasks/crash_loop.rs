@@ -82,7 +82,8 @@ fn judge<'h>(case: TaskCase<'h>, hook_failures: &ClientLines<'h>, least: usize, 
     let crashes: Vec<_> = task.runs().filter_map(|run| crash(case, run, only_restarts_shown)).collect();
     let restarts = task.state.and_then(|state| state.restarts).unwrap_or(0);
     let shown = last_burst(&crashes, |crash| crash.end.place.nanos, least, window);
-    let Some(burst) = shown.or_else(|| outruns_its_events(case, &crashes, least, window).then_some(&crashes[..])) else {
+    let Some(burst) = shown.or_else(|| outruns_its_events(case, &crashes, least, window).then_some(&crashes[..]))
+    else {
         return if case.misses_runs() && restarts >= least as u64 { Err(Need::EventHistory) } else { Ok(None) };
     };
     let (first, last) = (burst[0], burst[burst.len() - 1]);

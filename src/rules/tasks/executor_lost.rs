@@ -48,14 +48,18 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
         None => "The process may have lived on, unknown to Nomad.",
     };
     let driver = case.spec_at(exit.time).and_then(|spec| spec.driver.as_deref());
-    let finding = Finding::new(Severity::Error, case.subject(), format!("the executor of {} died, and Nomad made up {made_up} for the task", case.name()))
-        .on_client(case.history, exit.time)
-        .impact(impact)
-        .advice("look on the node for a stray copy of the task, and in the kernel's log for what killed the executor")
-        .sign("reported_success", code == Some(0))
-        .sign("driver", driver.unwrap_or("unknown"))
-        .sign("started_again", run.next_start.is_some())
-        .event(case.task, exit, "");
+    let finding = Finding::new(
+        Severity::Error,
+        case.subject(),
+        format!("the executor of {} died, and Nomad made up {made_up} for the task", case.name()),
+    )
+    .on_client(case.history, exit.time)
+    .impact(impact)
+    .advice("look on the node for a stray copy of the task, and in the kernel's log for what killed the executor")
+    .sign("reported_success", code == Some(0))
+    .sign("driver", driver.unwrap_or("unknown"))
+    .sign("started_again", run.next_start.is_some())
+    .event(case.task, exit, "");
     Ok(Some(run.next_start.into_iter().fold(finding, |finding, start| finding.event(case.task, start, ""))))
 }
 

@@ -62,7 +62,9 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
         return Ok(None);
     }
     let delays = possible_delays(case, &run, request, took);
-    let fits = |late: Nanos| delays.iter().any(|delay| took.at_most >= delay + timeout - EARLY && took.at_least <= delay + timeout + late);
+    let fits = |late: Nanos| {
+        delays.iter().any(|delay| took.at_most >= delay + timeout - EARLY && took.at_least <= delay + timeout + late)
+    };
     let is_past = delays.iter().all(|delay| took.at_least > delay + timeout);
     match (is_forced, known) {
         (true, _) if fits(LATE) || is_past && spec.is_some() => {}
@@ -74,14 +76,22 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
     }
 
     let (name, limit) = (case.name(), format_duration(timeout));
-    let finding = Finding::new(Severity::Warning, case.subject(), format!("{name} did not exit within its {limit} kill_timeout, and was killed by force"))
-        .on_client(case.history, exit.time)
-        .impact("It could not shut down cleanly, and each stop waits for the whole timeout.")
-        .advice("have the process handle its stop signal (use exec in a wrapper script), or raise kill_timeout")
-        .doubt(known.is_none().then_some("without the job, the timeout was taken to be the default"))
-        .doubt((!is_forced).then_some("no exit code is shown, but the exit came right at the timeout"))
-        .event(case.task, request, "")
-        .event(case.task, exit, format!("{}, {took} later", if exit.message.is_empty() { "gone" } else { exit.message }));
+    let finding = Finding::new(
+        Severity::Warning,
+        case.subject(),
+        format!("{name} did not exit within its {limit} kill_timeout, and was killed by force"),
+    )
+    .on_client(case.history, exit.time)
+    .impact("It could not shut down cleanly, and each stop waits for the whole timeout.")
+    .advice("have the process handle its stop signal (use exec in a wrapper script), or raise kill_timeout")
+    .doubt(known.is_none().then_some("without the job, the timeout was taken to be the default"))
+    .doubt((!is_forced).then_some("no exit code is shown, but the exit came right at the timeout"))
+    .event(case.task, request, "")
+    .event(
+        case.task,
+        exit,
+        format!("{}, {took} later", if exit.message.is_empty() { "gone" } else { exit.message }),
+    );
     Ok(Some(match case.alloc.spec_at(request.time).zip(spec).filter(|_| stated.is_none()) {
         Some((settings, spec)) => finding.setting(&settings, &spec.kill_timeout, "the task's kill_timeout"),
         None => finding,

@@ -51,9 +51,13 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
         Finding::new(Severity::Error, case.subject(), format!("{name} ran out of memory and was killed{after}"))
             .advice("raise the task's memory or memory_max, or find what uses the memory")
     } else {
-        Finding::new(Severity::Warning, case.subject(), format!("{name} died of a SIGKILL that Nomad did not send{after}"))
-            .advice("if the node's kernel log confirms it, raise memory or memory_max: journalctl -k -g 'Killed process'")
-            .doubt("the driver does not say who sent it, and the kernel's out-of-memory killer is the usual sender")
+        Finding::new(
+            Severity::Warning,
+            case.subject(),
+            format!("{name} died of a SIGKILL that Nomad did not send{after}"),
+        )
+        .advice("if the node's kernel log confirms it, raise memory or memory_max: journalctl -k -g 'Killed process'")
+        .doubt("the driver does not say who sent it, and the kernel's out-of-memory killer is the usual sender")
     };
     let note = if is_reported { format!("{} (out of memory)", exit.message) } else { String::new() };
     let finding = finding

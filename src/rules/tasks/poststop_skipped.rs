@@ -42,7 +42,9 @@ static WAIT: Threshold = Threshold {
 /// `None` for a task that is known to be no poststop task.
 fn judge(case: TaskCase<'_>, wait: Nanos) -> Option<Answer<'_>> {
     match case.task.role {
-        Some(Role::Poststop) => Some(own_failure(case.task).map_or_else(|| skipped(case, wait), |failure| Ok(Some(failed(case, failure))))),
+        Some(Role::Poststop) => {
+            Some(own_failure(case.task).map_or_else(|| skipped(case, wait), |failure| Ok(Some(failed(case, failure)))))
+        }
         None if !has_ever_run(case.task) && last_exit(case).is_some() => Some(Err(Need::Spec(case.alloc))),
         _ => None,
     }
@@ -50,9 +52,15 @@ fn judge(case: TaskCase<'_>, wait: Nanos) -> Option<Answer<'_>> {
 
 /// The last exit of the other tasks, once all of them have ended.
 fn last_exit(case: TaskCase<'_>) -> Option<(&Task<'_>, &Event<'_>)> {
-    let others = || case.alloc.tasks.iter().filter(|task| task.name != case.task.name && task.role != Some(Role::Poststop));
-    let exits = others().filter(|task| task.role != Some(Role::Prestart)).filter_map(|task| Some((task, task.runs().rev().find_map(|run| run.exit)?)));
-    others().all(|task| phase(task) == Some(TaskPhase::Dead)).then(|| exits.max_by_key(|(_, exit)| exit.place)).flatten()
+    let others =
+        || case.alloc.tasks.iter().filter(|task| task.name != case.task.name && task.role != Some(Role::Poststop));
+    let exits = others()
+        .filter(|task| task.role != Some(Role::Prestart))
+        .filter_map(|task| Some((task, task.runs().rev().find_map(|run| run.exit)?)));
+    others()
+        .all(|task| phase(task) == Some(TaskPhase::Dead))
+        .then(|| exits.max_by_key(|(_, exit)| exit.place))
+        .flatten()
 }
 
 fn failed<'h>(case: TaskCase<'h>, failure: &'h Event<'h>) -> Finding<'h> {
@@ -83,15 +91,29 @@ fn skipped(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
     if !is_final && (is_being_set_up || watched.is_none_or(|watched| watched.gap.at_least < wait)) {
         return Err(LONGER_RECORDING);
     }
-    let why = if was_cut_off(alloc) { " A client skips it for an allocation that the servers have given up as lost." } else { "" };
-    let finding = Finding::new(Severity::Warning, case.subject(), format!("the allocation ended, but its poststop task {} never ran", case.name()))
-        .on_client(history, exit.time)
-        .impact(format!("Its cleanup was not done.{why}"))
-        .advice("do the cleanup by hand")
-        .cause("skipped")
-        .doubt(task.state.is_none().then_some("the log shows no start, and was taken to be whole"))
-        .event(task, received, "received, and never started")
-        .event(other, exit, "the last of the other tasks has ended");
-    let finding = case.with_state(finding, if is_final { "dead without having started" } else { "still pending" }).role(alloc, task);
-    Ok(Some(if !is_final && watched.is_some_and(|watched| watched.compares_clocks) { finding.comparing_clocks() } else { finding }))
+    let why = if was_cut_off(alloc) {
+        " A client skips it for an allocation that the servers have given up as lost."
+    } else {
+        ""
+    };
+    let finding = Finding::new(
+        Severity::Warning,
+        case.subject(),
+        format!("the allocation ended, but its poststop task {} never ran", case.name()),
+    )
+    .on_client(history, exit.time)
+    .impact(format!("Its cleanup was not done.{why}"))
+    .advice("do the cleanup by hand")
+    .cause("skipped")
+    .doubt(task.state.is_none().then_some("the log shows no start, and was taken to be whole"))
+    .event(task, received, "received, and never started")
+    .event(other, exit, "the last of the other tasks has ended");
+    let finding = case
+        .with_state(finding, if is_final { "dead without having started" } else { "still pending" })
+        .role(alloc, task);
+    Ok(Some(if !is_final && watched.is_some_and(|watched| watched.compares_clocks) {
+        finding.comparing_clocks()
+    } else {
+        finding
+    }))
 }

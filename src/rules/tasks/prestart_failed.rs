@@ -54,7 +54,13 @@ fn judge(case: TaskCase<'_>, wait: Nanos) -> Option<Answer<'_>> {
     }
     Some(match own_failure(task) {
         // A sidecar can fail at any time, so the evidence must reach back to the beginning.
-        Some(_) if role.is_sidecar() && !main_tasks(case).any(|main| main.state.is_some() || main.has_whole_history() && task.runs().len() > 0 && task.has_whole_history()) => {
+        Some(_)
+            if role.is_sidecar()
+                && !main_tasks(case).any(|main| {
+                    main.state.is_some()
+                        || main.has_whole_history() && task.runs().len() > 0 && task.has_whole_history()
+                }) =>
+        {
             Err(Need::AllocJson(alloc))
         }
         Some(failure) => Ok(Some(failed(case, failure))),
@@ -68,7 +74,9 @@ fn main_tasks(case: TaskCase<'_>) -> impl Iterator<Item = &Task<'_>> {
 }
 
 fn waiting(case: TaskCase<'_>) -> String {
-    Some(list(main_tasks(case).map(Task::label), 3)).filter(|names| !names.is_empty()).unwrap_or_else(|| "the main tasks".into())
+    Some(list(main_tasks(case).map(Task::label), 3))
+        .filter(|names| !names.is_empty())
+        .unwrap_or_else(|| "the main tasks".into())
 }
 
 fn failed<'h>(case: TaskCase<'h>, failure: &'h Event<'h>) -> Finding<'h> {
@@ -89,11 +97,15 @@ fn endless(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
     let Some(start) = start.filter(|_| !is_over(case.alloc)) else { return case.clear_if_shown() };
     let watched = start.time.and_then(|time| case.history.alloc_watched(case.alloc, time, Clock::Client));
     let watched = watched.filter(|watched| watched.gap.at_least >= wait).ok_or(LONGER_RECORDING)?;
-    let message = format!("the prestart task {} has run for {}, and holds up {}", case.name(), watched.gap, waiting(case));
+    let message =
+        format!("the prestart task {} has run for {}, and holds up {}", case.name(), watched.gap, waiting(case));
     let finding = Finding::new(Severity::Error, case.subject(), message)
         .on_client(case.history, start.time)
         .impact("The allocation counts as running, although its main tasks wait.")
-        .advice(format!("set sidecar = true if it is meant to stay up; otherwise see what it waits for: {}", stderr_command(case)))
+        .advice(format!(
+            "set sidecar = true if it is meant to stay up; otherwise see what it waits for: {}",
+            stderr_command(case)
+        ))
         .cause("endless")
         .event(case.task, start, "");
     Ok(Some(still_so(finding.role(case.alloc, case.task), Some(watched))))

@@ -91,7 +91,8 @@ pub(super) fn own_failure<'h>(task: &'h Task<'h>) -> Option<&'h Event<'h>> {
     let run = task.runs().next_back()?;
     let fails = |event: &&Event<'_>| {
         // CLI text has no flag, and only these kills give a reason of their own.
-        let kills = event.is(KnownEvent::Killing) && ["Template", "Vault"].iter().any(|by| event.message.starts_with(by));
+        let kills =
+            event.is(KnownEvent::Killing) && ["Template", "Vault"].iter().any(|by| event.message.starts_with(by));
         event.is(KnownEvent::NotRestarting) || event.details.fails_task.unwrap_or(kills)
     };
     run.events.iter().find(fails).filter(|event| !event.is(KnownEvent::SetupFailure) && !is_during_stop(&run, event))

@@ -86,5 +86,8 @@ fn impact(case: TaskCase<'_>) -> String {
     let victims = list(victims.map(|task| task.label()), 3);
     let killed = if victims.is_empty() { String::new() } else { format!(", and Nomad stopped {victims} with it") };
     let replaced = case.alloc.replaced_by.map(crate::words::short_id);
-    format!("The allocation failed{killed}.{}", replaced.map_or_else(String::new, |id| format!(" It was replaced by {id}.")))
+    format!(
+        "The allocation failed{killed}.{}",
+        replaced.map_or_else(String::new, |id| format!(" It was replaced by {id}."))
+    )
 }

@@ -17,7 +17,10 @@ pub(super) struct TaskCase<'h> {
     pub task: &'h Task<'h>,
 }
 
-pub(super) fn tasks_of<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> impl Iterator<Item = TaskCase<'h>> + Clone {
+pub(super) fn tasks_of<'h>(
+    history: &'h History<'h>,
+    alloc: &'h Alloc<'h>,
+) -> impl Iterator<Item = TaskCase<'h>> + Clone {
     alloc.tasks.iter().map(move |task| TaskCase { history, alloc, task })
 }
 

@@ -44,12 +44,23 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     });
 }
 
-fn failure<'h>(history: &'h History<'h>, severity: Severity, subject: Subject<'h>, error: &str, time: Option<Time>) -> Finding<'h> {
+fn failure<'h>(
+    history: &'h History<'h>,
+    severity: Severity,
+    subject: Subject<'h>,
+    error: &str,
+    time: Option<Time>,
+) -> Finding<'h> {
     let what = subject.task.unwrap_or("the allocation");
     let reason = if error.is_empty() { String::new() } else { format!(": {}", gist(error)) };
     let (message, impact) = match severity {
-        Severity::Error => (format!("{what} could not be started{reason}"), "No process ran, so the task's own logs say nothing."),
-        _ => (format!("an attempt to start {what} failed{reason}"), "Nomad tried again, which cost time and a restart attempt."),
+        Severity::Error => {
+            (format!("{what} could not be started{reason}"), "No process ran, so the task's own logs say nothing.")
+        }
+        _ => (
+            format!("an attempt to start {what} failed{reason}"),
+            "Nomad tried again, which cost time and a restart attempt.",
+        ),
     };
     Finding::new(severity, subject, message)
         .on_client(history, time)
@@ -85,8 +96,14 @@ fn came_before_start(run: &Run<'_>, event: &Event<'_>) -> bool {
 /// A log that shows no starts leaves open whether a retry worked, unless the task failed for good.
 fn severity_of(case: TaskCase<'_>, time: Option<Time>) -> Severity {
     let may_have_started = !case.alloc.shows_task_events() && !case.task.has_failed();
-    let is_same_second = case.task.runs().next_back().is_some_and(|run| run.start.is_none() && run.exit.is_none() && run.events.iter().any(|event| event.time == time));
-    if may_have_started || started_after(case.task, time) && !is_same_second { Severity::Warning } else { Severity::Error }
+    let is_same_second = case.task.runs().next_back().is_some_and(|run| {
+        run.start.is_none() && run.exit.is_none() && run.events.iter().any(|event| event.time == time)
+    });
+    if may_have_started || started_after(case.task, time) && !is_same_second {
+        Severity::Warning
+    } else {
+        Severity::Error
+    }
 }
 
 fn of_log<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {

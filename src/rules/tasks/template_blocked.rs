@@ -33,8 +33,11 @@ pub(super) static RULE: Rule = Rule {
     },
 };
 
-static WAIT: Threshold =
-    Threshold { name: "wait", default: Limit::Duration(MINUTE), meaning: "how long a template may wait before it is an error" };
+static WAIT: Threshold = Threshold {
+    name: "wait",
+    default: Limit::Duration(MINUTE),
+    meaning: "how long a template may wait before it is an error",
+};
 
 /// What a `Template` event says is missing.
 pub(super) fn missing<'h>(event: &Event<'h>) -> Option<&'h str> {
@@ -49,7 +52,8 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, wait: Nanos) -> Answer<'h> {
     if turn.is_some_and(|turn| turn.is(KnownEvent::Started)) {
         return Ok(None);
     }
-    let first = reports.map(|(event, _)| event).find(|event| turn.is_none_or(|turn| turn.place < event.place)).unwrap_or(last);
+    let first =
+        reports.map(|(event, _)| event).find(|event| turn.is_none_or(|turn| turn.place < event.place)).unwrap_or(last);
     let dependencies = gist(dependencies);
     let blocked = |severity, message: String| {
         Finding::new(severity, case.subject(), message)
@@ -59,7 +63,8 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, wait: Nanos) -> Answer<'h> {
     };
 
     let ends_wait = |event: &&Event<'_>| {
-        event.place > last.place && (event.is(KnownEvent::Started) || event.is(KnownEvent::Killing) || event.is(KnownEvent::Restarting))
+        event.place > last.place
+            && (event.is(KnownEvent::Started) || event.is(KnownEvent::Killing) || event.is(KnownEvent::Restarting))
     };
     if let Some(end) = run.events.iter().find(ends_wait).or(run.next_start) {
         let waited = between(first.time, end.time).filter(|waited| waited.at_least >= wait);
@@ -72,9 +77,8 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, wait: Nanos) -> Answer<'h> {
         }));
     }
     // A restarted client logs `Received` for a running task too, but builds no directory for it.
-    let may_be_restored = run.number == 0
-        && run.find(KnownEvent::Received).is_some()
-        && run.find(KnownEvent::TaskSetup).is_none();
+    let may_be_restored =
+        run.number == 0 && run.find(KnownEvent::Received).is_some() && run.find(KnownEvent::TaskSetup).is_none();
     match phase(case.task) {
         _ if is_over(case.alloc) => return Ok(None),
         Some(TaskPhase::Running | TaskPhase::Dead) => return Ok(None),

@@ -29,10 +29,14 @@ pub(super) static RULE: Rule = Rule {
 };
 
 fn judge(case: TaskCase<'_>) -> Answer<'_> {
-    let is_by_template = |kill: &&Event<'_>| ["Template failed", "Template script failed"].iter().any(|start| kill.message.starts_with(start));
+    let is_by_template = |kill: &&Event<'_>| {
+        ["Template failed", "Template script failed"].iter().any(|start| kill.message.starts_with(start))
+    };
     let script = case.task.events.iter().rfind(|event| is_change_script_failure(event));
     let Some(kill) = case.task.events_of(KnownEvent::Killing).find(is_by_template) else {
-        return script.and_then(|script| failed_script(case, script)).map_or_else(|| case.clear_if_shown(), |finding| Ok(Some(finding)));
+        return script
+            .and_then(|script| failed_script(case, script))
+            .map_or_else(|| case.clear_if_shown(), |finding| Ok(Some(finding)));
     };
     let script = script.filter(|_| kill.message.starts_with("Template script"));
     let error = script.unwrap_or(kill).message;
@@ -40,10 +44,13 @@ fn judge(case: TaskCase<'_>) -> Answer<'_> {
     let advice = match has_ever_run(case.task) {
         _ if could_not_signal => "find out why the task was down when its template changed",
         _ if script.is_some() => "correct the change script, or set fail_on_error = false",
-        true => "look at the data that the template reads and at its backend; for outages, raise the client's template retries",
+        true => {
+            "look at the data that the template reads and at its backend; for outages, raise the client's template retries"
+        }
         false => "correct the template, or the task's access to what it reads",
     };
-    let reason = gist(error.strip_prefix("Template failed: ").or_else(|| error.strip_prefix("Template ")).unwrap_or(error));
+    let reason =
+        gist(error.strip_prefix("Template failed: ").or_else(|| error.strip_prefix("Template ")).unwrap_or(error));
     let is_refused_by_nomad = (error.contains("nomad.var") || error.contains("nomad.service")) && error.contains("403");
     let finding = Finding::new(Severity::Error, case.subject(), format!("a template killed {}: {reason}", case.name()))
         .on_client(case.history, kill.time)
@@ -54,7 +61,12 @@ fn judge(case: TaskCase<'_>) -> Answer<'_> {
         .sign("refused_by_nomad", is_refused_by_nomad)
         .sign("updated_in_place", kill.time.and_then(|time| case.alloc.updated_before(time)).is_some());
     let backoff = case.task.events_of(KnownEvent::Restarting).next_back().filter(|_| could_not_signal);
-    Ok(Some([backoff, script, Some(kill)].into_iter().flatten().fold(finding, |finding, event| finding.event(case.task, event, ""))))
+    Ok(Some(
+        [backoff, script, Some(kill)]
+            .into_iter()
+            .flatten()
+            .fold(finding, |finding, event| finding.event(case.task, event, "")),
+    ))
 }
 
 /// A script that Nomad could not even hand to the driver is the client's or the executor's fault.

@@ -64,7 +64,9 @@ struct Restart<'h> {
 
 fn restarts_by<'h>(case: TaskCase<'h>, trigger: Trigger) -> impl Iterator<Item = Restart<'h>> {
     let runs = case.task.runs().filter(move |run| run.trigger() == Some(trigger));
-    runs.filter_map(move |run| Some(Restart { case, run, event: run.find(KnownEvent::RestartSignaled).or(run.restarting)? }))
+    runs.filter_map(move |run| {
+        Some(Restart { case, run, event: run.find(KnownEvent::RestartSignaled).or(run.restarting)? })
+    })
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
@@ -92,13 +94,19 @@ fn repeated(case: TaskCase<'_>, least: usize, window: Nanos) -> Answer<'_> {
             _ => return Err(Need::AllocJson(case.alloc)),
         }
     }
-    let message =
-        format!("template changes restarted {} {}{}", case.name(), count(burst.len(), "time"), within(first.time, last.time));
+    let message = format!(
+        "template changes restarted {} {}{}",
+        case.name(),
+        count(burst.len(), "time"),
+        within(first.time, last.time)
+    );
     let finding = Finding::new(Severity::Warning, case.subject(), message)
         .on_client(case.history, first.time)
         .impact("Each restart takes the task out of service, whatever the state of the group's other allocations.")
         .advice(ADVICE)
-        .doubt((!is_named).then_some("the log does not say what asked for the restarts, and the task has such a template"));
+        .doubt(
+            (!is_named).then_some("the log does not say what asked for the restarts, and the task has such a template"),
+        );
     let finding = Finding { until: last.time, ..finding };
     Ok(Some(sample(burst).fold(finding, |finding, restart| finding.event(case.task, restart.event, ""))))
 }
@@ -128,7 +136,9 @@ fn whole_groups<'h>(history: &'h History<'h>, together: Nanos) -> FxHashMap<*con
     let mut restarts: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for case in history.allocs.iter().flat_map(|alloc| tasks_of(history, alloc)) {
         for restart in restarts_by(case, Trigger::Template).filter(|restart| restart.event.time.is_some()) {
-            group_of(case.alloc).into_iter().for_each(|group| restarts.entry((group, case.task.name)).or_default().push(restart));
+            group_of(case.alloc)
+                .into_iter()
+                .for_each(|group| restarts.entry((group, case.task.name)).or_default().push(restart));
         }
     }
     let mut lives: FxHashMap<_, Lives> = restarts.keys().map(|(group, _)| (*group, Lives::default())).collect();
@@ -155,7 +165,8 @@ fn whole_groups<'h>(history: &'h History<'h>, together: Nanos) -> FxHashMap<*con
                 continue;
             };
             let mut allocs = FxHashSet::default();
-            let wave: Vec<_> = near.iter().filter(|restart| allocs.insert(std::ptr::from_ref(restart.case.alloc))).collect();
+            let wave: Vec<_> =
+                near.iter().filter(|restart| allocs.insert(std::ptr::from_ref(restart.case.alloc))).collect();
             for (task, finding) in of_wave(&wave).filter(|_| wave.len() >= size) {
                 if findings.get(&task).is_none_or(|known| known.severity < finding.severity) {
                     findings.insert(task, finding);
@@ -180,17 +191,22 @@ fn group_size(restart: &Restart<'_>, seen_alive: usize) -> Option<usize> {
 
 fn of_wave<'h>(wave: &[&Restart<'h>]) -> impl Iterator<Item = (*const Task<'h>, Finding<'h>)> {
     let last_gone = wave.iter().map(|restart| restart.run.end().map_or(Nanos::MAX, |end| end.place.nanos)).max();
-    let first_back = wave.iter().map(|restart| restart.run.next_start.map_or(Nanos::MAX, |start| start.place.nanos)).min();
+    let first_back =
+        wave.iter().map(|restart| restart.run.next_start.map_or(Nanos::MAX, |start| start.place.nanos)).min();
     let were_all_down = last_gone < first_back;
     let spans_nodes = wave.iter().any(|restart| restart.case.alloc.node_id != wave[0].case.alloc.node_id);
-    let span = wave.first().zip(wave.last()).map_or_else(String::new, |(first, last)| within(first.event.time, last.event.time));
+    let span = wave
+        .first()
+        .zip(wave.last())
+        .map_or_else(String::new, |(first, last)| within(first.event.time, last.event.time));
     let (severity, impact) = if were_all_down {
         (Severity::Error, "For a moment the task ran in none of them.")
     } else {
         (Severity::Warning, "Nomad did not wait for one to be healthy before it restarted the next.")
     };
     wave.iter().map(move |Restart { case, event, .. }| {
-        let message = format!("a template change restarted {} in all {} allocations of its group{span}", case.name(), wave.len());
+        let message =
+            format!("a template change restarted {} in all {} allocations of its group{span}", case.name(), wave.len());
         let finding = Finding::new(severity, case.subject(), message)
             .on_client(case.history, event.time)
             .impact(impact)

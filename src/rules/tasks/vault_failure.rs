@@ -31,8 +31,11 @@ pub(super) static RULE: Rule = Rule {
     check,
 };
 
-static TOKENS: Threshold =
-    Threshold { name: "tokens", default: Limit::Count(2), meaning: "how many lost tokens within the window are too many" };
+static TOKENS: Threshold = Threshold {
+    name: "tokens",
+    default: Limit::Count(2),
+    meaning: "how many lost tokens within the window are too many",
+};
 static WINDOW: Threshold = Threshold {
     name: "window",
     default: Limit::Duration(10 * MINUTE),
@@ -47,7 +50,9 @@ const ADVICE: &str = "check the job's Vault role and policies; if other jobs fai
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (least, window) = (out.count(&TOKENS), out.duration(&WINDOW));
     let lines = ClientLines::starting(history, &[NOT_DERIVED, NOT_RENEWED]);
-    for line in lines.strays.iter().filter(|line| line.message.starts_with(NOT_DERIVED) && !error_of(line).contains(TOO_LATE)) {
+    for line in
+        lines.strays.iter().filter(|line| line.message.starts_with(NOT_DERIVED) && !error_of(line).contains(TOO_LATE))
+    {
         out.found(of_line(history, subject_of(history, line), line, is_final(line)));
     }
     judge_tasks(history, out, |case| [refused(case, &lines), Ok(churning(case, &lines, least, window))]);
@@ -61,14 +66,17 @@ fn refused<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {
     let is_poststop = case.task.role == Some(Role::Poststop);
     let matters = |error: &str| !error.contains("context canceled") && (is_poststop || !error.contains(TOO_LATE));
     let mut kills = case.task.events_of(KnownEvent::Killing);
-    let kill = kills.find(|kill| kill.message.starts_with("Vault: ") && kill.message.contains("derive") && matters(kill.message));
+    let kill = kills
+        .find(|kill| kill.message.starts_with("Vault: ") && kill.message.contains("derive") && matters(kill.message));
     let line = lines.of_task(case).rfind(|line| line.message.starts_with(NOT_DERIVED) && matters(error_of(line)));
     let finding = match (kill, line) {
         (Some(kill), _) => no_token(case.history, case.subject(), kill.message, kill.time, true)
             .impact("Nomad killed the task and does not retry, so the allocation failed.")
             .event(case.task, kill, ""),
         (None, Some(line)) => {
-            let still_waits = case.shows_events() && !started_after(case.task, line.time) && case.task.runs().next_back().is_some_and(|run| run.start.is_none());
+            let still_waits = case.shows_events()
+                && !started_after(case.task, line.time)
+                && case.task.runs().next_back().is_some_and(|run| run.start.is_none());
             of_line(case.history, case.subject(), &line, is_final(&line) || still_waits)
         }
         (None, None) => return case.clear_if_shown(),
@@ -77,19 +85,39 @@ fn refused<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {
 }
 
 fn of_line<'h>(history: &'h History<'h>, subject: Subject<'h>, line: &Line<'h>, is_error: bool) -> Finding<'h> {
-    let impact = if is_final(line) { "Nomad does not retry this error, and fails the task." } else { "Nomad retries, and records no task event while it does." };
-    no_token(history, subject, error_of(line), line.time, is_error).impact(impact).record(line.time, [line.source], &*line.message)
+    let impact = if is_final(line) {
+        "Nomad does not retry this error, and fails the task."
+    } else {
+        "Nomad retries, and records no task event while it does."
+    };
+    no_token(history, subject, error_of(line), line.time, is_error).impact(impact).record(
+        line.time,
+        [line.source],
+        &*line.message,
+    )
 }
 
-fn no_token<'h>(history: &'h History<'h>, subject: Subject<'h>, error: &str, time: Option<Time>, is_error: bool) -> Finding<'h> {
+fn no_token<'h>(
+    history: &'h History<'h>,
+    subject: Subject<'h>,
+    error: &str,
+    time: Option<Time>,
+    is_error: bool,
+) -> Finding<'h> {
     // Vault's own reason comes last, after several layers of Nomad's.
-    let reason = error.rsplit_once("* ").or_else(|| error.rsplit_once("ault token: ")).map_or(error, |(_, reason)| reason);
-    let (severity, verb) = if is_error { (Severity::Error, "got no") } else { (Severity::Warning, "had to wait for its") };
-    Finding::new(severity, subject, format!("{} {verb} Vault token: {}", subject.task.unwrap_or("a task"), gist(reason)))
-        .on_client(history, time)
-        .advice(ADVICE)
-        .cause(kind_of_error(reason))
-        .sign("refused_as_stopped", error.contains(TOO_LATE))
+    let reason =
+        error.rsplit_once("* ").or_else(|| error.rsplit_once("ault token: ")).map_or(error, |(_, reason)| reason);
+    let (severity, verb) =
+        if is_error { (Severity::Error, "got no") } else { (Severity::Warning, "had to wait for its") };
+    Finding::new(
+        severity,
+        subject,
+        format!("{} {verb} Vault token: {}", subject.task.unwrap_or("a task"), gist(reason)),
+    )
+    .on_client(history, time)
+    .advice(ADVICE)
+    .cause(kind_of_error(reason))
+    .sign("refused_as_stopped", error.contains(TOO_LATE))
 }
 
 /// A task that keeps losing its token.
@@ -108,5 +136,7 @@ fn churning<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>, least: usize, windo
         .impact("Each new token restarts or signals the task, and the secrets leased with the old one expire.")
         .advice("give the role a period or a longer token lifetime, and check that the client reaches Vault to renew")
         .cause("renewal");
-    Some(sample(burst).fold(Finding { until: last, ..finding }, |finding, (time, source, note)| finding.record(Some(*time), [*source], gist(note))))
+    Some(sample(burst).fold(Finding { until: last, ..finding }, |finding, (time, source, note)| {
+        finding.record(Some(*time), [*source], gist(note))
+    }))
 }

@@ -33,7 +33,9 @@ pub(super) fn outages<'h>(history: &'h History<'h>) -> Outages<'h> {
 fn is_retry(failure: &Line<'_>, next: &Line<'_>) -> bool {
     // A JSON log gives durations in nanoseconds.
     let period = failure.field("period").and_then(|period| parse_duration(period).or_else(|| period.parse().ok()));
-    between(failure.time, next.time).zip(period).is_some_and(|(gap, period)| gap.at_least <= period.saturating_add(RETRY_SLACK))
+    between(failure.time, next.time)
+        .zip(period)
+        .is_some_and(|(gap, period)| gap.at_least <= period.saturating_add(RETRY_SLACK))
 }
 
 pub(super) fn judge<'h>(case: TaskCase<'h>, outages: &Outages<'h>, grace: Nanos) -> Option<Finding<'h>> {

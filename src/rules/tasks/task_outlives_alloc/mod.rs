@@ -60,19 +60,24 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
 
 fn outliving<'h>(case: TaskCase<'h>, message: String) -> Finding<'h> {
     Finding::new(Severity::Critical, case.subject(), message)
-        .impact("Nomad counts the work as stopped, while the process may still hold its ports and volumes and write data.")
+        .impact(
+            "Nomad counts the work as stopped, while the process may still hold its ports and volumes and write data.",
+        )
         .advice("check that the client agent is running, then find the process on the node and end it")
 }
 
 fn failed_kill<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Option<Finding<'h>> {
     let run = case.task.runs().next_back();
-    let has_exited = run.and_then(|run| run.find(KnownEvent::Terminated)).is_some_and(|exit| exit.is_direct() && !lost_executor(exit));
+    let has_exited = run
+        .and_then(|run| run.find(KnownEvent::Terminated))
+        .is_some_and(|exit| exit.is_direct() && !lost_executor(exit));
     if has_exited {
         return None;
     }
     // In place of its usual words, the event then has the driver's error.
     let killed = run.and_then(|run| run.find(KnownEvent::Killed));
-    if let Some(killed) = killed.filter(|killed| killed.message.contains("error") || killed.message.contains("failed")) {
+    if let Some(killed) = killed.filter(|killed| killed.message.contains("error") || killed.message.contains("failed"))
+    {
         let finding = not_killed(case.subject(), killed.message).on_client(case.history, killed.time);
         return Some(finding.event(case.task, killed, ""));
     }

@@ -22,10 +22,13 @@ pub(super) fn job_stops<'h>(history: &'h History<'h>) -> Vec<Option<JobStop<'h>>
     let of_job = |job: &Job<'h>| {
         job.states.last().filter(|state| state.stop == Some(true))?;
         let mut evals = job.evals.iter().map(|at| history.evals[*at].latest());
-        let eval = evals.rfind(|eval| matches!(eval.triggered_by.as_deref(), Some("job-register" | "job-deregister")))?;
-        let is_done = eval.triggered_by.as_deref() == Some("job-deregister") && eval.status.as_deref() == Some("complete");
+        let eval =
+            evals.rfind(|eval| matches!(eval.triggered_by.as_deref(), Some("job-register" | "job-deregister")))?;
+        let is_done =
+            eval.triggered_by.as_deref() == Some("job-deregister") && eval.status.as_deref() == Some("complete");
         let by_it = |alloc: &&Alloc<'_>| alloc.stop_order().is_some_and(|order| order.index > eval.create_index);
-        let mut stopped_groups: Vec<_> = history.allocs_at(&job.allocs).filter(by_it).filter_map(|alloc| alloc.group).collect();
+        let mut stopped_groups: Vec<_> =
+            history.allocs_at(&job.allocs).filter(by_it).filter_map(|alloc| alloc.group).collect();
         stopped_groups.sort_unstable();
         stopped_groups.dedup();
         is_done.then_some(JobStop { eval, stopped_groups })
@@ -53,14 +56,21 @@ fn order<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>]) -> Option<Or
         return Some(Order { time, source, of: "allocation", spared_its_group: false });
     }
     let JobStop { eval, stopped_groups } = job_stops[alloc.job?].as_ref()?;
-    let spared_its_group = !stopped_groups.is_empty() && alloc.group.is_some_and(|group| !stopped_groups.contains(&group));
-    (alloc.create_index? < eval.create_index? && !is_over(alloc))
-        .then_some(Order { time: eval.time, source: eval.source, of: "job", spared_its_group })
+    let spared_its_group =
+        !stopped_groups.is_empty() && alloc.group.is_some_and(|group| !stopped_groups.contains(&group));
+    (alloc.create_index? < eval.create_index? && !is_over(alloc)).then_some(Order {
+        time: eval.time,
+        source: eval.source,
+        of: "job",
+        spared_its_group,
+    })
 }
 
 /// The longest that a stop may take: the group's delay, then the leader, the other tasks and the sidecars in turn.
 fn allowance(spec: &Spec<'_>) -> Option<Nanos> {
-    let turn = |task: &TaskSpec| if task.leader.value == Some(true) { 0 } else { 1 + usize::from(task.role.value.is_some_and(Role::is_sidecar)) };
+    let turn = |task: &TaskSpec| {
+        if task.leader.value == Some(true) { 0 } else { 1 + usize::from(task.role.value.is_some_and(Role::is_sidecar)) }
+    };
     let mut turns = [0; 3];
     for task in spec.group.tasks.iter().filter(|task| task.role.value != Some(Role::Poststop)) {
         turns[turn(task)] = turns[turn(task)].max(task.shutdown_delay.value?.saturating_add(task.kill_timeout.value?));
@@ -75,19 +85,26 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
         return Ok(None);
     }
     let is_running = phase(task) == Some(TaskPhase::Running);
-    let Some(order) = order(case, job_stops) else { return if is_running { unanswered_kill(case, grace) } else { Ok(None) } };
+    let Some(order) = order(case, job_stops) else {
+        return if is_running { unanswered_kill(case, grace) } else { Ok(None) };
+    };
     let run = task.runs().next_back();
     let exit = run.and_then(|run| run.exit).filter(|_| !is_running && !was_cut_off(alloc));
     let node_status = alloc.node_id.and_then(|id| history.node(id)).and_then(|node| node.latest().state.status);
     let seen_running = match exit {
         // Both clocks must say so: one can be wrong, and the other hears of an exit late.
         Some(exit) => exit.time.min(exit.details.reported.and_then(Time::from_unix_nanos)),
-        None if !is_running || matches!(node_status, Some(NodeStatus::Down | NodeStatus::Disconnected)) => return Ok(None),
+        None if !is_running || matches!(node_status, Some(NodeStatus::Down | NodeStatus::Disconnected)) => {
+            return Ok(None);
+        }
         None if alloc.client_status() == Some(ClientStatus::Complete) => return Ok(None),
         None => history.alloc_observed_until(alloc),
     };
-    let too_short = || if is_running { unanswered_kill(case, grace)?.map(Some).ok_or(LONGER_RECORDING) } else { Ok(None) };
-    let Some(outlived) = between(order.time, seen_running).filter(|gap| gap.at_least > grace) else { return too_short() };
+    let too_short =
+        || if is_running { unanswered_kill(case, grace)?.map(Some).ok_or(LONGER_RECORDING) } else { Ok(None) };
+    let Some(outlived) = between(order.time, seen_running).filter(|gap| gap.at_least > grace) else {
+        return too_short();
+    };
     let spec = alloc.spec().ok_or(Need::Spec(alloc))?;
     let allowance = allowance(&spec).ok_or(Need::Spec(alloc))?;
     if outlived.at_least <= allowance.saturating_add(grace) {
@@ -106,7 +123,11 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
         .sign("spared_its_group", order.spared_its_group)
         .doubt(spec.doubt())
         .record(order.time, [order.source], format!("the {} is stopped", order.of));
-    finding = if order.of == "job" { finding.on_servers(history, order.time) } else { finding.on_client(history, order.time) };
+    finding = if order.of == "job" {
+        finding.on_servers(history, order.time)
+    } else {
+        finding.on_client(history, order.time)
+    };
     for event in run.iter().flat_map(|run| [run.start, run.stop_request(), exit]).flatten() {
         finding = finding.event(task, event, "");
     }
@@ -119,9 +140,12 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
 /// The client's log alone: it began to kill the task, and no exit follows.
 fn unanswered_kill(case: TaskCase<'_>, grace: Nanos) -> Answer<'_> {
     let Some(run) = case.task.runs().next_back() else { return Ok(None) };
-    let Some(kill) = run.stop_request().filter(|kill| kill.is_direct() && kill.logged.is_some()) else { return Ok(None) };
+    let Some(kill) = run.stop_request().filter(|kill| kill.is_direct() && kill.logged.is_some()) else {
+        return Ok(None);
+    };
     let delay = run.find(KnownEvent::WaitingForShutdownDelay).and_then(|event| event.details.duration).unwrap_or(0);
-    let timeout = kill.details.duration.or_else(|| case.spec_at(kill.time)?.kill_timeout.value).ok_or(Need::Spec(case.alloc))?;
+    let timeout =
+        kill.details.duration.or_else(|| case.spec_at(kill.time)?.kill_timeout.value).ok_or(Need::Spec(case.alloc))?;
     let allowance = delay.saturating_add(timeout);
     let outlived = between(kill.time, case.history.alloc_logged_until(case.alloc));
     let outlived = outlived.filter(|gap| gap.at_least > allowance.saturating_add(grace)).ok_or(LONGER_RECORDING)?;
