@@ -24,6 +24,8 @@ pub(crate) struct Watched {
     pub gap: Gap,
     /// The two ends were read from different machines' clocks.
     pub compares_clocks: bool,
+    /// What had to be inferred, as a clause.
+    pub doubt: Option<&'static str>,
 }
 
 /// How far the servers' records reach, on their clock.
@@ -31,6 +33,8 @@ pub(crate) struct Watched {
 pub(super) struct Horizons {
     /// By the address of the input.
     of_input: FxHashMap<usize, Time>,
+    /// The same, with the API replies in one folder taken together.
+    of_folder: FxHashMap<usize, Time>,
     of_servers: Option<Time>,
 }
 
@@ -39,8 +43,22 @@ impl Horizons {
         let of_input: FxHashMap<_, _> =
             inputs.iter().filter_map(|input| Some((std::ptr::from_ref(input).addr(), last_write(input)?))).collect();
         let of_logs = agents.iter().filter(|agent| agent.is_server()).filter_map(Agent::logged_until);
-        Self { of_servers: latest(of_input.values().copied().chain(of_logs)), of_input }
+        let replies = || inputs.iter().filter(|input| input.tally.formats().eq([Format::Api]));
+        let mut folders: FxHashMap<&str, Time> = FxHashMap::default();
+        for input in replies() {
+            if let Some(time) = of_input.get(&std::ptr::from_ref(input).addr()) {
+                folders.entry(folder_of(input)).and_modify(|known| *known = (*known).max(*time)).or_insert(*time);
+            }
+        }
+        let of_folder = replies()
+            .filter_map(|input| Some((std::ptr::from_ref(input).addr(), *folders.get(folder_of(input))?)))
+            .collect();
+        Self { of_servers: latest(of_input.values().copied().chain(of_logs)), of_input, of_folder }
     }
+}
+
+fn folder_of(input: &Input) -> &str {
+    input.path.rsplit_once(['/', '\\', '!']).map_or("", |(folder, _)| folder)
 }
 
 /// The latest of the times that are most complete.
@@ -120,15 +138,39 @@ impl History<'_> {
     /// the servers' records cover; the same clock wins unless the other reaches clearly further.
     pub fn alloc_watched(&self, alloc: &Alloc<'_>, since: Time, clock: Clock) -> Option<Watched> {
         let ends = [(self.alloc_logged_until(alloc), Clock::Client), (self.alloc_observed_until(alloc), Clock::Server)];
-        let watched = ends
-            .into_iter()
-            .filter_map(|(end, own)| Some(Watched { gap: end?.since(since)?, compares_clocks: own != clock }));
+        let watched = ends.into_iter().filter_map(|(end, own)| {
+            Some(Watched { gap: end?.since(since)?, compares_clocks: own != clock, doubt: None })
+        });
         watched.max_by_key(|watched| watched.gap.nanos - if watched.compares_clocks { 5 * SECOND } else { 0 })
+    }
+
+    /// How long an allocation is presumed unchanged after `since`, if the list that shows it was saved together with
+    /// the other API replies in its folder. In a quiet cluster only those show that time went on.
+    pub fn alloc_presumed(&self, alloc: &Alloc<'_>, since: Time, clock: Clock) -> Option<Watched> {
+        let lists = alloc.revisions.iter().filter(|revision| revision.shape == AllocShape::Stub);
+        let ends = lists.filter_map(|list| self.horizons.of_folder.get(&std::ptr::from_ref(list.source.input).addr()));
+        Some(Watched {
+            gap: ends.max()?.since(since)?,
+            compares_clocks: clock != Clock::Server,
+            doubt: Some("the list of allocations was taken to be as recent as the replies saved beside it"),
+        })
+    }
+
+    /// What shows that an allocation stayed as it is for at least `wait` after `since`, if anything does.
+    pub fn alloc_watched_for(&self, alloc: &Alloc<'_>, since: Time, clock: Clock, wait: Nanos) -> Option<Watched> {
+        let covers = |watched: &Watched| watched.gap.at_least >= wait;
+        self.alloc_watched(alloc, since, clock)
+            .filter(covers)
+            .or_else(|| self.alloc_presumed(alloc, since, clock).filter(covers))
     }
 
     /// How long the servers were observed after `since`, a time on `clock`.
     pub fn servers_watched(&self, since: Time, clock: Clock) -> Option<Watched> {
-        Some(Watched { gap: self.servers_observed_until()?.since(since)?, compares_clocks: clock != Clock::Server })
+        Some(Watched {
+            gap: self.servers_observed_until()?.since(since)?,
+            compares_clocks: clock != Clock::Server,
+            doubt: None,
+        })
     }
 
     pub fn has_format(&self, format: Format) -> bool {

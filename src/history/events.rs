@@ -108,6 +108,13 @@ impl Event<'_> {
         *self.kind == kind
     }
 
+    /// Known only from a log line that a task gets both when it has failed and when it has finished well.
+    pub fn may_mean_success(&self) -> bool {
+        self.is(KnownEvent::NotRestarting)
+            && self.channel == Channel::Implied
+            && (self.message.is_empty() || self.message.starts_with("Policy allows no restarts"))
+    }
+
     /// Known from a source that shows every kind of task event.
     pub fn is_direct(&self) -> bool {
         !matches!(self.channel, Channel::Traced | Channel::Implied)
@@ -298,6 +305,7 @@ pub(super) fn merge<'a>(sightings: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
     events.sort_by_key(|event| event.place);
     join_delayed_requests(&mut events);
     drop_refused_requests(&mut events);
+    drop_endings_of_success(&mut events);
     events
 }
 
@@ -419,4 +427,18 @@ fn drop_refused_requests(events: &mut Vec<Event<'_>>) {
     };
     let mut refused = (0..events.len()).map(is_refused).collect::<Vec<_>>().into_iter();
     events.retain(|_| refused.next() != Some(true));
+}
+
+/// A task that has finished well is logged as not restarting too: always in Nomad 0.8, and later if its policy allows no
+/// restarts. It gets no such event, which a source that shows events proves.
+fn drop_endings_of_success(events: &mut Vec<Event<'_>>) {
+    let (mut is_shown, mut has_failed) = (false, false);
+    events.retain(|event| {
+        is_shown |= event.channel != Channel::Implied;
+        if event.is(KnownEvent::Terminated) || event.is(KnownEvent::Restarting) {
+            has_failed = event.details.exit_code.is_some_and(|code| code != 0);
+        }
+        has_failed |= event.is(KnownEvent::DriverFailure);
+        !(event.may_mean_success() && is_shown && !has_failed)
+    });
 }

@@ -64,15 +64,20 @@ fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<
     };
     let mut on_alloc = FxHashMap::default();
     for (at, (rule, _)) in found.iter().enumerate().filter(|(_, (_, finding))| finding.severity > Severity::Info) {
-        allocs(at).for_each(|alloc| _ = on_alloc.entry((rule.id, alloc)).or_insert(group_of[at]));
+        for (alloc, task) in allocs(at).flat_map(|alloc| [(alloc, None), (alloc, Some(found[at].1.subject.task))]) {
+            on_alloc.entry((rule.id, alloc, task)).or_insert(group_of[at]);
+        }
     }
     let mut causes: Vec<Option<usize>> = vec![None; groups];
     for (at, (rule, _)) in found.iter().enumerate() {
         let group = group_of[at];
-        let mut candidates = rule
-            .caused_by
-            .iter()
-            .flat_map(|cause| allocs(at).filter_map(|alloc| on_alloc.get(&(*cause, alloc)).copied()));
+        // What befell one task explains nothing about another.
+        let tasks = found[at].1.subject.task.map_or([None; 2], |task| [Some(Some(task)), Some(None)]);
+        let keys = |cause: &&'static str| {
+            let cause = *cause;
+            allocs(at).flat_map(move |alloc| tasks.map(|task| (cause, alloc, task)))
+        };
+        let mut candidates = rule.caused_by.iter().flat_map(keys).filter_map(|key| on_alloc.get(&key).copied());
         let makes_no_circle =
             |cause: &usize| std::iter::successors(Some(*cause), |group| causes[*group]).all(|above| above != group);
         causes[group] = causes[group].or_else(|| candidates.find(makes_no_circle));

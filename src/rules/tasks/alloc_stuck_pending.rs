@@ -134,8 +134,8 @@ fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, lines: &ClientLines
     }
     let progress = alloc.tasks.iter().filter_map(|task| last_sign(task)?.time).max();
     let (since, clock) = if last.is_some() { (progress, Clock::Client) } else { (alloc.created, Clock::Server) };
-    let watched = since.and_then(|since| history.alloc_watched(alloc, since, clock));
-    let watched = watched.filter(|watched| watched.gap.at_least >= wait).ok_or(LONGER_RECORDING)?;
+    let watched =
+        since.and_then(|since| history.alloc_watched_for(alloc, since, clock, wait)).ok_or(LONGER_RECORDING)?;
 
     let predecessor = alloc.replaces.filter(|id| {
         let still_runs = history.alloc(id).and_then(Alloc::client_status).is_some_and(|status| !status.is_terminal());

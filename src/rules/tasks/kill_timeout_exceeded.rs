@@ -66,7 +66,9 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
         delays.iter().any(|delay| took.at_most >= delay + timeout - EARLY && took.at_least <= delay + timeout + late)
     };
     let is_past = delays.iter().all(|delay| took.at_least > delay + timeout);
+    let is_only_delay = delays.iter().any(|delay| (delay - EARLY..=delay + RIGHT_AT).contains(&took.nanos));
     match (is_forced, known) {
+        (false, _) if is_only_delay => return Ok(None),
         (true, _) if fits(LATE) || is_past && spec.is_some() => {}
         (true, None) => return Err(Need::Spec(case.alloc)),
         (true, Some(_)) if is_past => return Err(Need::Spec(case.alloc)),

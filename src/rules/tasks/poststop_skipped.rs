@@ -3,7 +3,7 @@ use nforensics_parsers::time::{MINUTE, Nanos};
 
 use super::progress::{has_ever_run, own_failure, phase, was_cut_off};
 use super::subjects::{LONGER_RECORDING, TaskCase, judge_tasks};
-use super::wording::{ending, stderr_command};
+use super::wording::{ending, stderr_command, still_so};
 use crate::history::{Clock, Event, Task};
 use crate::report::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Page, Rule, Threshold};
@@ -86,9 +86,9 @@ fn skipped(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
     let Some((other, exit)) = last_exit(case) else { return case.clear_if_shown() };
     let received = task.events.first().filter(|first| first.is(KnownEvent::Received)).ok_or(Need::AllocJson(alloc))?;
     let is_final = phase(task) == Some(TaskPhase::Dead);
-    let watched = exit.time.and_then(|time| history.alloc_watched(alloc, time, Clock::Client));
+    let watched = exit.time.and_then(|time| history.alloc_watched_for(alloc, time, Clock::Client, wait));
     let is_being_set_up = task.events_of(KnownEvent::TaskSetup).next().is_some();
-    if !is_final && (is_being_set_up || watched.is_none_or(|watched| watched.gap.at_least < wait)) {
+    if !is_final && (is_being_set_up || watched.is_none()) {
         return Err(LONGER_RECORDING);
     }
     let why = if was_cut_off(alloc) {
@@ -111,9 +111,5 @@ fn skipped(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
     let finding = case
         .with_state(finding, if is_final { "dead without having started" } else { "still pending" })
         .role(alloc, task);
-    Ok(Some(if !is_final && watched.is_some_and(|watched| watched.compares_clocks) {
-        finding.comparing_clocks()
-    } else {
-        finding
-    }))
+    Ok(Some(if is_final { finding } else { still_so(finding, watched) }))
 }

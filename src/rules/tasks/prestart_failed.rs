@@ -95,8 +95,10 @@ fn endless(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
     let run = case.task.runs().next_back().filter(|run| run.request.is_none());
     let start = run.and_then(|run| run.start).filter(|_| phase(case.task) == Some(TaskPhase::Running));
     let Some(start) = start.filter(|_| !is_over(case.alloc)) else { return case.clear_if_shown() };
-    let watched = start.time.and_then(|time| case.history.alloc_watched(case.alloc, time, Clock::Client));
-    let watched = watched.filter(|watched| watched.gap.at_least >= wait).ok_or(LONGER_RECORDING)?;
+    let watched = start
+        .time
+        .and_then(|time| case.history.alloc_watched_for(case.alloc, time, Clock::Client, wait))
+        .ok_or(LONGER_RECORDING)?;
     let message =
         format!("the prestart task {} has run for {}, and holds up {}", case.name(), watched.gap, waiting(case));
     let finding = Finding::new(Severity::Error, case.subject(), message)

@@ -93,7 +93,18 @@ pub(super) fn own_failure<'h>(task: &'h Task<'h>) -> Option<&'h Event<'h>> {
         // CLI text has no flag, and only these kills give a reason of their own.
         let kills =
             event.is(KnownEvent::Killing) && ["Template", "Vault"].iter().any(|by| event.message.starts_with(by));
-        event.is(KnownEvent::NotRestarting) || event.details.fails_task.unwrap_or(kills)
+        event.is(KnownEvent::NotRestarting) && !may_have_succeeded(&run, event)
+            || event.details.fails_task.unwrap_or(kills)
     };
     run.events.iter().find(fails).filter(|event| !event.is(KnownEvent::SetupFailure) && !is_during_stop(&run, event))
+}
+
+/// Whether a run that is not restarted may have ended well, for all that the log shows.
+pub(super) fn may_have_succeeded(run: &Run<'_>, refusal: &Event<'_>) -> bool {
+    let shows_failure = |event: &Event<'_>| {
+        event.is(KnownEvent::DriverFailure)
+            || event.is(KnownEvent::RestartSignaled)
+            || event.details.exit_code.is_some_and(|code| code != 0)
+    };
+    refusal.may_mean_success() && !run.events.iter().any(shows_failure)
 }

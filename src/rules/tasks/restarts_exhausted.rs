@@ -1,6 +1,6 @@
-use nforensics_parsers::facts::{Channel, JobKind, KnownEvent};
+use nforensics_parsers::facts::{KnownEvent, Role};
 
-use super::progress::is_during_stop;
+use super::progress::{is_during_stop, may_have_succeeded};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{ending, is_start_failure, stderr_command};
 use crate::history::{Event, Run, Trigger};
@@ -71,14 +71,17 @@ fn judge(case: TaskCase<'_>) -> Answer<'_> {
     Ok(Some(finding.event(case.task, refusal, "")))
 }
 
-/// Nomad 0.8 logs the same sentence for a batch task that is done.
+/// A log that shows no events has the same line for a task that is done, which only some tasks can be.
 fn is_failure<'h>(case: TaskCase<'h>, run: &Run<'h>, refusal: &Event<'_>) -> Result<bool, Need<'h>> {
-    let has_succeeded = run.exit.is_some_and(|exit| exit.details.exit_code == Some(0));
-    if refusal.channel != Channel::Implied || !refusal.message.is_empty() || !has_succeeded {
+    if !may_have_succeeded(run, refusal) {
         return Ok(true);
     }
     let kind = case.alloc.spec().and_then(|spec| spec.job.kind);
-    kind.map(|kind| !JobKind::runs_to_completion(kind)).ok_or(Need::Spec(case.alloc))
+    let must_run_on = kind
+        .zip(case.task.role)
+        .is_some_and(|(kind, role)| role.is_sidecar() || role == Role::Main && !kind.runs_to_completion());
+    let has_exited_well = kind.is_some() && run.exit.is_some_and(|exit| exit.details.exit_code == Some(0));
+    if must_run_on || has_exited_well { Ok(must_run_on) } else { Err(Need::AllocJson(case.alloc)) }
 }
 
 fn impact(case: TaskCase<'_>) -> String {

@@ -85,8 +85,7 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, wait: Nanos) -> Answer<'h> {
         None if may_be_restored => return Err(Need::AllocJson(case.alloc)),
         _ => {}
     }
-    let watched = first.time.and_then(|time| case.history.alloc_watched(case.alloc, time, Clock::Client));
-    let long = watched.filter(|watched| watched.gap.at_least >= wait);
+    let long = first.time.and_then(|time| case.history.alloc_watched_for(case.alloc, time, Clock::Client, wait));
     let (severity, waits) = match long {
         Some(watched) => (Severity::Error, format!("has waited {}", watched.gap)),
         None => (Severity::Warning, "is waiting".into()),

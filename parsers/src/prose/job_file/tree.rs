@@ -12,8 +12,8 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
             &["group", "task", "update", "reschedule", "migrate", "periodic", "parameterized"],
         ),
         "group" => (
-            &["count", "shutdown_delay"],
-            &["task", "service", "update", "reschedule", "migrate", "restart", "scaling"],
+            &["count", "shutdown_delay", "stop_after_client_disconnect"],
+            &["task", "service", "update", "reschedule", "migrate", "restart", "scaling", "disconnect"],
         ),
         "task" => (
             &["driver", "leader", "shutdown_delay", "kill_timeout", "kill_signal"],
@@ -34,6 +34,7 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
         ),
         "reschedule" => (&["attempts", "interval", "unlimited"], &[]),
         "restart" => (&["attempts", "interval", "delay", "mode"], &[]),
+        "disconnect" => (&["stop_on_client_after"], &[]),
         "migrate" => (&["max_parallel"], &[]),
         "periodic" => (&["prohibit_overlap"], &[]),
         "lifecycle" => (&["hook", "sidecar"], &[]),

@@ -4,7 +4,7 @@ use nforensics_parsers::facts::{ClientStatus, EvalSnapshot, KnownEvent, NodeStat
 use nforensics_parsers::time::{Nanos, Time, format_duration};
 
 use super::outliving;
-use crate::history::{Alloc, History, Job, Seen, Source, Spec};
+use crate::history::{Alloc, Clock, History, Job, Seen, Source, Spec};
 use crate::rules::tasks::progress::{is_over, phase, was_cut_off};
 use crate::rules::tasks::subjects::{LONGER_RECORDING, TaskCase};
 use crate::rules::tasks::wording::between;
@@ -102,14 +102,20 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
     };
     let too_short =
         || if is_running { unanswered_kill(case, grace)?.map(Some).ok_or(LONGER_RECORDING) } else { Ok(None) };
-    let Some(outlived) = between(order.time, seen_running).filter(|gap| gap.at_least > grace) else {
-        return too_short();
+    let presumed =
+        order.time.filter(|_| is_running).and_then(|time| history.alloc_presumed(alloc, time, Clock::Server));
+    let longer_than = |limit: Nanos| {
+        let seen = between(order.time, seen_running).map(|gap| (gap, None));
+        seen.into_iter()
+            .chain(presumed.map(|watched| (watched.gap, watched.doubt)))
+            .find(|(gap, _)| gap.at_least > limit)
     };
-    let spec = alloc.spec().ok_or(Need::Spec(alloc))?;
-    let allowance = allowance(&spec).ok_or(Need::Spec(alloc))?;
-    if outlived.at_least <= allowance.saturating_add(grace) {
+    if longer_than(grace).is_none() {
         return too_short();
     }
+    let spec = alloc.spec().ok_or(Need::Spec(alloc))?;
+    let allowance = allowance(&spec).ok_or(Need::Spec(alloc))?;
+    let Some((outlived, doubt)) = longer_than(allowance.saturating_add(grace)) else { return too_short() };
 
     let tense = if is_running { "is still running" } else { "ran on for" };
     let message = format!(
@@ -122,6 +128,7 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
         .cause(order.of)
         .sign("spared_its_group", order.spared_its_group)
         .doubt(spec.doubt())
+        .doubt(doubt)
         .record(order.time, [order.source], format!("the {} is stopped", order.of));
     finding = if order.of == "job" {
         finding.on_servers(history, order.time)
