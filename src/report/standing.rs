@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use nforensics_parsers::gather::clip;
 
+use super::wording::Lacking;
 use super::{Finding, Gone, Incident, Report, Suppression, Verdict, wording};
 use crate::words::{count, list};
 
@@ -82,11 +83,14 @@ pub(crate) fn grounds(report: &Report) -> Vec<String> {
 
 /// For each thing that required rules lacked: the rules, and how to capture it.
 pub(crate) fn required_lacks(report: &Report) -> Vec<String> {
-    let mut by_need = BTreeMap::<_, Vec<_>>::new();
-    for row in report.coverage.iter().filter(|row| report.verdict.unchecked_rules.contains(&row.rule)) {
-        row.needs.iter().for_each(|need| by_need.entry(need).or_default().push(&row.rule));
-    }
-    by_need.into_iter().map(|(need, rules)| format!("to check {}, add {need}", list(rules, usize::MAX))).collect()
+    let required = report.coverage.iter().filter(|row| report.verdict.unchecked_rules.contains(&row.rule));
+    let required: Vec<_> = required.cloned().collect();
+    let describe = |(lack, Lacking { rules, commands }): (&str, Lacking<'_>)| {
+        let commands = commands.iter().take(3).enumerate();
+        let commands = commands.map(|(at, command)| format!("{} {command}", if at == 0 { ":" } else { ";" }));
+        format!("to check {}, add {lack}{}", list(rules, usize::MAX), commands.collect::<String>())
+    };
+    wording::lacks(&required).into_iter().map(describe).collect()
 }
 
 /// A finding as plain lines, for a CI system to show. The proof is last, since it is what a limit may cut.

@@ -43,7 +43,7 @@ fn restarts_of(jobs: impl Iterator<Item = String>) -> Folder {
 
 #[test]
 fn one_run_writes_several_formats_and_each_shows_what_was_excused() {
-    let formats = ["json", "junit", "github"];
+    let formats = ["json", "junit", "github", "markdown", "html"];
     let reports = formats.map(|format| format!("--report={format}=out.{format}"));
     let folder = Folder::new().with("suppress.toml", SUPPRESSED);
     assert_eq!(folder.analyze(RESTARTED, &["--format=json", "-o", "known.json"]).code, 1);
@@ -95,6 +95,16 @@ fn junit_names_no_two_cases_alike() {
     let folder = restarts_of(std::iter::repeat_n("edge".into(), 3));
     let failures = with_result(&folder.run(&["analyze", "allocs.json", "--format=junit"]).stdout, "failure");
     assert_eq!((failures.len(), BTreeSet::from_iter(&failures).len()), (4, 4));
+}
+
+#[test]
+fn junit_stays_small_and_keeps_the_failures() {
+    let excuse = format!("[[suppress]]\njob = 'known'\nreason = '{}'", "<".repeat(500_000));
+    let jobs = std::iter::repeat_n("known", 12).chain(["new"]).map(Into::into);
+    let xml =
+        restarts_of(jobs).with("nforensics.toml", excuse).run(&["analyze", "allocs.json", "--format=junit"]).stdout;
+    assert_eq!(with_result(&xml, "failure"), ["verdict", "shutdown-delay-skipped new/lb/router/a4532ff1"]);
+    assert!(xml.len() < 1_000_000 && xml.contains("8 findings did not fit"), "{}", xml.len());
 }
 
 #[test]
