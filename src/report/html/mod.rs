@@ -74,7 +74,11 @@ pub(crate) fn report(report: &Report, options: &HtmlOptions) -> String {
 "#,
         versions = text(&wording::versions(report)),
         read = text(&wording::what_was_read(report)),
-        gate = if options.omits_gate { String::new() } else { format!(" · gate: {}", report.verdict.outcome.word()) },
+        gate = if options.omits_gate {
+            String::new()
+        } else {
+            format!(" · gate {}: {}", report.verdict.outcome.word(), text(&report.verdict.reason))
+        },
         cautions = cautions(report),
         empty = if report.allocations.is_empty() && report.findings.is_empty() && report.summary.allocations > 0 {
             "<p><code>nforensics timeline --format html</code> draws every allocation, findings or not.</p>\n"
