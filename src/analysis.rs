@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use nforensics_parsers::facts::{AgentFact, Fact};
 use nforensics_parsers::gather::Format;
 
+use crate::bundle::manifest;
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::history::{History, clocks};
 use crate::ingest::{self, Evidence, Input};
 use crate::options::Options;
+use crate::redact::Redact;
 use crate::report::{self, Report, Timeline};
 use crate::rules;
 use crate::source::Failure;
@@ -30,7 +32,9 @@ pub(crate) struct Case<'h> {
 /// If a path does not exist, an option is invalid, or the input holds no Nomad evidence. An input that cannot be read
 /// is no error: it makes the report [incomplete](Report::is_complete).
 pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
-    with_case(paths, options, |case| report::build::report(case, rules::check_all(case.history, &options.thresholds)))
+    with_case(paths, options, |case| {
+        report::build::report(case, rules::check_all(case.history, &case.options.thresholds)).redacted(case)
+    })
 }
 
 /// Reads the same inputs as [`analyze`], and gives the timeline of every allocation.
@@ -39,7 +43,7 @@ pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Opti
 ///
 /// As for [`analyze`].
 pub fn timeline(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Timeline, Error> {
-    with_case(paths, options, report::build::timeline)
+    with_case(paths, options, |case| report::build::timeline(case).redacted(case))
 }
 
 pub(crate) fn with_case<T: Send>(
@@ -48,24 +52,38 @@ pub(crate) fn with_case<T: Send>(
     conclude: impl for<'h> FnOnce(&Case<'h>) -> T + Send,
 ) -> Result<T, Error> {
     let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
+    options.resolve()?;
+    on_threads(options, || with_evidence(usable(ingest::read(&paths, options.read)?)?, options, conclude))
+}
+
+pub(crate) fn with_evidence<T>(
+    mut evidence: Evidence,
+    options: &Options,
+    conclude: impl for<'h> FnOnce(&Case<'h>) -> T,
+) -> Result<T, Error> {
+    let options = &manifest::options_for(&evidence, options);
     let resolved = options.resolve()?;
-    on_threads(options, || {
-        let mut evidence = read(&paths, options, tells_what_happened)?;
-        clocks::settle(&mut evidence.inputs, &resolved.clocks);
-        let history = History::build(&evidence.inputs, resolved.nomad_version);
-        let result =
-            conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options });
-        if options.ends_process {
-            std::mem::forget(history);
-            std::mem::forget(evidence);
-        }
-        Ok(result)
-    })
+    clocks::settle(&mut evidence.inputs, &resolved.clocks);
+    let history = History::build(&evidence.inputs, resolved.nomad_version);
+    let result = conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options });
+    if options.ends_process {
+        std::mem::forget(history);
+        std::mem::forget(evidence);
+    }
+    Ok(result)
 }
 
 /// Reads the inputs, of which at least one must be of use.
 pub(crate) fn read(paths: &[PathBuf], options: &Options, is_of_use: fn(&Input) -> bool) -> Result<Evidence, Error> {
-    let evidence = ingest::read(paths, options.read)?;
+    if_any(ingest::read(paths, options.read)?, is_of_use)
+}
+
+/// The evidence, if it tells what a cluster did.
+pub(crate) fn usable(evidence: Evidence) -> Result<Evidence, Error> {
+    if_any(evidence, tells_what_happened)
+}
+
+fn if_any(evidence: Evidence, is_of_use: fn(&Input) -> bool) -> Result<Evidence, Error> {
     // An input that could not be read may have been the evidence, so that outranks having none.
     if evidence.failures.is_empty() && !evidence.inputs.iter().any(is_of_use) {
         return Err(Error::NoEvidence(explain_no_evidence(&evidence)));

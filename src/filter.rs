@@ -30,7 +30,7 @@ impl Filter {
         Self { namespace: None, ..self.clone() }.is_set()
     }
 
-    fn names(&self, subject: &Subject<'_>) -> bool {
+    pub fn names(&self, subject: &Subject<'_>) -> bool {
         self.alloc.as_deref().is_none_or(|prefix| same_id(subject.alloc.and_then(|alloc| alloc.id), prefix))
             && self.job.as_deref().is_none_or(|job| subject.job.is_some_and(|id| id == job || launcher_id(id) == job))
             && self.namespace.as_deref().is_none_or(|namespace| subject.namespace.unwrap_or("default") == namespace)

@@ -28,6 +28,7 @@
 #![warn(missing_docs)]
 
 mod analysis;
+mod bundle;
 mod cli;
 mod collect;
 mod config;
@@ -40,6 +41,7 @@ mod ingest;
 #[cfg(test)]
 mod invariance_tests;
 mod options;
+mod redact;
 mod report;
 mod rules;
 mod scrub;

@@ -11,6 +11,7 @@ use crate::filter::Filter;
 use crate::gate::{Baseline, Gate};
 use crate::history::clocks::ClockSettings;
 use crate::ingest::ReadSettings;
+use crate::redact::Redaction;
 use crate::report::{Confidence, Severity};
 use crate::rules::Thresholds;
 
@@ -33,8 +34,13 @@ pub struct Options {
     pub(crate) timezone: Option<String>,
     pub(crate) year: Option<i32>,
     pub(crate) nomad_version: Option<String>,
-    since: Option<String>,
-    until: Option<String>,
+    pub(crate) since: Option<String>,
+    pub(crate) until: Option<String>,
+    /// If there are any, only the findings of these rules are shown.
+    pub(crate) only_rules: Vec<String>,
+    pub(crate) redaction: Redaction,
+    /// What the reader must know when the evidence is a bundle.
+    pub(crate) bundle_note: Option<String>,
 }
 
 /// The options that had to be parsed.
@@ -178,6 +184,10 @@ impl Options {
 
     pub(crate) fn ending_process(self) -> Self {
         Self { ends_process: true, ..self }
+    }
+
+    pub(crate) fn shows_rule(&self, id: &str) -> bool {
+        self.only_rules.is_empty() || self.only_rules.iter().any(|only| only == id)
     }
 
     pub(crate) fn resolve(&self) -> Result<Resolved, Error> {

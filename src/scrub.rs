@@ -67,7 +67,7 @@ fn is_secret(key: &str, value: &Value) -> bool {
 }
 
 /// Maps whose keys users choose. A task that is called `Config` is no secret.
-fn is_keyed_by_names(key: &str) -> bool {
+pub(crate) fn is_keyed_by_names(key: &str) -> bool {
     matches!(
         key,
         "TaskStates"

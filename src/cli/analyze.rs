@@ -6,6 +6,7 @@ use super::evidence::EvidenceArgs;
 use super::gate::GateArgs;
 use super::output::{self, Output};
 use super::page::PageArgs;
+use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::report::{Outcome, Report, github, html, json, junit, markdown, standing, text};
 
@@ -35,6 +36,8 @@ pub(super) struct Args {
     gate: GateArgs,
     #[command(flatten)]
     evidence: EvidenceArgs,
+    #[command(flatten)]
+    redact: RedactArgs,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -50,7 +53,10 @@ enum Format {
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outputs = outputs(args)?;
-    let report = crate::analyze(&args.evidence.paths, &args.gate.apply(args.evidence.options().ending_process())?)?;
+    let report = crate::analyze(
+        &args.evidence.paths,
+        &args.gate.apply(args.redact.apply(args.evidence.options()).ending_process())?,
+    )?;
     if !outputs.iter().any(|(format, output)| *format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);
         standing::required_lacks(&report).iter().for_each(|lack| output::tell("warning", &text::printable(lack)));

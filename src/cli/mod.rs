@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand.
 
 mod analyze;
+mod bundle;
 mod collect;
 mod evidence;
 mod extract;
@@ -10,6 +11,7 @@ mod manuals;
 mod output;
 mod page;
 mod progress;
+mod redact;
 mod rules;
 mod timeline;
 
@@ -37,6 +39,7 @@ struct Cli {
 enum Command {
     Analyze(analyze::Args),
     Timeline(timeline::Args),
+    Bundle(bundle::Args),
     /// Record a live cluster, for as long as a command runs
     Collect(collect::CollectArgs),
     Extract(extract::Args),
@@ -64,6 +67,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Analyze(args) => analyze::run(&args),
         Command::Timeline(args) => timeline::run(&args),
+        Command::Bundle(args) => bundle::run(&args),
         Command::Collect(args) => return collect::run(args),
         Command::Extract(args) => extract::run(&args),
         Command::Gather(args) => gather::run(args),

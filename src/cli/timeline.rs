@@ -4,6 +4,7 @@ use clap::ValueEnum;
 
 use super::evidence::EvidenceArgs;
 use super::output::{self, Output};
+use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::report::html::{self, HtmlOptions};
 use crate::report::{json, jsonl, text};
@@ -26,6 +27,8 @@ pub(super) struct Args {
     task_logs: bool,
     #[command(flatten)]
     evidence: EvidenceArgs,
+    #[command(flatten)]
+    redact: RedactArgs,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -45,7 +48,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
         Format::Jsonl => |timeline, output| output.write(|out| jsonl::timeline(timeline, out)),
         Format::Html => return picture(args, &output),
     };
-    let timeline = crate::timeline(&args.evidence.paths, &args.evidence.options().ending_process())?;
+    let timeline = crate::timeline(&args.evidence.paths, &args.redact.apply(args.evidence.options()).ending_process())?;
     output.spare(&timeline.inputs)?;
     if !(args.format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&timeline.notes);
@@ -56,7 +59,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
 
 /// The same page as that of `analyze`, findings marked, but with every allocation.
 fn picture(args: &Args, output: &Output) -> Result<Exit, Failure> {
-    let mut options = args.evidence.options();
+    let mut options = args.redact.apply(args.evidence.options());
     options.every_allocation = true;
     let report = crate::analyze(&args.evidence.paths, &options)?;
     output::warn_if_incomplete(&report.notes);

@@ -53,7 +53,8 @@ impl Horizons {
         let of_folder = replies()
             .filter_map(|input| Some((std::ptr::from_ref(input).addr(), *folders.get(folder_of(input))?)))
             .collect();
-        Self { of_servers: latest(of_input.values().copied().chain(of_logs)), of_input, of_folder }
+        let before_cut = inputs.iter().filter_map(|input| input.cut?.servers_until);
+        Self { of_servers: latest(of_input.values().copied().chain(of_logs).chain(before_cut)), of_input, of_folder }
     }
 }
 
@@ -67,6 +68,9 @@ fn latest(times: impl Iterator<Item = Time>) -> Option<Time> {
 }
 
 fn last_write(input: &Input) -> Option<Time> {
+    if let Some(cut) = input.cut {
+        return cut.observed_until;
+    }
     let written = |observation: &Observation| match &observation.fact {
         Fact::Alloc(alloc) => alloc.unchanged_until.and_then(|(_, time)| time).max(observation.time),
         Fact::Eval(_) | Fact::Node(_) => observation.time,

@@ -122,7 +122,7 @@ impl<'a> History<'a> {
             node_at: positions(nodes.iter().map(|node| Some(node.id))),
             jobs_named: FxHashMap::default(),
             horizons: coverage::Horizons::of(inputs, &sorted.agents),
-            writes: writes(&allocs, &evals),
+            writes: writes(inputs, &allocs, &evals),
             refused_promotes: deploy_tools::refused_promotes(&sorted.deploy_steps, &sorted.ids),
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
             ambiguities: sorted.ids.ambiguities(),
@@ -187,12 +187,13 @@ fn positions<'a>(ids: impl Iterator<Item = Option<&'a str>>) -> FxHashMap<&'a st
     ids.enumerate().filter_map(|(at, id)| Some((id?, at))).collect()
 }
 
-fn writes(allocs: &[Alloc<'_>], evals: &[Eval<'_>]) -> Vec<(u64, Time)> {
+fn writes(inputs: &[Input], allocs: &[Alloc<'_>], evals: &[Eval<'_>]) -> Vec<(u64, Time)> {
     let of_allocs = allocs.iter().flat_map(|alloc| &alloc.revisions).flat_map(|revision| {
         [revision.index.zip(revision.time), revision.unchanged_until.and_then(|(index, time)| Some((index, time?)))]
     });
     let of_evals = evals.iter().flat_map(|eval| &eval.revisions).map(|revision| revision.index.zip(revision.time));
-    let mut writes: Vec<_> = of_allocs.chain(of_evals).flatten().collect();
+    let before_cut = inputs.iter().map(|input| Some((u64::MAX, input.cut?.last_write?)));
+    let mut writes: Vec<_> = of_allocs.chain(of_evals).chain(before_cut).flatten().collect();
     writes.sort_unstable();
     // Some writes leave an object's time as it was, so a later index is never given an earlier time.
     for at in 1..writes.len() {

@@ -8,12 +8,12 @@ const LONG_LINE: usize = 4 << 20;
 /// The size of a first read, so that a small file does not pay for a large buffer.
 const FIRST_READ: usize = 32 << 10;
 
-pub(super) enum Chunk {
+pub(crate) enum Chunk {
     Lines { bytes: Vec<u8>, first_line: u64 },
     Piece { bytes: Vec<u8>, line: u64, is_last: bool },
 }
 
-pub(super) struct Chunks<'a> {
+pub(crate) struct Chunks<'a> {
     stream: &'a mut dyn Read,
     size: usize,
     /// Read, and not yet handed on.

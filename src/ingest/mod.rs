@@ -1,6 +1,7 @@
 //! Reads every input into facts, in parallel across files and within a large one. Knows nothing of what a fact means.
 
 mod chunks;
+mod own_reports;
 mod pipeline;
 mod task_log;
 
@@ -13,10 +14,14 @@ use nforensics_parsers::Limits;
 use nforensics_parsers::facts::{Cite, Observation};
 use nforensics_parsers::gather::{Flaw, Tally};
 use nforensics_parsers::read::Contents;
+use nforensics_parsers::time::Time;
 use rayon::prelude::*;
 
+pub(crate) use chunks::{Chunk, Chunks};
+pub(crate) use own_reports::without_reports;
 pub(crate) use task_log::TaskLog;
 
+use crate::bundle::manifest::{self, Manifest};
 use crate::error::Error;
 use crate::facts_file::{self, Origin};
 use crate::source::{self, Failure, Lookahead, Root, SourceLimits};
@@ -50,6 +55,18 @@ pub(crate) struct Input {
     pub task_log: Option<TaskLog>,
     /// Set if it comes out of a facts file. The path then starts with its host.
     pub origin: Option<Arc<Origin>>,
+    /// Set if it is a bundle's slice of a larger input.
+    pub cut: Option<Cut>,
+}
+
+/// How far the evidence reached, on the servers' clock, before a slice was cut from it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cut {
+    /// Of this input.
+    pub observed_until: Option<Time>,
+    /// Of all inputs.
+    pub servers_until: Option<Time>,
+    pub last_write: Option<Time>,
 }
 
 impl Input {
@@ -71,25 +88,36 @@ pub(crate) struct Evidence {
     pub inputs: Vec<Input>,
     /// Inputs that could not be read to their end, or passed a limit. Sorted by path.
     pub failures: Vec<Failure>,
+    /// The bundles among the inputs, by name.
+    pub bundles: Vec<(String, Manifest)>,
+    /// Those that wait for all inputs to be read.
+    pub manifests: Vec<manifest::Found>,
 }
 
 pub(crate) fn read(paths: &[PathBuf], settings: ReadSettings) -> Result<Evidence, Error> {
-    let (mut roots, mut failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
+    let (roots, failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
+    Ok(read_roots(roots, failures, settings))
+}
+
+pub(crate) fn read_roots(mut roots: Vec<Root>, mut failures: Vec<Failure>, settings: ReadSettings) -> Evidence {
     if let Some(progress) = settings.progress {
         progress.start(roots.iter().map(Root::known_size).sum());
         roots.iter_mut().for_each(|root| root.progress = Some(progress));
     }
-    let mut inputs = Vec::with_capacity(roots.len());
+    let (mut inputs, mut manifests) = (Vec::with_capacity(roots.len()), Vec::new());
     for read in roots.par_iter().map(|root| read_unless_bomb(root, settings)).collect::<Vec<_>>() {
         inputs.extend(read.inputs);
         failures.extend(read.failures);
+        manifests.extend(read.manifests);
     }
     settings.progress.iter().for_each(|progress| progress.finish());
     inputs.sort_by(|a, b| a.path.cmp(&b.path));
     let read_here = inputs.iter().filter(|input| input.origin.is_none());
     failures.extend(read_here.flat_map(|input| passed_limits(input, settings.records)));
-    failures.sort_by(|a, b| (&a.path, &a.cause).cmp(&(&b.path, &b.cause)));
-    Ok(Evidence { inputs, failures })
+    let mut evidence = Evidence { inputs, failures, ..Evidence::default() };
+    manifest::restore_all(manifests, &mut evidence);
+    evidence.failures.sort();
+    evidence
 }
 
 /// Parsing a gigabyte of junk costs far more time and memory than decompressing it. So a file that expands
@@ -116,6 +144,11 @@ fn read_root(root: &Root, settings: ReadSettings) -> Evidence {
         if facts_file::is_facts_file(path, stream.peek(facts_file::SIGNATURE.len())) {
             return facts_file::read(&mut stream, settings, &mut evidence);
         }
+        if own_reports::opens_with_key(stream.peek(64), manifest::SIGNATURE) {
+            evidence.manifests.push((path.into(), Manifest::read(&mut stream)));
+            return Ok(());
+        }
+        let Some(mut stream) = without_reports(&mut stream) else { return Ok(()) };
         let (input, outcome) = read_stream(path, &mut stream, settings);
         evidence.inputs.push(input);
         outcome

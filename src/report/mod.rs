@@ -28,3 +28,5 @@ pub(crate) const SCHEMA_VERSION: u32 = 1;
 
 /// Opens our Markdown, and follows the doctype of our HTML, so that neither is taken for evidence.
 pub(crate) const MARKER: &str = "<!-- nforensics report -->";
+/// Closes our Markdown, so that the rest of a ticket that quotes it is still read.
+pub(crate) const END_MARKER: &str = "<!-- end of nforensics report -->";

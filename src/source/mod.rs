@@ -1,7 +1,7 @@
 //! From paths to plain UTF-8 byte streams.
 //!
 //! Compression, archives and text encodings are layers that peel off one another, each recognised by its content.
-//! This module never knows what the bytes mean, and never writes to disk.
+//! This module never knows what the bytes mean, and writes to disk only when asked to spool a pipe.
 
 mod codec;
 mod expansion;
@@ -15,7 +15,7 @@ mod zip;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use readers::{AtLeast, Inspect};
 pub(crate) use readers::{Lookahead, counted};
@@ -68,6 +68,24 @@ impl Root {
         let advance = |count: &usize| self.progress.iter().for_each(|progress| progress.advance(*count as u64));
         Inspect(source, move |result: io::Result<usize>| result.inspect(advance))
     }
+
+    pub(crate) fn is_at(&self, file: &Path) -> bool {
+        let is_namesake = self.location.file_name() == file.file_name();
+        is_namesake && file.canonicalize().is_ok_and(|file| self.location.canonicalize().is_ok_and(|own| own == file))
+    }
+
+    /// Lets a pipe be read more than once, for as long as the copy that is returned lives.
+    pub(crate) fn spool(&mut self) -> io::Result<Option<tempfile::NamedTempFile>> {
+        let mut pipe: Box<dyn Read> = match self.location.metadata() {
+            _ if self.location.as_os_str() == STANDARD_INPUT => Box::new(io::stdin().lock()),
+            Ok(metadata) if !metadata.is_file() => Box::new(File::open(&self.location)?),
+            _ => return Ok(None),
+        };
+        let mut copy = tempfile::NamedTempFile::new()?;
+        self.size = io::copy(&mut pipe, &mut copy)?;
+        self.location = copy.path().into();
+        Ok(Some(copy))
+    }
 }
 
 /// An input that could not be read to its end.
@@ -97,7 +115,7 @@ pub(crate) type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + '
 
 /// Calls `visit` once for each stream inside `root`, and returns what could not be read.
 pub(crate) fn open(root: &Root, limits: SourceLimits, visit: &mut Visit<'_>) -> Vec<Failure> {
-    if root.path == STANDARD_INPUT {
+    if root.location.as_os_str() == STANDARD_INPUT {
         return layers::peel(&root.path, &mut root.watched(io::stdin().lock()), limits, visit);
     }
     match File::open(&root.location).and_then(|file| Ok((file.metadata()?, file))) {

@@ -19,6 +19,7 @@ use job_file::{JobFile, Progress};
 pub struct ProseReader {
     limits: Limits,
     job_file: Option<JobFile>,
+    last_job: Option<job_file::Block>,
     cli: cli::CliReader,
     levant: levant::LevantReader,
     script: script::ScriptReader,
@@ -26,7 +27,14 @@ pub struct ProseReader {
 
 impl ProseReader {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, job_file: None, cli: Default::default(), levant: Default::default(), script: Default::default() }
+        Self {
+            limits,
+            job_file: None,
+            last_job: None,
+            cli: Default::default(),
+            levant: Default::default(),
+            script: Default::default(),
+        }
     }
 
     /// Whether a job file is open, so that the next line belongs to it even if it looks like JSON. If
@@ -50,6 +58,16 @@ impl ProseReader {
         self.outside_job_file(line, out)
     }
 
+    /// The job file that was last read to its end, with only the settings that were kept.
+    pub(crate) fn take_outline(&mut self) -> Option<String> {
+        self.last_job.take().map(|job| job_file::outline(&job))
+    }
+
+    /// Whether the last line was part of a command's output that nothing is read from, such as a node's `Meta`.
+    pub(crate) fn passed_over(&mut self) -> bool {
+        std::mem::take(&mut self.cli.passed_over)
+    }
+
     /// Ends whatever is open: a log record or JSON came between, or the input is over.
     pub fn interrupt(&mut self, out: &mut Gather) {
         self.give_up_job_file(Flaw::Damaged, out);
@@ -60,7 +78,7 @@ impl ProseReader {
         let Some(job_file) = &mut self.job_file else { return false };
         match job_file.line(line, out) {
             Ok(Progress::Open) => {}
-            Ok(Progress::Closed) => self.job_file = None,
+            Ok(Progress::Closed(job)) => (self.job_file, self.last_job) = (None, Some(job)),
             Err(flaw) => {
                 self.give_up_job_file(flaw, out);
                 return false;
@@ -85,6 +103,20 @@ impl ProseReader {
             || self.levant.line(line, out)
             || self.script.line(line, out)
             || mention_version(line, out)
+    }
+}
+
+/// For a line that is not Nomad's: one that parts the lines around it in the same way, and says nothing.
+pub(crate) fn stand_in_for(text: &str) -> &str {
+    const PROMOTE_FAILED: &str = "Error promoting deployment";
+    let text = text.trim();
+    match text {
+        _ if text.is_empty() || crate::time::parse_time(text).is_some() => text,
+        _ if words::is_elision(text) => "...",
+        _ if words::is_fence(text) => "```",
+        _ if text.starts_with(PROMOTE_FAILED) => PROMOTE_FAILED,
+        _ if text.starts_with("$ ") || text.starts_with("==> ") || text.contains("nomad ") => "$ (left out)",
+        _ => "(left out)",
     }
 }
 

@@ -10,6 +10,7 @@ mod scan;
 mod sequence;
 
 pub use scan::{Scanned, scan};
+pub(crate) use sequence::MAX_CONTINUED;
 pub use sequence::Reader;
 
 use crate::Limits;
@@ -33,7 +34,7 @@ pub fn read_all(bytes: &[u8], limits: Limits) -> Contents {
 }
 
 /// A line less its ending, and less the zeros that truncating a log in place leaves.
-fn without_ending(line: &str) -> &str {
+pub(crate) fn without_ending(line: &str) -> &str {
     match line.as_bytes() {
         [0, ..] | [.., b'\r' | 0] | [0xEF, ..] => {
             line.trim_end_matches(['\r', '\0']).trim_start_matches(['\0', '\u{feff}'])

@@ -14,7 +14,7 @@ use crate::time::{Time, TimeReader};
 use crate::wrap::{self, Peeled};
 
 /// A record of several lines grows to this at most; a stack trace fits.
-const MAX_CONTINUED: usize = 16 << 10;
+pub(crate) const MAX_CONTINUED: usize = 16 << 10;
 
 pub struct Reader {
     limits: Limits,

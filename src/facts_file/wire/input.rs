@@ -28,7 +28,7 @@ impl Shape for Input {
 /// Its observations and its origin are records of their own, and a task's output is never stored.
 impl Wire<ingest::Input> for Input {
     fn store(input: &ingest::Input) -> Self {
-        let ingest::Input { path: _, tally, first_misread, observations: _, origin: _, task_log: _ } = input;
+        let ingest::Input { path: _, tally, first_misread, observations: _, origin: _, task_log: _, cut: _ } = input;
         Self { path: input.path_on_host().into(), tally: Wire::store(tally), first_misread: Wire::store(first_misread) }
     }
 

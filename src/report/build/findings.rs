@@ -1,7 +1,7 @@
 use super::{delay, evidence, masked, owned};
 use crate::history::{History, launcher_id};
 use crate::report::{Confidence, Evidence, Finding, Timestamp};
-use crate::rules::{self, Rule, Subject};
+use crate::rules::{self, Rule};
 use crate::upstream;
 
 pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding<'_>) -> Finding {
@@ -52,7 +52,7 @@ pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding
         skipped_delay: found.skipped_delay.map(|(setting, from, length)| delay(setting, subject.task, from, length)),
         settings: None,
         related_alloc_ids: found.allocs.iter().filter_map(|alloc| owned(alloc.id)).collect(),
-        fingerprint: fingerprint(rule, subject),
+        fingerprint: fingerprint(rule.id, [subject.namespace, subject.job, subject.group, subject.task]),
         incident: 0,
         evidence: steps.collect(),
         upstream: upstream::matching(rule.id, found),
@@ -60,15 +60,9 @@ pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding
 }
 
 /// 64-bit FNV-1a, written out because baselines keep these for ever and no library's hash may change them.
-fn fingerprint(rule: &Rule, subject: &Subject<'_>) -> String {
+pub(crate) fn fingerprint(rule: &str, [namespace, job, group, task]: [Option<&str>; 4]) -> String {
     // A log or CLI text names no namespace, and the same fault must hash alike from any source.
-    let parts = [
-        Some(rule.id),
-        subject.namespace.or(Some("default")),
-        subject.job.map(launcher_id),
-        subject.group,
-        subject.task,
-    ];
+    let parts = [Some(rule), namespace.or(Some("default")), job.map(launcher_id), group, task];
     let bytes = parts.iter().flat_map(|part| part.unwrap_or("").bytes().chain([0]));
     let hash =
         bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3));

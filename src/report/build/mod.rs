@@ -24,11 +24,14 @@ use crate::history::{Alloc, Source};
 use crate::rules::{self, Outcomes, Rule};
 use crate::secrets;
 
+pub(crate) use findings::fingerprint;
+
 /// A finding with its rule.
 type Found<'h> = (&'static Rule, rules::Finding<'h>);
 
 pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Report {
     case.options.gate.configure(&mut outcomes);
+    outcomes.retain(|outcomes| case.options.shows_rule(outcomes.rule.id));
     let (history, filter) = (case.history, case.filter);
     let coverage = outcomes.iter().map(coverage).collect();
     let mut found: Vec<Found<'h>> = outcomes

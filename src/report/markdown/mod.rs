@@ -10,7 +10,7 @@ use self::incident::Sections;
 use self::inert::{code, prose};
 use super::text::shortened;
 use super::wording::{self, Lacking};
-use super::{Incident, MARKER, Report, standing};
+use super::{END_MARKER, Incident, MARKER, Report, standing};
 use crate::words::{count, list};
 
 /// GitHub refuses a body of more than 65,536 characters.
@@ -55,7 +55,7 @@ impl Page {
 }
 
 pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
-    let room = options.max_bytes.max(LEAST_MAX_BYTES) - CUT_NOTICE_BYTES;
+    let room = options.max_bytes.max(LEAST_MAX_BYTES) - CUT_NOTICE_BYTES - END_MARKER.len() - 2;
     let mut page = Page { text: verdict(report), limit: room };
     let mut left_out = Vec::new();
     if !page.add(&cautions(report)) {
@@ -95,7 +95,7 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
             "**Left out** to keep this short and under {most} bytes: {what}. `--format html` has more."
         );
     }
-    page.text.trim_end().to_owned() + "\n"
+    format!("{}\n\n{END_MARKER}\n", page.text.trim_end())
 }
 
 fn verdict(report: &Report) -> String {

@@ -83,6 +83,8 @@ pub struct CliReader {
     section: Section,
     /// A time alone on the previous line, as the monitor prints before a deployment.
     printed: Option<Time>,
+    /// Set by a line that belongs to the output and says nothing that is read.
+    pub passed_over: bool,
 }
 
 impl CliReader {
@@ -204,6 +206,7 @@ impl CliReader {
         }
         let is_complaint = COMPLAINTS.iter().any(|start| text.starts_with(start));
         if is_unread || (self.subject.has_output() && !interrupts && (is_tabular(text) || is_complaint)) {
+            self.passed_over = true;
             return self.subject.has_output();
         }
         // A fence may stand between a command and its output.

@@ -2,6 +2,7 @@
 //! recursion, so that one that is broken is given up at the first line that cannot be HCL.
 
 mod lexer;
+mod outline;
 mod spec;
 mod syntax;
 mod tree;
@@ -13,14 +14,16 @@ use crate::gather::{Flaw, Format, Gather};
 use crate::line::{Line, offset_in};
 use crate::time::Time;
 use lexer::{Kind, Lexer};
+pub use outline::outline;
 use syntax::Syntax;
+pub use tree::Block;
 
 /// No header is longer, so the rest of a long line need not be looked at to find one.
 const LONGEST_HEADER: usize = 400;
 
 pub enum Progress {
     Open,
-    Closed,
+    Closed(Block),
 }
 
 pub struct JobFile {
@@ -70,7 +73,7 @@ impl JobFile {
         };
         out.tally.count(Format::JobFile, 1);
         out.observe_at(self.header.clone(), None, Fact::JobSpec(Box::new(spec::job_spec(&job))));
-        Ok(Progress::Closed)
+        Ok(Progress::Closed(job))
     }
 
     pub fn first_line(&self) -> u64 {

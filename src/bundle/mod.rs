@@ -1,0 +1,125 @@
+//! A ticket attachment: the reports, and just the records that reproduce their findings.
+//!
+//! Nothing here knows a rule. The slice starts narrow and is widened until it gives the same findings.
+
+mod archive;
+mod excerpt;
+pub(crate) mod manifest;
+mod selection;
+mod settings;
+mod slice;
+mod verdicts;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use self::archive::Draft;
+use self::selection::{Selection, Width};
+use self::verdicts::Verdicts;
+use crate::analysis::{self, Case};
+use crate::ingest::ReadSettings;
+use crate::redact::Redactor;
+use crate::report::{self, Report};
+use crate::source::{self, Root};
+use crate::{Error, Options, ingest, rules};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Analysis(#[from] Error),
+    #[error("cannot make the bundle in a temporary file: {0}")]
+    Io(#[from] io::Error),
+    #[error(
+        "{0} comes from a facts file, which holds none of Nomad's records to slice\n\
+         run `nforensics bundle` on the logs that it was extracted from, or attach a report made with `analyze --redact`"
+    )]
+    FactsFile(String),
+    #[error("{}: is an input, and inputs are never written to", .0.display())]
+    OutputIsInput(PathBuf),
+    #[error("{0}, so no bundle was written")]
+    NothingChosen(String),
+    #[error(
+        "the records, once secrets and names are taken out, no longer give the same findings, so no bundle was written\n{0}"
+    )]
+    Differs(String),
+}
+
+pub(crate) struct Bundle {
+    /// A zip of the records and the manifest.
+    file: NamedTempFile,
+    /// Made from those records alone.
+    pub report: Report,
+    /// Nothing chose a subject, so it holds them all.
+    pub holds_everything: bool,
+}
+
+/// `output` is left out of the inputs, so that a bundle in their folder is not read into the next one.
+pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options, task_logs: bool) -> Result<Bundle, Refusal> {
+    options.resolve()?;
+    let (mut roots, failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
+    let earlier = roots.iter().position(|root| root.is_at(output)).map(|at| roots.remove(at));
+    if earlier.is_some_and(|earlier| earlier.size > 0 && !archive::is_bundle(output)) {
+        return Err(Refusal::OutputIsInput(output.into()));
+    }
+    let _spools = roots.iter_mut().map(Root::spool).collect::<io::Result<Vec<_>>>()?;
+    analysis::on_threads(options, || {
+        let evidence = analysis::usable(ingest::read_roots(roots.clone(), failures, options.read))?;
+        analysis::with_evidence(evidence, options, |case| narrowest(case, &roots, task_logs))
+    })?
+}
+
+fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle, Refusal> {
+    if let Some(input) = case.history.inputs.iter().find(|input| input.origin.is_some()) {
+        return Err(Refusal::FactsFile(input.path.clone()));
+    }
+    let mut outcomes = rules::check_all(case.history, &case.options.thresholds);
+    case.options.gate.configure(&mut outcomes);
+    let found = || outcomes.iter().flat_map(|outcomes| outcomes.findings.iter().map(|found| (outcomes.rule, found)));
+    let chosen: Vec<_> = found().filter(|(rule, found)| verdicts::is_chosen(case, rule, found)).collect();
+    if case.filter.is_set() && !case.filter.matches_anything(case.history) {
+        return Err(Refusal::NothingChosen("nothing in the evidence matches the filters".into()));
+    } else if chosen.is_empty() && !case.filter.is_set() && !case.options.only_rules.is_empty() {
+        let rules = crate::words::list(&case.options.only_rules, 6);
+        return Err(Refusal::NothingChosen(format!("there is no finding of {rules}")));
+    }
+    let holds_everything = chosen.is_empty() && !case.filter.is_set();
+    let unused_redactor = Redactor::new(&case.options.redaction, case.history);
+    let (mut tried, mut difference) = (None, String::new());
+    for width in if holds_everything { &[Width::Everything][..] } else { &Width::ALL } {
+        let selection = Selection::new(case, chosen.iter().map(|(_, found)| *found), *width);
+        if tried.as_ref() == Some(&selection) {
+            continue;
+        }
+        let mut redactor = unused_redactor.clone();
+        let mut draft = Draft::new()?;
+        let members = slice::write(case, roots, &selection, &mut redactor, &mut draft, task_logs)?;
+        let file = draft.finish(&manifest::Manifest::of(case, &members, &mut redactor))?;
+        let expected = Verdicts::of(case, &outcomes).redacted(&mut redactor);
+        match analyze_slice(file.path(), case.options, &expected)? {
+            Ok(report) => return Ok(Bundle { file, report, holds_everything }),
+            Err(differs) => (tried, difference) = (Some(selection), differs),
+        }
+    }
+    Err(Refusal::Differs(difference))
+}
+
+/// Reads the archive as its receiver will, with none of our options but the limits. Gives its report, or else how
+/// its findings differ.
+fn analyze_slice(file: &Path, ours: &Options, expected: &Verdicts) -> Result<Result<Report, String>, Refusal> {
+    let mut options = Options::new();
+    options.read = ReadSettings { progress: None, ..ours.read };
+    let mut evidence = ingest::read(&[file.into()], options.read)?;
+    let archive = format!("{}!", file.display());
+    let paths = evidence.inputs.iter_mut().map(|input| &mut input.path);
+    for path in paths.chain(evidence.failures.iter_mut().map(|failure| &mut failure.path)) {
+        *path = path.strip_prefix(&archive).unwrap_or(path).into();
+    }
+    evidence.bundles.iter_mut().for_each(|(name, _)| *name = "the attachment".into());
+    Ok(analysis::with_evidence(evidence, &options, |case| {
+        let mut outcomes = rules::check_all(case.history, &case.options.thresholds);
+        case.options.gate.configure(&mut outcomes);
+        expected.compare(&Verdicts::of(case, &outcomes)).map(|()| report::build::report(case, outcomes))
+    })?)
+}

@@ -1,0 +1,94 @@
+//! The second pass over the inputs, which copies what was chosen.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Read, Write};
+
+use nforensics_parsers::passages::{Passage, Passages};
+
+use super::archive::Draft;
+use super::excerpt::Excerpt;
+use super::selection::Selection;
+use crate::analysis::Case;
+use crate::ingest::{self, Chunk, Chunks, Input, ReadSettings};
+use crate::redact::Redactor;
+use crate::scrub::Salt;
+use crate::secrets;
+use crate::source::{self, Lookahead, Root};
+
+/// An input, and its name in the archive.
+pub(super) type Member<'h> = (&'h Input, String);
+
+/// One input after another, so that stand-ins are numbered alike in every run.
+pub(super) fn write<'h>(
+    case: &Case<'h>,
+    roots: &[Root],
+    selection: &Selection<'_>,
+    redactor: &mut Redactor,
+    draft: &mut Draft,
+    task_logs: bool,
+) -> io::Result<Vec<Member<'h>>> {
+    let wanted = case.history.inputs.iter().filter(|input| selection.wants_input(input));
+    let wanted: BTreeMap<_, _> = wanted.map(|input| (&*input.path, input)).collect();
+    let (salt, settings, mut members, mut outcome) = (Salt::default(), case.options.read, Vec::new(), Ok(()));
+    let holds_any =
+        |root: &&Root| wanted.range(&*root.path..).next().is_some_and(|(path, _)| path.starts_with(&root.path));
+    for root in roots.iter().filter(holds_any) {
+        // What cannot be read failed in the first pass too, and the manifest says so.
+        source::open(root, settings.sources, &mut |path, stream| {
+            if let Some(input) = wanted.get(path).filter(|_| outcome.is_ok()) {
+                outcome = draft.start(&redactor.path(path)).and_then(|(name, out)| {
+                    members.push((*input, name));
+                    let mut out = BufWriter::new(out);
+                    copy(stream, settings, Excerpt::new(path, selection, redactor, &salt, &mut out))?;
+                    out.flush()
+                });
+            }
+            Ok(())
+        });
+    }
+    outcome?;
+    if task_logs {
+        write_task_logs(case, selection, redactor, draft)?;
+    }
+    Ok(members)
+}
+
+fn copy(stream: &mut dyn Read, settings: ReadSettings, mut excerpt: Excerpt<'_>) -> io::Result<()> {
+    let mut stream = Lookahead::new(stream);
+    let Some(mut stream) = ingest::without_reports(&mut stream) else { return Ok(()) };
+    let mut outcome = Ok(());
+    let mut take = |passage: Passage<'_>| {
+        if outcome.is_ok() {
+            outcome = excerpt.take(passage);
+        }
+    };
+    let (mut passages, mut is_first) = (Passages::new(settings.records, &mut take), true);
+    for chunk in Chunks::new(&mut stream, settings.chunk_bytes) {
+        match chunk {
+            Chunk::Lines { bytes, .. } => {
+                String::from_utf8_lossy(&bytes).split_terminator('\n').for_each(|line| passages.line(line));
+            }
+            Chunk::Piece { bytes, is_last, .. } => {
+                passages.piece(&String::from_utf8_lossy(&bytes), std::mem::replace(&mut is_first, is_last));
+            }
+        }
+    }
+    passages.finish();
+    outcome.and_then(|()| excerpt.finish())
+}
+
+fn write_task_logs(
+    case: &Case<'_>,
+    selection: &Selection<'_>,
+    redactor: &mut Redactor,
+    draft: &mut Draft,
+) -> io::Result<()> {
+    let allocs = case.history.allocs.iter().filter(|alloc| alloc.id.is_none_or(|id| selection.has_alloc(id)));
+    for input in allocs.flat_map(|alloc| &alloc.tasks).filter_map(|task| task.stderr) {
+        let (_, out) = draft.start(&redactor.path(&input.path))?;
+        for line in input.task_log.iter().flat_map(|log| &log.tail) {
+            writeln!(out, "{}", redactor.text(&secrets::mask(line)))?;
+        }
+    }
+    Ok(())
+}

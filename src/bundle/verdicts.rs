@@ -1,0 +1,105 @@
+//! What must stay the same between the evidence and its slice.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::analysis::Case;
+use crate::redact::Redactor;
+use crate::report::Severity;
+use crate::rules::{Finding, Outcomes, Rule};
+use crate::words::short_id;
+
+/// How many differences an error lists.
+const MOST_SHOWN: usize = 5;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Verdict {
+    rule: &'static str,
+    severity: Severity,
+    is_proven: bool,
+    /// The namespace, job, group and task.
+    names: [Option<String>; 4],
+    /// Of the allocation, deployment and node.
+    ids: [Option<String>; 3],
+    host: Option<Host>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Host {
+    Named(String),
+    /// An agent known only by the path of its log, which is another inside the archive.
+    OfLog,
+}
+
+#[derive(Default)]
+pub(super) struct Verdicts {
+    chosen: Vec<Verdict>,
+    others: Vec<Verdict>,
+}
+
+pub(super) fn is_chosen(case: &Case<'_>, rule: &Rule, finding: &Finding<'_>) -> bool {
+    case.options.shows_rule(rule.id) && case.filter.shows_finding(finding)
+}
+
+impl Verdicts {
+    pub fn of(case: &Case<'_>, outcomes: &[Outcomes<'_>]) -> Self {
+        let agents = case.history.agents.iter();
+        let of_logs = agents.filter(|agent| agent.inputs.iter().any(|input| input.path.starts_with(agent.name)));
+        let of_logs: BTreeSet<_> = of_logs.map(|agent| agent.name.as_ptr()).collect();
+        let host = |name: &str| if of_logs.contains(&name.as_ptr()) { Host::OfLog } else { Host::Named(name.into()) };
+        let mut verdicts = Self::default();
+        for (rule, finding) in outcomes.iter().flat_map(|all| all.findings.iter().map(|finding| (all.rule, finding))) {
+            let (subject, owned) = (&finding.subject, |text: Option<&str>| text.map(String::from));
+            let verdict = Verdict {
+                rule: rule.id,
+                severity: finding.severity,
+                is_proven: finding.doubts.is_empty(),
+                names: [subject.namespace, subject.job, subject.group, subject.task].map(owned),
+                ids: [subject.alloc.and_then(|alloc| alloc.id), subject.deployment_id, subject.node_id].map(owned),
+                host: subject.node_name.map(host),
+            };
+            if is_chosen(case, rule, finding) { &mut verdicts.chosen } else { &mut verdicts.others }.push(verdict);
+        }
+        verdicts
+    }
+
+    pub fn redacted(mut self, redactor: &mut Redactor) -> Self {
+        for verdict in self.chosen.iter_mut().chain(&mut self.others) {
+            verdict.names.iter_mut().flatten().for_each(|name| *name = redactor.name(name));
+            verdict.ids.iter_mut().flatten().for_each(|id| *id = redactor.text(id));
+            if let Some(Host::Named(name)) = &mut verdict.host {
+                *name = redactor.host(name);
+            }
+        }
+        self
+    }
+
+    /// The chosen findings must be the same. A slice may know less of the others' subjects, but must not invent one.
+    pub fn compare(&self, of_slice: &Self) -> Result<(), String> {
+        let (expected, got) = (BTreeSet::from_iter(&self.chosen), BTreeSet::from_iter(&of_slice.chosen));
+        let real: BTreeSet<_> = self.chosen.iter().chain(&self.others).map(Verdict::identity).collect();
+        let invented = of_slice.others.iter().filter(|verdict| !real.contains(&verdict.identity()));
+        let lost = expected.difference(&got).map(|verdict| format!("lost: {verdict}"));
+        let gained = got.difference(&expected).copied().chain(invented).map(|verdict| format!("gained: {verdict}"));
+        let mut differences: Vec<_> = lost.take(MOST_SHOWN).chain(gained.take(MOST_SHOWN)).collect();
+        if differences.is_empty() && self.chosen.len() != of_slice.chosen.len() {
+            differences.push(format!("{} findings became {}", self.chosen.len(), of_slice.chosen.len()));
+        }
+        if differences.is_empty() { Ok(()) } else { Err(differences.join("\n")) }
+    }
+}
+
+impl Verdict {
+    fn identity(&self) -> (&'static str, Option<&str>) {
+        let [alloc, deployment, node] = self.ids.each_ref().map(|id| id.as_deref().map(short_id));
+        (self.rule, alloc.or(deployment).or(self.names[1].as_deref()).or(node))
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}[{}]", if self.is_proven { "proven" } else { "likely" }, self.severity.word(), self.rule)?;
+        let host = if let Some(Host::Named(name)) = &self.host { Some(name) } else { None };
+        self.names.iter().chain(&self.ids).flatten().chain(host).try_for_each(|part| write!(f, " {part}"))
+    }
+}
