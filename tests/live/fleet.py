@@ -10,7 +10,6 @@ from typing import Any
 import harness
 import jobs
 from cluster import NOMAD, SCRATCH, Cluster, wait_for
-from gate import restart_task
 from product import analyze, rules_of, run
 
 JOB = "nforensics-extract"
@@ -42,13 +41,15 @@ def results(*paths: str | Path) -> Any:
 
 def three_clients() -> None:
     spec = SCRATCH / "edge.nomad"
-    spec.write_text(jobs.service("edge", count=3).replace("count = 3", "count = 3\n constraint { distinct_hosts = true }"))
+    spec.write_text(
+        jobs.service("edge", count=3).replace("count = 3", "count = 3\n constraint { distinct_hosts = true }")
+    )
     with Cluster(clients=3, secure=True, level="DEBUG") as cluster:
         cluster.submit(spec.read_text())
         assert cluster.await_deployment("edge", 0) == "successful"
-        restart_task(cluster, "edge")
+        cluster.cli("alloc", "restart", cluster.allocations("edge")[0]["ID"])
         live_logs = [cluster.folder / "logs" / f"{client}.log" for client in cluster.clients]
-        wait_for("the log", lambda: sum(log.read_text().count("type=Started") for log in live_logs) == 4)
+        wait_for("the restart", lambda: sum(log.read_text().count("type=Started") for log in live_logs) == 4)
         # The job adds to the logs that it reads, so both sides get a copy that stands still.
         LOGS.mkdir()
         for log in live_logs:
