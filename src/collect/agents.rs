@@ -15,6 +15,7 @@ pub(super) struct Agent {
     /// The query parameter that selects it. `None` for the agent that is asked.
     pub(super) selector: Option<(&'static str, String)>,
     pub(super) node_id: Option<String>,
+    pub(super) is_server: bool,
     pub(super) version: Option<String>,
 }
 
@@ -26,13 +27,19 @@ impl Agent {
     fn server(member: &Value) -> Self {
         let name = text(member, "Name");
         let selector = Some(("server_id", name.to_owned()));
-        Self { name: name.to_owned(), selector, node_id: None, version: given(text(&member["Tags"], "build")) }
+        Self {
+            name: name.to_owned(),
+            selector,
+            node_id: None,
+            is_server: true,
+            version: given(text(&member["Tags"], "build")),
+        }
     }
 
     fn client(node: &Value) -> Self {
         let id = text(node, "ID");
         let (name, selector) = (text(node, "Name").to_owned(), Some(("node_id", id.to_owned())));
-        Self { name, selector, node_id: given(id), version: given(text(node, "Version")) }
+        Self { name, selector, node_id: given(id), is_server: false, version: given(text(node, "Version")) }
     }
 
     /// From `/v1/agent/self`.
@@ -41,6 +48,7 @@ impl Agent {
         Self {
             name: name.unwrap_or_else(|| "agent".to_owned()),
             selector: None,
+            is_server: own["stats"]["nomad"].is_object(),
             node_id: given(text(&own["stats"]["client"], "node_id")),
             version: given(text(&own["config"]["Version"], "Version")),
         }
@@ -94,8 +102,7 @@ impl Roster {
             listed => listed?,
         };
         agents.retain(|agent| self.met.insert(agent.selector.clone()));
-        let is_out_of_reach =
-            |agent: &mut Agent| self.asked_is_client_only && matches!(agent.selector, Some(("server_id", _)));
+        let is_out_of_reach = |agent: &mut Agent| self.asked_is_client_only && agent.is_server;
         let servers: Vec<_> = agents.extract_if(.., is_out_of_reach).map(|agent| agent.name).collect();
         if !servers.is_empty() {
             let names = servers.join(", ");

@@ -109,6 +109,7 @@ impl Subscription {
             let error = match if starting.is_some() { connection.retry(open) } else { open() } {
                 Ok(stream) => {
                     recorder.found_evidence();
+                    recorder.lines(FILE, "");
                     (starting, last_error) = (None, None);
                     let before = self.last_index();
                     let error = self.read(stream, recorder, logs);

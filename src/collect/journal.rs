@@ -32,6 +32,7 @@ pub(super) enum Entry<'a> {
         log: &'a str,
         name: &'a str,
         node_id: Option<&'a str>,
+        server: bool,
         version: Option<&'a str>,
         level: &'a str,
     },

@@ -46,7 +46,16 @@ impl Monitor<'_> {
             Err(error) => self.gap(&format!("did not answer: {error}")),
         }
         let (node_id, version) = (agent.node_id.as_deref(), agent.version.as_deref());
-        recorder.entry(Entry::Agent { log: &self.file, name: &agent.name, node_id, version, level: self.level });
+        // An empty file tells a quiet agent from a log that was left out of the input.
+        recorder.lines(&self.file, "");
+        recorder.entry(Entry::Agent {
+            log: &self.file,
+            name: &agent.name,
+            node_id,
+            server: agent.is_server,
+            version,
+            level: self.level,
+        });
         drop(starting);
         for failures in 0.. {
             let error = match connected {

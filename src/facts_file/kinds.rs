@@ -21,7 +21,12 @@ pub(super) static KNOWN: LazyLock<Kinds> = LazyLock::new(|| {
 
 /// The rules that use a kind, or any kind that starts with that name and a dot. A kind that is not listed is taken to
 /// be used by every rule, so list each new one: the checked-in files lack it, and must keep their findings.
-const USED_BY: &[(&str, &[&str])] = &[("LevantStep", &["deploy-reported-early"])];
+const USED_BY: &[(&str, &[&str])] = &[
+    ("Fact.Recording", &[]),
+    ("RecordingEntry", &[]),
+    ("RecordingStep", &[]),
+    ("LevantStep", &["deploy-reported-early"]),
+];
 
 fn is_used_by(kind: &str, rule: &str) -> bool {
     let covers = |name: &str| kind.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));

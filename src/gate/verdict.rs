@@ -7,7 +7,8 @@ use crate::report::{Outcome, Report, Standing, Suppression, Verdict, wording};
 use crate::words::{count, list};
 
 pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, is_filtered: bool) -> Verdict {
-    let unchecked = report.coverage.iter().filter(|row| row.not_checked > 0 && gate.requires(&row.rule));
+    let unchecked =
+        report.coverage.iter().filter(|row| row.not_checked > 0 && !row.recorded && gate.requires(&row.rule));
     let unchecked_rules: Vec<_> = unchecked.map(|row| row.rule.clone()).collect();
     let failing = standing_as(report, Standing::Failing);
     let outcome = match failing {
@@ -76,6 +77,7 @@ fn excused(report: &Report) -> Option<String> {
         (Standing::Suppressed, "suppressed"),
         (Standing::Baselined, "in the baseline"),
         (Standing::BelowConfidence, "not proven"),
+        (Standing::BeforeRecording, "from before the recording"),
     ];
     let counts = kinds.map(|(standing, words)| (standing_as(report, standing), words));
     let parts = counts.iter().filter(|(number, _)| *number > 0).map(|(number, words)| format!("{number} {words}"));

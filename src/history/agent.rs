@@ -6,6 +6,7 @@ use nforensics_parsers::time::{SECOND, Time};
 use nforensics_parsers::version::Version;
 use rustc_hash::FxHashMap;
 
+use super::recording::Monitored;
 use super::seen::{self, Seen};
 use super::{Alloc, History};
 use crate::ingest::Input;
@@ -18,20 +19,22 @@ pub(crate) struct Agent<'a> {
     /// Its starts, stops and panics, in time order. One without a time of its own has that of the line next to it.
     pub facts: Vec<Seen<'a, AgentFact>>,
     pub inputs: Vec<&'a Input>,
+    /// Set if `collect` recorded its log.
+    pub(super) monitored: Option<Monitored>,
 }
 
 impl Agent<'_> {
     /// The lowest level that its log shows.
     pub fn level(&self) -> Option<Level> {
-        self.inputs.iter().filter_map(|input| input.tally.level).min()
+        self.inputs.iter().filter_map(|input| input.tally.level).chain(self.monitored.and_then(|log| log.level)).min()
     }
 
     pub fn is_client(&self) -> bool {
-        self.inputs.iter().any(|input| input.tally.has_client_log)
+        self.inputs.iter().any(|input| input.tally.has_client_log) || self.monitored.and(self.node_id).is_some()
     }
 
     pub fn is_server(&self) -> bool {
-        self.inputs.iter().any(|input| input.tally.has_server_log)
+        self.inputs.iter().any(|input| input.tally.has_server_log) || self.monitored.is_some_and(|log| log.is_server)
     }
 
     pub fn banners(&self) -> impl DoubleEndedIterator<Item = (Option<Time>, Version)> {

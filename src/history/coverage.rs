@@ -5,7 +5,7 @@ use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{Anchor, Gap, Nanos, SECOND, Time};
 use rustc_hash::FxHashMap;
 
-use super::{Agent, Alloc, History};
+use super::{Agent, Alloc, History, Recording};
 use crate::ingest::Input;
 
 /// The event stream sends an empty frame this often.
@@ -39,9 +39,13 @@ pub(super) struct Horizons {
 }
 
 impl Horizons {
-    pub(super) fn of(inputs: &[Input], agents: &[Agent<'_>]) -> Self {
-        let of_input: FxHashMap<_, _> =
+    pub(super) fn of(inputs: &[Input], agents: &[Agent<'_>], recordings: &[Recording<'_>]) -> Self {
+        let mut of_input: FxHashMap<_, _> =
             inputs.iter().filter_map(|input| Some((std::ptr::from_ref(input).addr(), last_write(input)?))).collect();
+        for (input, until) in recordings.iter().flat_map(Recording::horizons) {
+            let known = of_input.entry(std::ptr::from_ref(input).addr()).or_insert(until);
+            *known = until.max(*known);
+        }
         let of_logs = agents.iter().filter(|agent| agent.is_server()).filter_map(Agent::logged_until);
         let replies = || inputs.iter().filter(|input| input.tally.formats().eq([Format::Api]));
         let mut folders: FxHashMap<&str, Time> = FxHashMap::default();
@@ -85,14 +89,21 @@ fn last_write(input: &Input) -> Option<Time> {
 }
 
 impl Agent<'_> {
-    /// The time of the last line of its log.
+    /// The time of the last line of its log, or the end of the recording that followed it.
     pub fn logged_until(&self) -> Option<Time> {
-        latest(self.inputs.iter().filter_map(|input| Some(input.tally.span?.1)))
+        latest(
+            self.inputs
+                .iter()
+                .filter_map(|input| Some(input.tally.span?.1))
+                .chain(self.monitored.and_then(|log| log.whole_until)),
+        )
     }
 
     /// Whether its log has every line of this level and above.
     pub fn logs_whole_at(&self, level: Level) -> bool {
-        self.level().is_some_and(|lowest| lowest <= level) && !self.inputs.iter().any(|input| input.is_lossy())
+        self.level().is_some_and(|lowest| lowest <= level)
+            && self.monitored.is_none_or(|log| log.whole_until.is_some())
+            && !self.inputs.iter().any(|input| input.is_lossy())
     }
 
     /// Whether its log shows tasks start and stop: at INFO from Nomad 1.5, and before that only at TRACE.
@@ -183,12 +194,15 @@ impl History<'_> {
 
     pub fn shows_task_events(&self) -> bool {
         let is_shown = |alloc: &Alloc<'_>| alloc.shows_task_events();
-        self.allocs.iter().any(is_shown) || self.allocs.is_empty() && self.agents.iter().any(Agent::logs_task_events)
+        self.fully_recorded_at().is_some()
+            || self.allocs.iter().any(is_shown)
+            || self.allocs.is_empty() && self.agents.iter().any(Agent::logs_task_events)
     }
 
     /// Whether the servers' objects are there, as opposed to logs alone.
     pub fn shows_deployments(&self) -> bool {
         !self.deployments.is_empty()
+            || self.fully_recorded_at().is_some()
             || self.has_format(Format::EventStream) && self.allocs.iter().all(|alloc| alloc.deployment_id.is_none())
     }
 

@@ -14,6 +14,7 @@ mod ids;
 mod job;
 mod job_changes;
 mod node;
+mod recording;
 mod run;
 mod seen;
 mod sort;
@@ -36,6 +37,7 @@ pub(crate) use events::{Event, Trigger};
 pub(crate) use ids::Ambiguity;
 pub(crate) use job::{Job, launcher_id};
 pub(crate) use node::Node;
+pub(crate) use recording::Recording;
 pub(crate) use run::Run;
 pub(crate) use seen::{Seen, Source};
 pub(crate) use spec::{Basis, Spec};
@@ -60,6 +62,7 @@ pub(crate) struct History<'a> {
     pub services: Vec<Seen<'a, ServiceRegistration>>,
     pub refused_promotes: Vec<RefusedPromote<'a>>,
     pub levant_runs: Vec<LevantRun<'a>>,
+    pub recordings: Vec<Recording<'a>>,
     /// Prefixes that fit several ids, and so were joined to none.
     pub ambiguities: Vec<Ambiguity<'a>>,
     /// The release to assume for an agent that does not state its own.
@@ -114,6 +117,9 @@ impl<'a> History<'a> {
         sorted.services.sort_by_key(|service| (service.index, &service.value.id, service.registered));
         sorted.services.dedup_by(|later, earlier| later.value == earlier.value);
 
+        let recordings = Recording::all(&sorted.recording_entries, inputs);
+        recordings.iter().for_each(|recording| recording.name_agents(&mut sorted.agents));
+
         let mut history = Self {
             inputs,
             alloc_at: positions(allocs.iter().map(|alloc| alloc.id)),
@@ -121,8 +127,9 @@ impl<'a> History<'a> {
             eval_at: positions(evals.iter().map(|eval| Some(eval.id))),
             node_at: positions(nodes.iter().map(|node| Some(node.id))),
             jobs_named: FxHashMap::default(),
-            horizons: coverage::Horizons::of(inputs, &sorted.agents),
             writes: writes(inputs, &allocs, &evals),
+            horizons: coverage::Horizons::of(inputs, &sorted.agents, &recordings),
+            recordings,
             refused_promotes: deploy_tools::refused_promotes(&sorted.deploy_steps, &sorted.ids),
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
             ambiguities: sorted.ids.ambiguities(),

@@ -2,7 +2,7 @@
 
 use nforensics_parsers::facts::{
     AgentFact, AllocSnapshot, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState,
-    LevantStep, Mark, NodeSnapshot, Notice, Observation, ServiceRegistration,
+    LevantStep, Mark, NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration,
 };
 use nforensics_parsers::time::Time;
 use nforensics_parsers::version::Version;
@@ -35,6 +35,7 @@ pub(super) struct Sorted<'a> {
     pub notices: Vec<Seen<'a, Notice>>,
     /// In the order of each input.
     pub deploy_steps: Vec<Seen<'a, DeployStep>>,
+    pub recording_entries: Vec<Seen<'a, RecordingEntry>>,
     pub agents: Vec<Agent<'a>>,
     pub server_versions: Vec<Version>,
     pub version_mentions: Vec<Version>,
@@ -171,6 +172,7 @@ impl<'a> Sorted<'a> {
                     let around = if matches!(fact, AgentFact::Banner(_)) { next_time() } else { None };
                     agents.add(Seen { time: around.or(last_log_time), ..seen!(fact) });
                 }
+                Fact::Recording(entry) => self.recording_entries.push(seen!(entry)),
                 Fact::Heartbeat => {}
             }
         }

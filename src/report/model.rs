@@ -258,6 +258,8 @@ pub struct Coverage {
     pub checked: u64,
     /// Subjects for which it cannot tell. At least 1 if the evidence would not even show its subjects.
     pub not_checked: u64,
+    /// A complete recording by `collect` holds all that the rule needs for its time, which satisfies `--require`.
+    pub recorded: bool,
     /// What is missing, a colon, and the command that captures it.
     pub needs: Vec<String>,
 }

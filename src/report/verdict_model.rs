@@ -73,6 +73,8 @@ pub enum Standing {
     Baselined,
     /// The configuration suppresses it.
     Suppressed,
+    /// It happened before `collect` began to record.
+    BeforeRecording,
 }
 
 /// An entry of the configuration that excuses findings.

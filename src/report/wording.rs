@@ -74,7 +74,7 @@ pub(crate) fn fix_status(bug: &Upstream) -> String {
 }
 
 pub(crate) fn unchecked_rules(report: &Report) -> usize {
-    report.coverage.iter().filter(|rule| rule.not_checked > 0).count()
+    report.coverage.iter().filter(|rule| rule.not_checked > 0 && !rule.recorded).count()
 }
 
 /// What leaves most unjudged, for the reader who stops after one line.

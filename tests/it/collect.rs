@@ -1,5 +1,6 @@
 //! `collect` against a mock of Nomad's API. tests/live has the real thing.
 
+mod gate;
 pub mod mock;
 
 use std::fs;

@@ -101,7 +101,7 @@ def acls_and_mutual_tls() -> None:
             assert f"lacks {capability}" in partial.said and denial["policy"] in partial.said
             assert partial.entries("gap") == [], partial.said
             assert partial.files_with('"Topic":"Allocation"') and partial.files_with('"Versions":')
-            assert capability in run("analyze", partial.folder, expect=3).stdout
+            assert capability in run("analyze", partial.folder, "--fail-on=never", expect=3).stderr
 
         tls_settings(reader)
         anonymous = cluster.env | {"NOMAD_TOKEN": ""}
@@ -141,7 +141,7 @@ def server_restart() -> None:
 
     gaps = {gap["source"] for gap in recording.entries("gap")}
     assert "logs" in gaps, recording.said
-    assert "broke off" in run("analyze", recording.folder, "--fail-on=never", expect=3).stdout
+    assert "broke off" in run("analyze", recording.folder, "--fail-on=never", expect=3).stderr
     timeline = json.loads(run("timeline", recording.folder / "events.ndjson", "--format=json", expect=0).stdout)
     recorded = Counter(event["type"] for event in timeline["allocations"][0]["tasks"][0]["events"])
     assert happened["Terminated"] == 1 and (recorded == happened or "events" in gaps), (recorded, happened)

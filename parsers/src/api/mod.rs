@@ -8,6 +8,7 @@ mod field_hashes;
 mod job;
 mod lenient;
 mod quick;
+mod recording;
 mod repair;
 mod skim;
 mod splitter;
@@ -143,6 +144,8 @@ impl<'a> Reading<'_, 'a> {
             self.allocation(quick::from_str(text)?);
         } else if self.document.truncated {
             return Ok(None);
+        } else if has(recording::MARKER) {
+            self.recording_entry(serde_json::from_str(text)?);
         } else if has("Alloc") && has("Tasks") {
             self.client_state(quick::from_str(text)?);
         } else if has("TriggeredBy") && has("ID") {

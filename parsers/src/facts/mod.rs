@@ -6,6 +6,7 @@ mod alloc;
 mod cluster;
 mod deploy;
 mod job;
+mod recording;
 mod task;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use alloc::*;
 pub use cluster::*;
 pub use deploy::*;
 pub use job::*;
+pub use recording::*;
 pub use task::*;
 
 use crate::time::Time;
@@ -59,6 +61,7 @@ pub enum Fact {
     Agent(AgentFact),
     Notice(Box<Notice>),
     Deploy(DeployStep),
+    Recording(Box<RecordingEntry>),
     /// An empty frame of the event stream. Readers count these and do not pass them on.
     Heartbeat,
 }

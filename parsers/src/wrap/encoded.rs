@@ -68,6 +68,10 @@ pub fn json_envelope(text: &str, found: &mut Peeled<'_>) -> Option<String> {
     if is_nomads || !KEYS.iter().any(|key| text.contains(key)) || text.contains("\"levant/") {
         return None;
     }
+    // The journal of a recording has some of those keys too.
+    if text.contains("\"nforensics_collect\"") {
+        return None;
+    }
     let mut envelope: Envelope = serde_json::from_str(text).ok()?;
     if let Some(content) = envelope.content.take() {
         envelope = Envelope { timestamp: content.timestamp.or(envelope.timestamp), ..*content };

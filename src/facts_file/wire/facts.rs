@@ -27,7 +27,17 @@ choice!(Fact = facts::Fact {
     Agent(fact: AgentFact),
     Notice(notice: Box<Notice>),
     Deploy(step: DeployStep),
+    Recording(entry: Box<RecordingEntry>),
     Heartbeat,
+});
+
+record!(RecordingEntry = facts::RecordingEntry { recording: Name, step: RecordingStep });
+
+choice!(RecordingStep = facts::RecordingStep {
+    Began { streams: bool },
+    Agent { log: Name, name: Name, node_id: Option<Name>, is_server: bool, level: Option<Word> },
+    Missed { denied: bool, message: Prose },
+    Ended,
 });
 
 record!(TaskEvent = facts::TaskEvent {

@@ -7,6 +7,7 @@ mod findings;
 mod incidents;
 mod notes;
 pub(crate) mod notices;
+mod recording;
 mod settings;
 mod timelines;
 
@@ -33,7 +34,9 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
     case.options.gate.configure(&mut outcomes);
     outcomes.retain(|outcomes| case.options.shows_rule(outcomes.rule.id));
     let (history, filter) = (case.history, case.filter);
-    let coverage = outcomes.iter().map(coverage).collect();
+    let recorded_at = history.fully_recorded_at();
+    let coverage =
+        outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes))).collect();
     let mut found: Vec<Found<'h>> = outcomes
         .into_iter()
         .flat_map(|outcomes| outcomes.findings.into_iter().map(move |finding| (outcomes.rule, finding)))
@@ -68,6 +71,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
     let mut shelf = settings::Shelf::default();
     for (finding, (_, found)) in findings.iter_mut().zip(&found) {
         finding.settings = shelf.of_finding(history, found);
+        recording::excuse_if_earlier(history, found, finding);
     }
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
@@ -126,12 +130,13 @@ fn delay(setting: &str, task: Option<&str>, from: Time, length: Nanos) -> Delay 
     Delay { setting: setting.into(), task: owned(task), from: Timestamp(from), to: Timestamp(from.plus(length)) }
 }
 
-fn coverage(outcomes: &Outcomes<'_>) -> Coverage {
+fn coverage(outcomes: &Outcomes<'_>, recorded: bool) -> Coverage {
     let Outcomes { checked, not_checked, .. } = *outcomes;
     Coverage {
         rule: outcomes.rule.id.into(),
         checked,
         not_checked,
+        recorded,
         needs: outcomes.needs.iter().map(|(_, need)| need.clone()).collect(),
     }
 }

@@ -32,6 +32,7 @@ pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
     });
     let mut notes: Vec<_> = unreadable.chain(no_match).map(|note| Note { incomplete: true, ..note }).collect();
     notes.extend(case.options.bundle_note.clone().map(|message| note("bundle", message)));
+    notes.extend(super::recording::notes(history));
     if history.mixes_clusters() {
         notes.push(note(
             "mixed-clusters",

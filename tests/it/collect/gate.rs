@@ -1,0 +1,87 @@
+//! What `analyze` makes of a recording.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::*;
+use crate::common::{Ran, items, run};
+
+impl Recording {
+    fn analyze(&self, arguments: &[&str]) -> Ran {
+        run(self.scratch.path(), &[&["analyze", "--format=json"], arguments].concat())
+    }
+
+    #[track_caller]
+    fn assert_incomplete(&self, kind: &str, words: &str) {
+        let ran = self.analyze(&["evidence"]);
+        let is_it = |note: &Value| note["kind"] == kind && note["message"].as_str().unwrap().contains(words);
+        assert!(ran.code == 3 && items(&ran.json()["notes"]).any(is_it), "exit {}: {}", ran.code, ran.stderr);
+    }
+}
+
+/// A cluster whose task was restarted without its delay, so many seconds from now.
+fn skipping_the_delay(seconds: i64) -> Mock {
+    let now = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis()).unwrap();
+    let at = |millis: i64| (now + seconds * 1000 + millis) * 1_000_000;
+    let mut restarted = allocation(json!([
+        {"Type": "Received", "Time": at(-9000)},
+        {"Type": "Started", "Time": at(-8000)},
+        {"Type": "Restart Signaled", "Time": at(0), "DisplayMessage": "User requested running tasks to restart"},
+        {"Type": "Terminated", "Time": at(7), "Details": {"exit_code": "0"}},
+        {"Type": "Restarting", "Time": at(8)},
+        {"Type": "Started", "Time": at(90)},
+    ]));
+    restarted["JobVersion"] = 0.into();
+    Mock::start(move |request| match request.path.as_str() {
+        "allocations" => Some(Reply::json(json!([restarted]))),
+        "event/stream" => Some(Reply::frames(&[frame(10, restarted.clone())]).kept_open()),
+        path if path.starts_with("allocation/") => Some(Reply::json(restarted.clone())),
+        _ => None,
+    })
+}
+
+#[test]
+fn only_what_happens_during_a_recording_fails_the_gate() {
+    for (seconds, arguments, code, standing) in
+        [(3600, &BRIEFLY[..], 1, "failing"), (-60, &BRIEFLY, 0, "before-recording"), (-60, &[], 1, "failing")]
+    {
+        let ran = Recording::of(&skipping_the_delay(seconds), arguments).analyze(&["evidence"]);
+        let report = ran.json();
+        let finding = items(&report["findings"]).find(|finding| finding["rule"] == "shutdown-delay-skipped").unwrap();
+        assert_eq!((ran.code, &finding["standing"]), (code, &json!(standing)), "{}", report["verdict"]);
+    }
+}
+
+#[test]
+fn a_whole_recording_covers_every_rule_and_a_part_of_one_does_not() {
+    let mock = Mock::start(|request| (request.path == "agent/monitor").then(|| Reply::status(200, "{}").kept_open()));
+    let recording = Recording::of(&mock, &BRIEFLY);
+    assert_eq!(recording.analyze(&["evidence", "--require=all"]).code, 0);
+    assert_eq!(run(recording.scratch.path(), &["extract", "evidence", "-o", "facts"]).code, 0);
+    assert_eq!(recording.analyze(&["facts", "--require=all"]).code, 0);
+    assert_eq!(recording.analyze(&["evidence/events.ndjson", "--require=all"]).code, 3);
+    fs::remove_file(recording.path("logs/server.global.log")).unwrap();
+    recording.assert_incomplete("recording-gap", "lacks logs/server.global.log");
+
+    let without_logs = Recording::of(&mock, &["--duration=1ms", "--max-agents=0"]);
+    assert_eq!(without_logs.analyze(&["evidence"]).code, 0);
+    assert_eq!(without_logs.analyze(&["evidence", "--require=all"]).code, 3);
+}
+
+#[test]
+fn gaps_and_denials_make_the_verdict_incomplete() {
+    Recording::of(&refusing(&["nodes"], 403, ""), &[]).assert_incomplete("recording-denied", "lacks node:read");
+    Recording::of(&refusing(&["jobs"], 400, "no"), &[]).assert_incomplete("recording-gap", "some or all jobs");
+}
+
+#[test]
+fn a_journal_that_is_cut_short_or_newer_is_a_gap() {
+    let recording = Recording::of(&Mock::start(|_| None), &[]);
+    let journal = recording.text("recording.ndjson");
+    for (changed, words) in [
+        (journal[..journal.len() - 30].to_owned(), "has no end"),
+        (journal.replace(r#""nforensics_collect":1"#, r#""nforensics_collect":2"#), "a newer nforensics"),
+    ] {
+        fs::write(recording.path("recording.ndjson"), changed).unwrap();
+        recording.assert_incomplete("recording-gap", words);
+    }
+}
