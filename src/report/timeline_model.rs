@@ -167,6 +167,8 @@ pub struct Deployment {
     pub job: Option<String>,
     /// The job version that it rolled out.
     pub job_version: Option<u64>,
+    /// When the first allocation known to be made for it was created, on a server's clock.
+    pub first_placement: Option<Timestamp>,
     /// Each state in which it was seen, oldest first.
     pub states: Vec<DeploymentState>,
 }

@@ -12,4 +12,5 @@ mod facts_file;
 mod forms;
 mod gate;
 mod rules_lifecycle;
+mod reports;
 mod schema;

@@ -152,7 +152,12 @@ pub(super) fn deployment(history: &History<'_>, deployment: &history::Deployment
         (state.status.clone(), state.description.clone(), state.placed, state.healthy, state.unhealthy, state.promoted)
     };
     states.dedup_by(|later, earlier| key(later) == key(earlier));
+    // One that is older than the deployment was updated in place.
+    let placed = history.allocs_at(&deployment.allocs).filter(|alloc| {
+        alloc.create_index.zip(deployment.create_index).is_some_and(|(alloc, deployment)| alloc >= deployment)
+    });
     Deployment {
+        first_placement: placed.filter_map(|alloc| alloc.created).min().map(Timestamp),
         id: deployment.id.into(),
         namespace: owned(deployment.namespace),
         job: owned(deployment.job_id),

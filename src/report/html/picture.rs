@@ -201,6 +201,7 @@ impl<'r> Packer<'r> {
             "id": self.text(&deployment.id),
             "job": self.job(deployment.namespace.as_deref(), deployment.job.as_deref()),
             "version": deployment.job_version,
+            "began": self.place(deployment.first_placement),
             "states": states,
         })
     }

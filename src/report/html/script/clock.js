@@ -22,8 +22,8 @@ const wallClock = (time) => new Date(Math.round(head.base + time + zoneOffset(ti
 /** @param {number} time */
 const dateOf = (time) => wallClock(time).slice(head.hasYear ? 0 : 5, 10);
 
-/** @param {number} time */
-const timeOfDay = (time) => wallClock(time).slice(11, 23);
+/** Many sources know only whole seconds. @param {number} time */
+const timeOfDay = (time) => wallClock(time).slice(11, 23).replace(".000", "");
 
 /** @param {number} time */
 function zoneName(time) {
@@ -49,7 +49,7 @@ function ticks(from, to, most) {
   const shift = head.base + zoneOffset(from);
   const found = [];
   for (let time = Math.ceil((from + shift) / step) * step - shift; time <= to; time += step) {
-    const text = timeOfDay(time).slice(0, step < SECOND ? 12 : step < MINUTE ? 8 : 5);
+    const text = wallClock(time).slice(11, step < SECOND ? 23 : step < MINUTE ? 19 : 16);
     found.push({ time, label: step >= DAY || text === "00:00" ? dateOf(time) : text });
   }
   return found;
@@ -59,7 +59,7 @@ function ticks(from, to, most) {
 function rewriteTimes() {
   for (const shown of document.querySelectorAll("time")) {
     const time = Date.parse(shown.dateTime) - head.base;
-    const text = timeOfDay(time).slice(0, shown.dateTime.includes(".") ? 12 : 8);
+    const text = timeOfDay(time);
     shown.textContent = shown.textContent.includes(" ") ? `${dateOf(time)} ${text} ${zoneName(time)}` : text;
   }
 }

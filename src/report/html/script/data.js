@@ -11,7 +11,8 @@
  * @property {string[]} strings
  * @property {({id: number, job: number, node: number, group: number, about: number, client: number,
  *   marks: PackedMoment[], lanes: [number, number, Span[], PackedMoment[]][]} | null)[]} allocs
- * @property {({id: number, job: number, version: number | null, states: PackedMoment[]} | null)[]} deployments
+ * @property {({id: number, job: number, version: number | null, began: number | null,
+ *   states: PackedMoment[]} | null)[]} deployments
  * @property {({rule: number, severity: Severity, incident: number, headline: number, job: number, node: number,
  *   task: number, alloc: number | null, allocs: number[], deployment: number | null, ongoing: boolean,
  *   when: [number | null, number | null], skipped: [number, number, number] | null,
@@ -25,7 +26,10 @@
  * @typedef {{id: string, job: string, node: string, group: string, about: string, client: string, marks: Moment[],
  *   lanes: Lane[], findings: Finding[], concerns: Finding[]}} Alloc
  */
-/** @typedef {{id: string, job: string, version: number | null, states: Moment[], findings: Finding[]}} Deployment */
+/**
+ * @typedef {{id: string, job: string, version: number | null, began: number | null, states: Moment[],
+ *   findings: Finding[]}} Deployment
+ */
 /**
  * @typedef {{number: number, rule: string, severity: Severity, incident: number, headline: string, job: string,
  *   node: string, task: string, alloc: Alloc | null, allocs: Alloc[], deployment: Deployment | null, ongoing: boolean,
@@ -83,6 +87,7 @@ const deploymentSlots = packed.deployments.map((deployment) => deployment && {
   id: textAt(deployment.id),
   job: textAt(deployment.job),
   version: deployment.version,
+  began: deployment.began,
   states: deployment.states.map(unpackMoment),
   findings: [],
 });

@@ -15,41 +15,67 @@ function momentsInSight({ timed }) {
   return timed.slice(first, end);
 }
 
+/** The stretches above each row's bar that have a label in this frame. @type {Map<Row, [number, number][]>} */
+const labelled = new Map();
+
+/** Takes the room for a label, unless another has it. @param {Row} row @param {number} from @param {number} to */
+function claim(row, from, to) {
+  const taken = labelled.get(row) ?? [];
+  const isFree = taken.every(([otherFrom, otherTo]) => to < otherFrom || from > otherTo);
+  if (isFree) labelled.set(row, [...taken, [from, to]]);
+  return isFree;
+}
+
+/** The spans that have a pixel of their own, with their edges. @param {Row} row */
+function spansInSight({ lane }) {
+  /** @type {Partial<Record<Phase, number>>} */
+  const drawnTo = {};
+  const found = [];
+  for (const [phase, start, end] of lane?.spans ?? []) {
+    const [from, to] = [nearX(start), nearX(end ?? Math.max(start, view.bounds.known))];
+    if (to < view.gutter || from > view.width || Math.ceil(to) === drawnTo[phase]) continue;
+    drawnTo[phase] = Math.ceil(to);
+    found.push({ phase, from, to, length: end === null ? null : end - start });
+  }
+  return found;
+}
+
 /** @param {Pen} pen @param {Row} row */
 function drawLane(pen, row) {
   const y = barY(row);
-  /** @type {Partial<Record<Phase, number>>} */
-  const drawnTo = {};
-  const skipped = row.block.flatMap(({ finding }) => (finding?.task === row.lane?.name && finding?.skipped) || []);
-  for (const [phase, start, end] of row.lane?.spans ?? []) {
-    const last = end ?? Math.max(start, view.bounds.to);
-    const [from, to] = [nearX(start), nearX(last)];
-    if (to < view.gutter || from > view.width || Math.ceil(to) === drawnTo[phase]) continue;
-    drawnTo[phase] = Math.ceil(to);
+  for (const { phase, from, to, length } of spansInSight(row)) {
     drawPhase(pen, phase, from, to, y);
-    if (end === null) write(pen, colours.soft, "›››", to + 3, y - 1);
-    const label = end === null ? PHASE_NAMES[phase] : `${PHASE_NAMES[phase]} ${duration(end - start)}`;
-    const left = Math.max(from, view.gutter);
-    if (to - left < 50 || Math.min(to, view.width) - left < measure(pen, label, 11) + 36) continue;
-    const isCovered = phase === "running" || skipped.some((box) => box.from < last && start < box.to);
-    const isUnderDelay = phase === "stopping" && row.lane?.spans.some((span) => span[0] === "delay" && span[1] < last && start < (span[2] ?? last));
-    if (!isCovered && !isUnderDelay) write(pen, colours.soft, label, (left + Math.min(to, view.width) - measure(pen, label, 11)) / 2, y - 15, { size: 11 });
+    if (length === null) write(pen, colours.soft, "›››", to + 3, y - 1);
   }
   const inSight = momentsInSight(row);
-  for (const glyph of /** @type {const} */ (["other", "request", "start", "exit"])) {
+  for (const glyph of /** @type {const} */ (["other", "request", "exit", "start"])) {
     let lastX = -Infinity;
-    for (const moment of inSight) {
-      if ((GLYPHS.get(moment.title) ?? "other") !== glyph || xOf(moment.time) - lastX < 4) continue;
+    inSight.forEach((moment, at) => {
+      if ((GLYPHS.get(moment.title) ?? "other") !== glyph || xOf(moment.time) - lastX < 4) return;
       lastX = xOf(moment.time);
-      drawGlyph(pen, glyph, lastX, y);
-    }
+      // A request and an exit at one pixel both stay legible.
+      const exit = inSight.slice(at + 1, at + 3).find((next) => glyph === "request" && GLYPHS.get(next.title) === "exit");
+      drawGlyph(pen, glyph, exit ? Math.min(lastX, xOf(exit.time) - 11) : lastX, y);
+    });
+  }
+}
+
+/** Names the phases in the room that findings have left. A delay, drawn on top, goes first. @param {Pen} pen @param {Row} row */
+function drawPhaseNames(pen, row) {
+  for (const { phase, from, to, length } of spansInSight(row).reverse()) {
+    const [left, right] = [Math.max(from, view.gutter), Math.min(to, view.width)];
+    if (phase === "running" || right - left < 50) continue;
+    const label = length === null ? PHASE_NAMES[phase] : `${PHASE_NAMES[phase]} ${duration(length)}`;
+    const width = measure(pen, label, 11);
+    const x = (left + right - width) / 2;
+    if (x > left && claim(row, x - 8, x + width + 8)) write(pen, colours.soft, label, x, barY(row) - 15, { size: 11 });
   }
 }
 
 /** Verdicts and client restarts, each with a line down through the lanes. @param {Pen} pen @param {Row} row */
 function drawMarks(pen, row) {
   const [y, last] = [barY(row), row.block.at(-1) ?? row];
-  const inSight = momentsInSight(row);
+  const inSight = momentsInSight(row).filter(({ time }) => xOf(time) > view.gutter + 6);
   inSight.forEach(({ time, title }, at) => {
     const x = xOf(time);
     const [colour, sign] = title === "healthy" ? [colours.healthy, "✓"] : title === "unhealthy" ? [colours.error, "✕"] : [colours.info, "↻"];
@@ -66,13 +92,15 @@ function drawDeployment(pen, row) {
   const y = barY(row);
   const ending = row.timed.find((state) => ["successful", "failed", "cancelled"].includes(state.title));
   const course = row.timed.filter((state) => state !== ending && state.time <= (ending?.time ?? Infinity));
+  const began = row.deployment?.began ?? Infinity;
+  if (began < (row.timed[0]?.time ?? -Infinity) - SECOND) course.unshift({ time: began, title: "running", message: "under way", sources: [] });
   course.forEach((state, at) => {
-    const [from, to] = [nearX(state.time), nearX((course[at + 1] ?? ending)?.time ?? view.bounds.to)];
+    const [from, to] = [nearX(state.time), nearX((course[at + 1] ?? ending)?.time ?? view.bounds.known)];
     if (to < view.gutter || from > view.width) return;
     fillBox(pen, colours.info, from, y - 9, Math.max(1, to - from - 1), 18, { alpha: 0.18, radius: 3 });
     const left = Math.max(from, view.gutter) + 6;
     const text = state.title === "running" ? state.message : `${state.title}: ${state.message}`;
-    if (to - left > 50) write(pen, colours.ink, text, left, y, { size: 11, room: to - left - 12 });
+    if (measure(pen, text, 11) < to - left - 4) write(pen, colours.ink, text, left, y, { size: 11 });
   });
   if (!ending) {
     const last = row.moments.at(-1);
@@ -83,7 +111,13 @@ function drawDeployment(pen, row) {
   const [colour, sign] = ending.title === "successful" ? [colours.healthy, "✓"] : ending.title === "failed" ? [colours.error, "✕"] : [colours.info, "–"];
   const label = `${sign} ${ending.title}`;
   const width = measure(pen, label, 11, 600) + 14;
-  // An ending out of sight to the left still says how things stand.
+  // An ending that is out of sight still says how things stand.
+  if (x > view.width - 12) {
+    const text = `${ending.title} ${duration(ending.time - timeAt(view.width - 12))} later ›`;
+    const left = view.width - measure(pen, text, 11, 600) - 8;
+    if (claim(row, left, view.width)) write(pen, colour, text, left, yOf(row) + 8, { size: 11, weight: 600 });
+    return;
+  }
   const left = Math.max(x, view.gutter + 6);
   if (left === x) fillBox(pen, colour, x, y - 9, width, 18, { radius: 4 });
   write(pen, left === x ? colours.paper : colours.soft, left === x ? label : `‹ ${ending.title}`, left + 7, y, { size: 11, weight: 600 });

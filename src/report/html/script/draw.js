@@ -38,15 +38,15 @@ function draw() {
 
 /** @param {Pen} pen @param {Row[]} rows */
 function drawPlot(pen, rows) {
+  labelled.clear();
   for (const row of rows) if (row.finding) drawBand(pen, row, row.finding);
-  for (const row of rows) {
-    if (row.kind === "lane") drawLane(pen, row);
-    if (row.kind === "deployment") drawDeployment(pen, row);
-  }
+  for (const row of rows) if (row.kind === "lane") drawLane(pen, row);
+  for (const row of rows) if (row.kind === "deployment") drawDeployment(pen, row);
   for (const row of rows) if (row.kind === "alloc") drawMarks(pen, row);
   for (const row of rows) if (row.finding) drawSkippedDelay(pen, row, row.finding);
   for (const row of rows) if (row.finding) drawHeadline(pen, row, row.finding);
   for (const row of rows) if (row.finding && row.finding === view.finding) drawSteps(pen, row, row.finding);
+  for (const row of rows) drawPhaseNames(pen, row);
   if (view.row && view.moment) {
     pen.beginPath();
     pen.arc(xOf(view.moment.time), barY(view.row), 11, 0, 2 * Math.PI);

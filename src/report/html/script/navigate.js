@@ -65,7 +65,7 @@ function goToFinding(finding) {
   bringIntoSight(row.block[0] ?? row, row.block.at(-1));
   if (finding.time === null) return fit();
   const [from, to] = [Math.min(finding.from, finding.skipped?.from ?? Infinity), Math.max(finding.to, finding.skipped?.to ?? -Infinity)];
-  const margin = Math.max((to - from) * 0.4, to > from ? SECOND : 10 * SECOND);
+  const margin = Math.max((to - from) * 0.4, to > from ? 2 * SECOND : 10 * SECOND);
   showTime(from - margin, to + margin);
 }
 

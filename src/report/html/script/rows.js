@@ -11,12 +11,13 @@
  * @property {number} height
  * @property {Row[]} block The rows of its allocation or deployment, itself included.
  * @property {Alloc} [alloc]
+ * @property {Deployment} [deployment]
  * @property {Lane} [lane]
  * @property {Finding} [finding]
  */
 /** @typedef {{job: string, node: string, rule: string, text: string}} Filters */
 
-const ROW_HEIGHTS = { job: 28, finding: 28, deployment: 42, alloc: 26, lane: 36 };
+const ROW_HEIGHTS = { job: 28, finding: 28, deployment: 38, alloc: 26, lane: 36 };
 const BLOCK_GAP = 8;
 
 /** @type {WeakMap<object, string>} */
@@ -95,8 +96,10 @@ function layOut(filters) {
   for (const finding of shown.loose) {
     add(finding.job, [finding], [newRow("lane", finding.node || "evidence", "", finding.steps)]);
   }
-  for (const { id, job, version, states, findings: found } of shown.deployments) {
-    add(job, found, [newRow("deployment", `deployment ${id.slice(0, 8)}`, version === null ? "" : `v${version}`, states)]);
+  for (const deployment of shown.deployments) {
+    const { id, job, version, states, findings: found } = deployment;
+    const row = newRow("deployment", `deployment ${id.slice(0, 8)}`, version === null ? "" : `v${version}`, states);
+    add(job, found, [{ ...row, deployment }]);
   }
   for (const alloc of shown.allocs) add(alloc.job, alloc.findings, allocRows(alloc));
 

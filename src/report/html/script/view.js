@@ -10,8 +10,8 @@ const canvas = element("canvas", HTMLCanvasElement);
 const view = {
   from: 0,
   to: SECOND,
-  /** The first and last time in the rows that pass the filters. */
-  bounds: { from: 0, to: SECOND },
+  /** The first and last time in the rows that pass the filters, and how far what has not ended is known to go on. */
+  bounds: { from: 0, to: SECOND, known: SECOND },
   width: 0,
   height: 0,
   /** The width of the labels. */
@@ -69,13 +69,14 @@ function fit() {
 
 /** @param {Row[]} rows */
 function boundsOf(rows) {
-  let [from, to] = [Infinity, -Infinity];
+  let [from, known, due] = [Infinity, -Infinity, -Infinity];
   for (const { timed, finding, lane } of rows) {
     const isOpen = lane?.spans.some((span) => span[2] === null);
     from = Math.min(from, timed[0]?.time ?? from, finding?.from ?? from);
-    to = Math.max(to, timed.at(-1)?.time ?? to, finding?.to ?? to, finding?.skipped?.to ?? to, (isOpen ? head.end : null) ?? to);
+    known = Math.max(known, timed.at(-1)?.time ?? known, finding?.to ?? known, (isOpen ? head.end : null) ?? known);
+    due = Math.max(due, finding?.skipped?.to ?? due);
   }
-  return from <= to ? { from, to } : view.bounds;
+  return from <= known ? { from, to: Math.max(known, due), known } : view.bounds;
 }
 
 /** The row at a height of the canvas, and the moments within reach of a point on it. @param {number} x @param {number} y */
