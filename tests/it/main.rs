@@ -11,6 +11,6 @@ mod common;
 mod facts_file;
 mod forms;
 mod gate;
-mod rules_lifecycle;
 mod reports;
+mod rules_lifecycle;
 mod schema;

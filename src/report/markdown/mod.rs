@@ -6,6 +6,8 @@ mod inert;
 
 use std::fmt::Write;
 
+use nforensics_parsers::gather::clip;
+
 use self::incident::Sections;
 use self::inert::{code, prose};
 use super::text::shortened;
@@ -101,7 +103,8 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
 fn verdict(report: &Report) -> String {
     let (verdict, versions) = (wording::verdict(report), prose(&wording::versions(report)));
     let read = prose(&wording::what_was_read(report));
-    let gate = format!("{}: {}", report.verdict.outcome.word(), prose(&shortened(&report.verdict.reason, 200)));
+    let gate =
+        format!("{}: {}", report.verdict.outcome.word(), prose(&shortened(clip(&report.verdict.reason, 200), 160)));
     format!(
         "{MARKER}\n## nforensics: {verdict}\n\n- **Gate:** {gate}\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\n"
     )
