@@ -39,7 +39,7 @@ async function pointAt(page, title) {
     for (let y = box.bottom - 4; y > box.top; y -= 12) {
       for (let x = box.left; x < box.right; x += 6) {
         canvas.dispatchEvent(new PointerEvent("pointermove", { clientX: x, clientY: y }));
-        if (document.getElementById("tip")?.textContent?.includes(wanted)) return { x: x + 3, y };
+        if (document.getElementById("tip")?.textContent?.includes(wanted)) return { x: x + 6, y };
       }
     }
     return null;
@@ -110,8 +110,12 @@ test("times switch to the reader's zone, and the theme to dark", () => read(skip
   await page.click("#zone");
   assert.match(await textOf(page, "#details .when"), /^17:09:51/);
   assert.match((await page.locator("article time").first().textContent()) ?? "", /17:09:51.* UTC\+05:30/);
-  const corner = () => page.locator("#canvas").evaluate((canvas) =>
-    /** @type {HTMLCanvasElement} */ (canvas).getContext("2d")?.getImageData(1, 1, 1, 1).data[0] ?? NaN);
+  // Read from a copy, since Chromium warns of repeated reads of one canvas.
+  const corner = () => page.locator("#canvas").evaluate((canvas) => {
+    const copy = new OffscreenCanvas(2, 2).getContext("2d");
+    copy?.drawImage(/** @type {HTMLCanvasElement} */ (canvas), 0, 0);
+    return copy?.getImageData(1, 1, 1, 1).data[0] ?? NaN;
+  });
   assert.equal(await corner(), 255);
   await page.click("#theme");
   await painted(page);

@@ -94,7 +94,9 @@ impl Evidence {
     }
 
     fn with(self, name: &str, text: &str) -> Self {
-        fs::write(self.0.path().join(name), text).unwrap();
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
         self
     }
 
@@ -319,7 +321,8 @@ fn json_lines_give_each_event_once_in_time_order() {
 
 #[test]
 fn standard_error_enters_only_on_request() {
-    let evidence = Evidence::of([Job::of(1).alloc(0, CRASHES)]).with("web.stderr.0", "panic: no <b>database</b>\n");
+    let evidence = Evidence::of([Job::of(1).alloc(0, CRASHES)])
+        .with("a0000000-1111-2222-3333-444444444444/alloc/logs/web.stderr.0", "panic: no <b>database</b>\n");
     for (command, format) in [("analyze", "markdown"), ("analyze", "html"), ("timeline", "html")] {
         assert!(!evidence.run(command, format, &["--job", "shop-0"]).stdout.contains("database"));
         assert!(evidence.run(command, format, &["--task-logs"]).stdout.contains("database"), "{command} {format}");

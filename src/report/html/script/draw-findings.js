@@ -45,7 +45,7 @@ function drawSkippedDelay(pen, row, finding) {
   const label = `should have waited: ${finding.skipped.label}`;
   const [width, right] = [measure(pen, label, 11, 600), Math.min(to, view.width)];
   const isInside = right - Math.max(from, view.gutter) > width + 36;
-  const x = isInside ? right - width - 8 : to + 6;
+  const x = isInside ? right - width - 8 : to + width + 12 < view.width ? to + 6 : from - width - 32;
   if (claim(lane, x - 8, x + width)) write(pen, colour, label, x, yOf(lane) + 9, { size: 11, weight: 600 });
 }
 

@@ -113,7 +113,7 @@ function drawDeployment(pen, row) {
   const width = measure(pen, label, 11, 600) + 14;
   // An ending that is out of sight still says how things stand.
   if (x > view.width - 12) {
-    const text = `${ending.title} ${duration(ending.time - timeAt(view.width - 12))} later ›`;
+    const text = `${ending.title} at ${timeOfDay(ending.time).slice(0, 8)} ›`;
     const left = view.width - measure(pen, text, 11, 600) - 8;
     if (claim(row, left, view.width)) write(pen, colour, text, left, yOf(row) + 8, { size: 11, weight: 600 });
     return;

@@ -63,6 +63,7 @@ function measure(pen, text, size = 12, weight = 400) {
  * @param {Pen} pen @param {string} colour @param {string} text @param {number} x @param {number} y
  */
 function write(pen, colour, text, x, y, { room = Infinity, size = 12, weight = 400 } = {}) {
+  if (!text || room <= 0) return 0;
   let [shown, width] = [text, measure(pen, text, size, weight)];
   for (let length = text.length; width > room;) {
     length = Math.min(length - 1, Math.floor((length * room) / width));

@@ -81,10 +81,10 @@ function boundsOf(rows) {
 
 /** The row at a height of the canvas, and the moments within reach of a point on it. @param {number} x @param {number} y */
 function hitAt(x, y) {
-  const REACH = 7;
   const row = view.rows[partitionPoint(view.rows, (candidate) => yOf(candidate) <= y) - 1];
   if (!row || y < AXIS_HEIGHT || y > yOf(row) + row.height) return null;
-  const [first, end] = [x - REACH, x + REACH].map((edge) => partitionPoint(row.timed, (moment) => xOf(moment.time) < edge));
+  // Further to the right, since a request may be drawn a little before its time.
+  const [first, end] = [x - 7, x + 14].map((edge) => partitionPoint(row.timed, (moment) => xOf(moment.time) < edge));
   if (x < view.gutter || row.kind === "finding") return { row, moments: [] };
   // A deployment's state lasts until the next.
   const isWithinState = first === end && row.kind === "deployment" && first;
