@@ -65,9 +65,9 @@ impl Baseline {
         for alike in findings.chunk_by_mut(|a, b| a.fingerprint == b.fingerprint) {
             let known = self.known.get(&alike[0].fingerprint).map_or(&[][..], Vec::as_slice);
             // Each severity is counted with those above it, so that many known warnings do not excuse as many errors.
-            let mut times = 0;
+            let mut times = 0_u64;
             for equally_bad in alike.chunk_by_mut(|a, b| a.severity == b.severity) {
-                times += equally_bad.iter().map(|finding| finding.occurrences as u64).sum::<u64>();
+                times = equally_bad.iter().map(|finding| finding.occurrences as u64).fold(times, u64::saturating_add);
                 let novelty = novelty(known, equally_bad[0].severity, times, tolerance);
                 for finding in equally_bad {
                     if novelty.is_none() {

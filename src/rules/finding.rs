@@ -86,6 +86,8 @@ pub(crate) struct Finding<'h> {
     pub compares_clocks: bool,
     /// The other times that it happened to this subject.
     pub also_at: Vec<Option<Time>>,
+    /// For a loop, how often it went round after the first time.
+    pub repeats: usize,
     /// A wait that did not happen: the setting, when it should have begun, and its length.
     pub skipped_delay: Option<(&'static str, Time, Nanos)>,
 }
@@ -114,6 +116,7 @@ impl<'h> Finding<'h> {
             allocs: Vec::new(),
             compares_clocks: false,
             also_at: Vec::new(),
+            repeats: 0,
             skipped_delay: None,
         }
     }
@@ -144,6 +147,11 @@ impl<'h> Finding<'h> {
     /// For a wait that did not happen, so that a picture can show the time that it should have taken.
     pub fn instead_of_waiting(self, setting: &'static str, from: Option<Time>, length: Nanos) -> Self {
         Self { skipped_delay: from.map(|from| (setting, from, length)), ..self }
+    }
+
+    /// For a loop: how often it happened, so that a baseline can tell a short one from a long one.
+    pub fn times(self, times: usize) -> Self {
+        Self { repeats: times.saturating_sub(1), ..self }
     }
 
     pub fn impact(self, impact: impl Into<String>) -> Self {

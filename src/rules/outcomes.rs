@@ -64,6 +64,7 @@ impl<'h> Outcomes<'h> {
                     std::mem::swap(known, &mut other);
                 }
                 known.also_at.append(&mut other.also_at);
+                known.repeats = known.repeats.max(other.repeats);
                 if other.time != known.time {
                     known.also_at.push(other.time);
                 }

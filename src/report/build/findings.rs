@@ -38,7 +38,7 @@ pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding
         time: found.time.map(Timestamp),
         until: last_time.filter(|last| Some(*last) > found.time).map(Timestamp),
         ongoing: found.ongoing,
-        occurrences: 1 + found.also_at.len(),
+        occurrences: (1 + found.also_at.len()).saturating_add(found.repeats),
         message: if found.doubts.is_empty() {
             headline.clone()
         } else {

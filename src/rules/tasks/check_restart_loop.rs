@@ -152,6 +152,7 @@ fn looping<'h>(
     };
     let finding = Finding::new(if is_error { Severity::Error } else { Severity::Warning }, subject, message)
         .on_client(case.history, first)
+        .times(restarts)
         .impact("Every such restart uses up one of the task's attempts.")
         .advice("correct the check's port or path, or raise check_restart.grace above the task's start-up time")
         .cause(by);

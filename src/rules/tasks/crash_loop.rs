@@ -144,6 +144,7 @@ fn judge<'h>(case: TaskCase<'h>, hook_failures: &ClientLines<'h>, least: usize, 
     };
     let finding = Finding::new(severity, case.subject(), message)
         .on_client(history, first.end.time)
+        .times(crashes.len().max(if case.misses_runs() { restarts as usize } else { 0 }))
         .impact(impact)
         .advice(advice)
         .cause(how)

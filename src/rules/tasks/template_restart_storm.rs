@@ -102,6 +102,7 @@ fn repeated(case: TaskCase<'_>, least: usize, window: Nanos) -> Answer<'_> {
     );
     let finding = Finding::new(Severity::Warning, case.subject(), message)
         .on_client(case.history, first.time)
+        .times(burst.len())
         .impact("Each restart takes the task out of service, whatever the state of the group's other allocations.")
         .advice(ADVICE)
         .doubt(

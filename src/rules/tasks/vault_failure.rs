@@ -133,6 +133,7 @@ fn churning<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>, least: usize, windo
     let message = format!("{} lost its Vault token {}{}", case.name(), count(burst.len(), "time"), within(first, last));
     let finding = Finding::new(Severity::Warning, case.subject(), message)
         .on_client(case.history, first)
+        .times(losses.len())
         .impact("Each new token restarts or signals the task, and the secrets leased with the old one expire.")
         .advice("give the role a period or a longer token lifetime, and check that the client reaches Vault to renew")
         .cause("renewal");

@@ -73,6 +73,34 @@ fn a_count_beyond_the_tolerance_is_new() {
 }
 
 #[test]
+fn a_short_crash_loop_does_not_hide_a_long_one() {
+    let crashing = |times: u32| -> String {
+        let event = |second: u32, what: &str| {
+            format!(
+                "2024-06-11T09:{:02}:{:02}.000Z [INFO]  client.alloc_runner.task_runner: Task event: \
+                 alloc_id=9012b467-5163-c52f-3be2-93f85610ea63 task=web {what} failed=false\n",
+                second / 60,
+                second % 60
+            )
+        };
+        let crash = |at: u32| {
+            event(at, "type=Started msg=\"Task started by client\"")
+                + &event(at + 1, "type=Terminated msg=\"Exit Code: 1\"")
+                + &event(at + 2, "type=Restarting msg=\"Task restarting in 1s\"")
+        };
+        (0..times).map(|number| crash(3 * number)).collect()
+    };
+    let known = Folder::new().with("a.log", crashing(4)).run(&["analyze", "a.log", "--format=json"]).stdout;
+    let rerun = |times| {
+        let folder = Folder::new().with("known.json", &known).with("a.log", crashing(times));
+        folder.run(&["analyze", "a.log", "--baseline=known.json"])
+    };
+    assert_eq!(rerun(6).code, 0);
+    let long = rerun(500);
+    assert!(long.code == 1 && long.stdout.contains("new: 500 times, where the baseline has 4 and allows 6"));
+}
+
+#[test]
 fn what_went_away_is_listed_and_not_confused_with_what_was_out_of_sight() {
     let ran = Folder::new().analyze(SOUND, &[VERSION_1]);
     assert_eq!(ran.code, 0);
