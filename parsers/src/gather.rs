@@ -83,6 +83,8 @@ pub struct Tally {
     pub zone_hints: Vec<ZoneHint>,
     /// Heartbeats of the event stream after its last news. Each shows that time went on.
     pub idle_heartbeats: u32,
+    /// It begins with `[]`, as the API answers when there is nothing to list. Only its name says of what.
+    pub empty_list: bool,
 }
 
 impl Tally {

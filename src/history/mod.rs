@@ -182,6 +182,11 @@ impl<'a> History<'a> {
         self.writes[..self.writes.partition_point(|(known, _)| *known <= index)].last().map(|(_, time)| *time)
     }
 
+    /// The server's time of the first known write from this Raft index on: the write at that index was no later.
+    pub fn time_from_index(&self, index: u64) -> Option<Time> {
+        self.writes.get(self.writes.partition_point(|(known, _)| *known < index)).map(|(_, time)| *time)
+    }
+
     /// Whether the evidence plainly comes from more than one cluster.
     pub fn mixes_clusters(&self) -> bool {
         let mut cluster_ids = self.notices.iter().filter_map(|notice| notice.value.field("cluster_id"));

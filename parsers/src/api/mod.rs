@@ -192,7 +192,8 @@ impl<'a> Reading<'_, 'a> {
         job.into_iter().for_each(|job| self.inner_job(job));
         node.into_iter().for_each(|node| self.node(*node));
         if let Some(service) = service {
-            self.service(*service, &*event.write != "ServiceDeregistration", event.index.index());
+            // Any other write that touches a service, such as a node going down, deletes it.
+            self.service(*service, &*event.write == "ServiceRegistration", event.index.index());
         }
     }
 }

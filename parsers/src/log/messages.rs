@@ -77,6 +77,8 @@ pub const NOTABLE_MESSAGES: &[&str] = &[
     "garbage collecting allocation",
     "re-registering node",
     "deadline hit",
+    "node completed draining",
+    "node completed draining at index",
     "task failed to restore; waiting to contact server before restarting",
     "stopping alloc for stop_after_client_disconnect",
     "attempted to delete non-existent service registration",

@@ -177,6 +177,7 @@ impl Reader {
     }
 
     fn line(&mut self, line: &Line<'_>) {
+        self.records.out.tally.empty_list |= line.number == 1 && line.text.trim() == "[]";
         if log::find(line, &mut self.records.times).is_some() {
             self.interrupt();
             self.pending = Some(PendingRecord::new(line));

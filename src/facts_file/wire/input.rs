@@ -49,6 +49,7 @@ record!(Tally = gather::Tally {
     span: Option<(Time, Time)>,
     zone_hints: Vec<ZoneHint>,
     idle_heartbeats: u32,
+    empty_list: bool,
 });
 
 record!(Occurrences = gather::Occurrences { count: Count, first_line: Count });
