@@ -26,6 +26,9 @@ const USED_BY: &[(&str, &[&str])] = &[
     ("RecordingEntry", &[]),
     ("RecordingStep", &[]),
     ("LevantStep", &["deploy-reported-early"]),
+    ("Message.node completed draining", &["node-heartbeat-missed"]),
+    ("Message.node completed draining at index", &["node-heartbeat-missed"]),
+    ("Tally.empty_list", &["stale-service-registration"]),
 ];
 
 fn is_used_by(kind: &str, rule: &str) -> bool {

@@ -210,6 +210,18 @@ impl<'a> History<'a> {
         Release { version: stated.or_else(of_node).or(assumed), no_later_than }
     }
 
+    /// The release of the agent that wrote a log, at a time on its clock.
+    pub fn agent_release(&self, agent: &Agent<'_>, time: Option<Time>) -> Release {
+        let of_node = || self.node(agent.node_id?)?.version_at(time, true);
+        let of_servers = || self.server_release(time).version.filter(|_| agent.is_server());
+        // A start after that time may have been an upgrade, so no other account of its release will do.
+        let stated = match agent.banners().next() {
+            Some(_) => agent.version_at(time),
+            None => of_node().or_else(of_servers),
+        };
+        Release { version: stated.or(self.assumed_version), no_later_than: agent.no_later_than() }
+    }
+
     /// The release that all clients ran, for a subject that has no allocation.
     pub fn any_client_release(&self) -> Release {
         Release { version: self.common_client_version.or(self.assumed_version), no_later_than: None }

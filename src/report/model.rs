@@ -208,6 +208,8 @@ pub struct Upstream {
     pub status: UpstreamStatus,
     /// Nothing else is known to leave this trace. Otherwise the finding is only consistent with the bug.
     pub unique: bool,
+    /// What helps until the fix is installed.
+    pub workaround: String,
 }
 
 /// Whether a release has the fix for a bug.

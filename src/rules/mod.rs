@@ -78,7 +78,9 @@ pub(crate) fn check_all<'h>(history: &'h History<'h>, thresholds: &'h Thresholds
         outcomes.distrust_old_facts_files(history);
         outcomes
     };
-    ALL.par_iter().map(check).collect()
+    let mut outcomes: Vec<_> = ALL.par_iter().map(check).collect();
+    cluster::doubt_compared_clocks(&mut outcomes);
+    outcomes
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! Known upstream bugs, kept as data in `bugs.toml` and matched to findings and releases.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use nforensics_parsers::version::Version;
+use nforensics_parsers::version::{Stage, Version};
 use serde::{Deserialize, Deserializer};
 
 use crate::report::{Upstream, UpstreamStatus};
@@ -12,6 +15,9 @@ use crate::rules::Finding;
 /// More would no longer narrow anything down.
 const MOST_PER_FINDING: usize = 4;
 
+const NOMAD: &str = "hashicorp/nomad";
+
+/// One way in which a bug shows. A bug that shows under two rules has an entry for each.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Bug {
@@ -29,6 +35,7 @@ pub(crate) struct Bug {
     /// The first affected release of each series that has one; none if that is not known.
     #[serde(default, deserialize_with = "versions")]
     pub since: Vec<Version>,
+    /// The first release with the fix in each series that got it. One with `+ent` came out only for Enterprise.
     #[serde(default, deserialize_with = "versions")]
     pub fixed: Vec<Version>,
     /// It does not depend on Nomad's release.
@@ -41,7 +48,7 @@ pub(crate) struct Bug {
 }
 
 fn nomad() -> String {
-    "hashicorp/nomad".into()
+    NOMAD.into()
 }
 
 fn versions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Version>, D::Error> {
@@ -67,53 +74,83 @@ pub(crate) fn all() -> &'static [Bug] {
     &BUGS
 }
 
+/// The entries of one of Nomad's own bugs.
+pub(crate) fn numbered(number: u32) -> impl Iterator<Item = &'static Bug> {
+    all().iter().filter(move |bug| bug.number == number && bug.repository == NOMAD)
+}
+
+/// The entries of the bug that a user means by `7320`, `GH-7320`, `#7320`, `hashicorp/nomad#7320` or its URL. `None`
+/// if the text is no such reference.
+pub(crate) fn referred_to(text: &str) -> Option<Vec<&'static Bug>> {
+    let lead = text.trim_end_matches(|c: char| c.is_ascii_digit());
+    let number: u64 = text[lead.len()..].parse().ok()?;
+    let repository = match lead.strip_prefix("https://github.com/") {
+        Some(path) => path.strip_suffix("/issues/").or(path.strip_suffix("/pull/"))?,
+        None if lead.is_empty() || lead.eq_ignore_ascii_case("GH-") => "",
+        None => lead.strip_suffix('#')?,
+    };
+    let is_meant =
+        |bug: &&Bug| u64::from(bug.number) == number && (repository.is_empty() || repository == bug.repository);
+    Some(all().iter().filter(is_meant).collect())
+}
+
 impl Bug {
+    /// As in `hashicorp/nomad#7320`.
+    pub fn id(&self) -> String {
+        format!("{}#{}", self.repository, self.number)
+    }
+
     pub fn url(&self) -> String {
         format!("https://github.com/{}/issues/{}", self.repository, self.number)
     }
 
-    /// `None` for a release from before the bug.
+    /// The releases with the fix that an agent of this edition can run.
+    pub fn fixes_for(&self, version: Version) -> Vec<Version> {
+        self.fixed.iter().copied().filter(|fix| version.enterprise || !fix.enterprise).collect()
+    }
+
+    /// `None` for a release from before the bug. A pre-release is taken to have the bugs of its release, and not yet
+    /// its fixes, unless the entry names a pre-release itself.
     pub fn status_in(&self, version: Option<Version>) -> Option<UpstreamStatus> {
+        let has_bug = |version: Version| {
+            let leads_up_to = |first: &Version| first.number == version.number && first.stage == Stage::Final;
+            self.since.is_empty() || version.has_change_of(&self.since) || self.since.iter().any(leads_up_to)
+        };
         match version {
             _ if self.any_release => Some(UpstreamStatus::Affected),
             None => Some(UpstreamStatus::VersionUnknown),
-            Some(version) if version.has_change_of(&self.fixed) => Some(UpstreamStatus::FixedInThisVersion),
-            Some(version) => {
-                (self.since.is_empty() || version.has_change_of(&self.since)).then_some(UpstreamStatus::Affected)
+            Some(version) if version.has_change_of(&self.fixes_for(version)) => {
+                Some(UpstreamStatus::FixedInThisVersion)
             }
+            Some(version) => has_bug(version).then_some(UpstreamStatus::Affected),
         }
     }
 
     fn fits(&self, rule: &str, finding: &Finding<'_>) -> bool {
-        let values = |name: &str| {
-            finding.signs.iter().filter(|(sign, _)| *sign == name).map(|(_, value)| value).collect::<Vec<_>>()
+        let has = |name: &str, test: &dyn Fn(&str) -> bool| {
+            finding.signs.iter().any(|(sign, value)| *sign == name && test(value))
         };
         self.rule == rule
-            && self.when.iter().all(|(name, wanted)| values(name).contains(&wanted))
-            && self.contains.iter().all(|(name, part)| values(name).iter().any(|value| value.contains(part)))
+            && self.when.iter().all(|(name, wanted)| has(name, &|value| value == wanted))
+            && self.contains.iter().all(|(name, part)| has(name, &|value| value.contains(part)))
     }
 }
 
+/// The bugs that a finding fits, those that its release lacks the fix for first.
 pub(crate) fn matching(rule: &str, finding: &Finding<'_>) -> Vec<Upstream> {
     let cite = |bug: &Bug| {
         Some(Upstream {
             status: bug.status_in(finding.release.version)?,
             url: bug.url(),
-            id: format!("{}#{}", bug.repository, bug.number),
+            id: bug.id(),
             summary: bug.summary.clone(),
             fixed_in: bug.fixed.iter().map(Version::to_string).collect(),
             unique: bug.unique,
+            workaround: bug.workaround.clone(),
         })
     };
-    all().iter().filter(|bug| bug.fits(rule, finding)).filter_map(cite).take(MOST_PER_FINDING).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_data_file_parses_and_names_real_rules() {
-        for bug in super::parse().unwrap().bug {
-            assert!(crate::rules::named(&bug.rule).is_some(), "{}", bug.number);
-        }
-    }
+    let mut cited: Vec<_> = all().iter().filter(|bug| bug.fits(rule, finding)).filter_map(cite).collect();
+    cited.sort_by_key(|bug| (bug.status == UpstreamStatus::FixedInThisVersion, !bug.unique));
+    cited.truncate(MOST_PER_FINDING);
+    cited
 }

@@ -8,5 +8,5 @@ mod screen;
 
 pub(crate) use lanes::timeline;
 pub(crate) use report::report;
-pub(crate) use rules::{rule_list, rule_page};
+pub(crate) use rules::{bug_list, bug_pages, rule_list, rule_page};
 pub(crate) use screen::{is_control, padded, printable, shortened, width_of};

@@ -1,0 +1,147 @@
+//! Questions that several of these rules ask of nodes, allocations and log lines.
+
+use nforensics_parsers::facts::{
+    AllocSnapshot, ClientStatus, DesiredStatus, EvalSnapshot, JobKind, KnownEvent, Level, NodeEvent, Notice,
+};
+use nforensics_parsers::gather::Format;
+use nforensics_parsers::time::{Nanos, Time};
+
+use crate::history::{Agent, Alloc, Event, History, Node, Seen, Task};
+use crate::report::UpstreamStatus;
+use crate::rules::{Need, Subject};
+use crate::upstream;
+use crate::words::short_id;
+
+pub(super) const NODE: Need<'_> = Need::Other("each node with its events: nomad node status -json NODE");
+pub(super) const EVALS: Need<'_> = Need::Other("the evaluations: nomad operator api '/v1/evaluations?namespace=*'");
+
+pub(super) const HEARTBEAT_MISSED: &str = "Node heartbeat missed";
+pub(super) const DRAIN_COMPLETE: &str = "Node drain complete";
+pub(super) const LEADERSHIP_ACQUIRED: &str = "cluster leadership acquired";
+
+/// The time from one moment to another, if both are known and can be compared.
+pub(super) fn between(from: Option<Time>, to: Option<Time>) -> Option<Nanos> {
+    Some(to?.since(from?)?.nanos)
+}
+
+/// Whether two moments are known to be at most this far apart.
+pub(super) fn near(a: Option<Time>, b: Option<Time>, limit: Nanos) -> bool {
+    between(a, b).is_some_and(|gap| gap.abs() <= limit)
+}
+
+/// The longest stretch of `items`, which are in time order, that fits into `window`.
+pub(super) fn densest<T>(items: &[T], window: Nanos, time: impl Fn(&T) -> Option<Time>) -> &[T] {
+    let (mut best, mut from) = (0..0, 0);
+    for (at, item) in items.iter().enumerate() {
+        while from < at && !near(time(&items[from]), time(item), window) {
+            from += 1;
+        }
+        if at + 1 - from > best.len() {
+            best = from..at + 1;
+        }
+    }
+    &items[best]
+}
+
+pub(super) fn notices<'h>(history: &'h History<'h>, start: &'static str) -> impl Iterator<Item = Seen<'h, Notice>> {
+    history.notices.iter().filter(move |notice| notice.message.starts_with(start)).copied()
+}
+
+pub(super) fn agent_of<'h, T>(history: &'h History<'h>, line: &Seen<'h, T>) -> Option<&'h Agent<'h>> {
+    history.agents.get(line.agent? as usize)
+}
+
+/// Whether a server's log would show its warnings.
+pub(super) fn has_server_log(history: &History<'_>) -> bool {
+    history.agents.iter().any(|agent| agent.is_server() && agent.logs_whole_at(Level::Warn))
+}
+
+pub(super) fn has_stream(history: &History<'_>) -> bool {
+    history.has_format(Format::EventStream)
+}
+
+/// Whether the evidence has the servers' own copies of allocations, or would have if there were any.
+pub(super) fn shows_stored_allocs(history: &History<'_>) -> bool {
+    has_stream(history) || history.allocs.iter().any(|alloc| stored(alloc).is_some())
+}
+
+/// A node that may be known only by its id.
+pub(super) fn node_subject<'h>(history: &'h History<'h>, id: &'h str) -> Subject<'h> {
+    history.node(id).map_or(Subject { node_id: Some(id), ..Subject::default() }, Subject::node)
+}
+
+/// An agent, as its node if it is a client.
+pub(super) fn agent_subject<'h>(history: &'h History<'h>, agent: &'h Agent<'h>) -> Subject<'h> {
+    let node = agent.node_id.map(|id| node_subject(history, id)).unwrap_or_default();
+    Subject { node_name: node.node_name.or(Some(agent.name)), ..node }
+}
+
+/// How a sentence names the node of a subject.
+pub(super) fn node_label<'h>(subject: &Subject<'h>) -> &'h str {
+    subject.node_name.or(subject.node_id.map(short_id)).unwrap_or("NODE")
+}
+
+pub(super) fn node_events<'h>(
+    node: &'h Node<'h>,
+    start: &'static str,
+) -> impl DoubleEndedIterator<Item = Seen<'h, NodeEvent>> {
+    node.events.iter().filter(move |event| event.message.starts_with(start)).copied()
+}
+
+/// The newest snapshot of an allocation, if it has a Raft index.
+pub(super) fn stored<'h>(alloc: &Alloc<'h>) -> Option<Seen<'h, AllocSnapshot>> {
+    alloc.latest().filter(|latest| latest.index.is_some())
+}
+
+/// The servers want it to run, and it has not ended.
+pub(super) fn is_live(alloc: &Alloc<'_>) -> bool {
+    alloc.stop_order().is_none()
+        && alloc.latest().is_some_and(|latest| {
+            latest.state.desired_status == Some(DesiredStatus::Run)
+                && matches!(latest.state.client_status, Some(ClientStatus::Pending | ClientStatus::Running))
+        })
+}
+
+/// The first snapshot in which it had ended, if it stayed so.
+pub(super) fn ending<'h>(alloc: &Alloc<'h>) -> Option<Seen<'h, AllocSnapshot>> {
+    alloc.client_status().filter(|status| status.is_terminal())?;
+    alloc.first_with(|state| state.client_status.is_some_and(ClientStatus::is_terminal))
+}
+
+/// Whether the servers' reason for stopping it holds these words.
+pub(super) fn stopped_as(alloc: &Alloc<'_>, words: &str) -> bool {
+    let mut reasons = alloc.revisions.iter().filter_map(|revision| revision.state.desired_description.as_deref());
+    reasons.any(|reason| reason.contains(words))
+}
+
+/// Stopped so that it could move, by a drain or by `nomad alloc stop`.
+pub(super) fn was_migrated(alloc: &Alloc<'_>) -> bool {
+    stopped_as(alloc, "being migrated")
+}
+
+pub(super) fn kind_of(history: &History<'_>, alloc: &Alloc<'_>) -> Option<JobKind> {
+    alloc.spec().and_then(|spec| spec.job.kind).or_else(|| history.jobs[alloc.job?].kind())
+}
+
+/// The earliest event of a kind among all tasks of an allocation.
+pub(super) fn first_event<'h>(alloc: &'h Alloc<'h>, kind: KnownEvent) -> Option<(&'h Task<'h>, &'h Event<'h>)> {
+    let of_tasks = alloc.tasks.iter().filter_map(|task| Some((task, task.events_of(kind).next()?)));
+    of_tasks.min_by_key(|(_, event)| event.place)
+}
+
+/// The evaluation that last wrote an allocation's plan, which for a new one is the one that placed it.
+pub(super) fn placing_eval<'h>(history: &'h History<'h>, alloc: &Alloc<'h>) -> Option<Seen<'h, EvalSnapshot>> {
+    let id = alloc.first_with(|state| state.eval_id.is_some())?.value.state.eval_id.as_deref()?;
+    Some(history.eval(id)?.latest())
+}
+
+/// Whether the servers are known to have the fix for a bug. They are upgraded first, so the clients' release will do.
+pub(super) fn servers_have_fix(history: &History<'_>, bug: u32, time: Option<Time>) -> bool {
+    let version = history.server_release(time).version.or(history.any_client_release().version);
+    upstream::numbered(bug).any(|bug| bug.status_in(version) == Some(UpstreamStatus::FixedInThisVersion))
+}
+
+/// The first line of a message, short enough for a headline.
+pub(super) fn gist(message: &str) -> &str {
+    nforensics_parsers::gather::clip(message.lines().next().unwrap_or(""), 120).trim_end()
+}
