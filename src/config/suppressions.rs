@@ -41,7 +41,7 @@ fn bug_id(value: &Value<'_>) -> Result<String, Mistake> {
     let given = whole_number(value).map(|number| number.to_string()).or(value.get_ref().as_str().map(Into::into));
     let given = given.ok_or_else(|| mistake(value, "upstream: expected a bug such as \"hashicorp/nomad#25289\""))?;
     let of_nomad = format!("hashicorp/nomad#{}", given.trim_start_matches('#'));
-    let mut bugs = upstream::all().iter().map(|bug| (format!("{}#{}", bug.repository, bug.number), bug.url()));
+    let mut bugs = upstream::all().iter().map(|bug| (bug.id(), bug.url()));
     bugs.find(|(id, url)| *id == given || *id == of_nomad || *url == given).map(|(id, _)| id).ok_or_else(|| {
         mistake(value, format!("no known bug is called {given:?}; `nforensics explain RULE` lists a rule's bugs"))
     })

@@ -13,4 +13,6 @@ mod forms;
 mod gate;
 mod reports;
 mod rules_lifecycle;
+mod rules_cluster;
 mod schema;
+mod upstream;

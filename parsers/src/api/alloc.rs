@@ -251,7 +251,7 @@ impl<'a> Reading<'_, 'a> {
     fn task_state(&mut self, name: &str, task: &StoredTask<'a>, role: Option<Role>) -> TaskState {
         TaskState {
             name: self.out.text(name),
-            cite: self.cite(&task.state),
+            cite: self.cite(task.state.set().unwrap_or(name)),
             phase: TaskPhase::parse(&task.state),
             role,
             failed: Some(task.failed == Some(true)),

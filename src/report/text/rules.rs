@@ -1,5 +1,8 @@
 //! The lists of rules and of known bugs, and the page of each.
 
+#[cfg(test)]
+mod manual;
+
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 use nforensics_parsers::time::format_duration;
 use nforensics_parsers::version::Version;
@@ -66,7 +69,7 @@ fn page(screen: &mut Screen, name: &str, summary: &str, sections: &[Section]) {
 }
 
 /// A rule's page, less its bugs.
-pub(crate) fn rule_sections(rule: &Rule) -> Vec<Section> {
+fn rule_sections(rule: &Rule) -> Vec<Section> {
     let thresholds = rule.thresholds.iter().map(|threshold| {
         let default = match threshold.default {
             Limit::Count(count) => count.to_string(),
@@ -96,7 +99,7 @@ pub(crate) fn rule_page(rule: &Rule, width: usize) -> String {
 }
 
 /// Which releases have a bug, in whole sentences.
-pub(crate) fn releases(bug: &Bug) -> String {
+fn releases(bug: &Bug) -> String {
     let named = |releases: &[Version]| list(releases.iter().map(ToString::to_string), releases.len());
     let since = if bug.since.is_empty() { String::new() } else { format!("Since {}. ", named(&bug.since)) };
     match &bug.fixed[..] {

@@ -123,7 +123,8 @@ fn recovered<'h>(history: &'h History<'h>, agent: &'h Agent<'h>, line: &Seen<'h,
         let trace = Trace { message: notice.field("error").unwrap_or("no message"), frames: &frames };
         let impact =
             "The server lives on, but the evaluation fails each time, so the job's changes are not carried out.";
-        return Some(trace.finding(Severity::Critical, subject, what, place, history).impact(impact));
+        let finding = trace.finding(Severity::Critical, subject, what, place, history);
+        return Some(finding.impact(impact).concerning(records::newest_alloc(history, &subject)));
     }
     let request = notice.message.trim_start_matches("http: ").strip_prefix("panic serving ")?;
     let (subject, frames) = (agent_subject(history, agent), frames_of(request));

@@ -121,8 +121,9 @@ fn cut_short<'h>(history: &'h History<'h>, node: &'h Node<'h>, end: Seen<'h, Nod
         .sign("outcome", "deadline")
         .record(start.and_then(|start| start.time), start.map(|start| start.source), "the drain began")
         .record(end.time, [end.source], "the deadline ended it");
-    for (alloc, order) in victims.iter().filter_map(|alloc| Some((alloc, alloc.stop_order()?))).take(3) {
-        finding = finding.record(order.time, [order.source], format!("alloc {} told to stop", alloc.short_id()));
+    for (alloc, (time, order)) in victims.iter().filter_map(|alloc| Some((alloc, records::stop_record(alloc)?))).take(3)
+    {
+        finding = finding.record(time, [order], format!("alloc {} told to stop", alloc.short_id()));
     }
     Ok(Some(finding.concerning(victims)))
 }
@@ -151,7 +152,9 @@ fn stalled<'h>(history: &'h History<'h>, node: &'h Node<'h>, moves: &LastMoves<'
         waiting.iter().filter_map(|alloc| moves.get(&(alloc.job, alloc.group))).max_by_key(|(time, _)| *time);
     let last_move = last_move.filter(|(time, _)| *time >= started);
     let since = last_move.map_or(started, |(time, _)| *time);
-    let still = between(Some(since), history.alloc_observed_until(first)).ok_or(Need::Allocs)?;
+    // A stalled drain writes nothing, so in a set of replies only some other object can show how late it is.
+    let vouched = between(Some(since), history.alloc_observed_until(first)).filter(|still| *still >= wait);
+    let still = vouched.or(between(Some(since), history.servers_observed_until())).ok_or(Need::Allocs)?;
     if still < wait {
         return Ok(None);
     }
@@ -190,10 +193,11 @@ fn stalled<'h>(history: &'h History<'h>, node: &'h Node<'h>, moves: &LastMoves<'
         .impact("A drain moves a group's next allocation only when the one before has a healthy replacement.")
         .advice(advice)
         .cause("stalled")
+        .doubt(vouched.is_none().then_some("the node and its allocations were saved no earlier than the rest"))
         .sign("outcome", if ignored.is_some() { "ignored" } else { "waiting" })
         .record(Some(started), [set.map_or(node.latest().source, |set| set.source)], "the drain began");
-    if let Some((alloc, order)) = moved.and_then(|alloc| Some((alloc, alloc.stop_order()?))) {
-        finding = finding.record(order.time, [order.source], format!("alloc {} moved off", alloc.short_id()));
+    if let Some((alloc, (time, order))) = moved.and_then(|alloc| Some((alloc, records::stop_record(alloc)?))) {
+        finding = finding.record(time, [order], format!("alloc {} moved off", alloc.short_id()));
     }
     if let Some(alloc) = ignored {
         let namesake = history.jobs.iter().any(|job| Some(job.id) == alloc.job_id && job.namespace != alloc.namespace);

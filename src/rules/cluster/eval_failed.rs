@@ -30,7 +30,7 @@ pub(super) static RULE: Rule = Rule {
                  the leader's log for the evaluation's id.",
     },
     thresholds: &[&REJECTIONS, &WINDOW, &RECOVERY],
-    caused_by: &["agent-panic", "leadership-churn"],
+    caused_by: &["agent-panic"],
     check,
 };
 
@@ -135,7 +135,12 @@ fn rejected<'h>(history: &'h History<'h>, node: &'h str, lines: &[Seen<'h, Notic
     let mut finding = Finding::new(Severity::Error, subject, message)
         .on_servers(history, lines.first().and_then(|line| line.time))
         .impact("The scheduler keeps choosing a node that the leader then refuses, so allocations are not placed.")
-        .advice(format!("keep the scheduler off the node: nomad node eligibility -disable {}", short_id(node)))
+        .advice(if ports.len() > 2 {
+            "the ports differ each time, so compare the node's range of dynamic ports with how many the job asks for"
+                .into()
+        } else {
+            format!("keep the scheduler off the node: nomad node eligibility -disable {}", short_id(node))
+        })
         .cause(reason)
         .sign("reason", reason)
         .sign("ports_vary", ports.len() > 2);
@@ -145,7 +150,7 @@ fn rejected<'h>(history: &'h History<'h>, node: &'h str, lines: &[Seen<'h, Notic
     {
         finding = finding.record(line.time, [line.source], note);
     }
-    evals.iter().filter(|eval| has_failed(eval)).take(2).fold(finding, cite_failure)
+    evals.iter().filter(|eval| has_failed(eval)).max_by_key(|eval| eval.index).into_iter().fold(finding, cite_failure)
 }
 
 fn cite_failure<'h>(finding: Finding<'h>, eval: &Seen<'h, EvalSnapshot>) -> Finding<'h> {
@@ -176,6 +181,7 @@ fn failed<'h>(history: &'h History<'h>, job: &'h Job<'h>, recovery: Nanos) -> Op
         .on_servers(history, first.time)
         .impact(if made_good.is_some() { "The job's change was carried out late." } else { NOT_CARRIED_OUT })
         .advice(format!("look for evaluation {} in the leader's log, which says why", short_id(&last.id)))
+        .concerning(records::newest_alloc(history, &Subject::job(job)))
         .sign("reason", why)
         .sign("follow_ups_fail", follow_ups > 1);
     finding = cite_failure(finding, &first);

@@ -70,7 +70,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     for notice in notices(history, "node TTL expired") {
         node_of(&notice).into_iter().for_each(|id| nodes.entry(id).or_default().expiries.push(notice));
     }
-    for alloc in history.allocs.iter().filter(|alloc| was_lost(alloc) || was_disconnected(alloc)) {
+    for alloc in history.allocs.iter().filter(|alloc| was_lost(alloc) || records::was_disconnected(alloc)) {
         match alloc.node_id {
             Some(id) => nodes.entry(id).or_default().allocs.push(alloc),
             None => out.cannot_tell(Need::AllocJson(alloc)),
@@ -114,10 +114,6 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
 fn was_lost(alloc: &Alloc<'_>) -> bool {
     alloc.first_with(|state| state.client_status == Some(ClientStatus::Lost)).is_some()
         || records::stopped_as(alloc, "is lost since")
-}
-
-fn was_disconnected(alloc: &Alloc<'_>) -> bool {
-    alloc.first_with(|state| state.was_disconnected || state.client_status == Some(ClientStatus::Unknown)).is_some()
 }
 
 fn is_away(node: &Node<'_>) -> bool {
@@ -217,7 +213,9 @@ fn describe<'h>(
             "look at that host's agent, load and network at this time: nomad node status -verbose {}",
             short_id(id)
         ))
-        .concerning(trouble.allocs.iter().copied());
+        .concerning(
+            trouble.allocs.iter().copied().chain(node.into_iter().flat_map(|node| deregistered(history, node))),
+        );
     for miss in shown.iter().take(5) {
         finding = finding.record(miss.time, miss.sources.iter().copied(), "heartbeat missed");
     }
@@ -226,15 +224,26 @@ fn describe<'h>(
     }
     finding.also_at = misses.iter().map(|miss| miss.time).filter(|other| *other != time).collect();
     let last = shown.last().and_then(|miss| miss.time);
-    let back = node
-        .into_iter()
-        .flat_map(|node| &node.events)
-        .find(|event| event.message.starts_with("Node re") && between(last, event.time).is_some_and(|gap| gap >= 0));
-    match back {
-        Some(back) => finding.record(back.time, [back.source], "the node is back").lasting_until(back.time),
+    let is_after = |time| between(last, time).is_some_and(|gap| gap >= 0);
+    let events = node.into_iter().flat_map(|node| &node.events).filter(|event| event.message.starts_with("Node re"));
+    let ready =
+        node.into_iter().flat_map(|node| &node.revisions).filter(|node| node.state.status == Some(NodeStatus::Ready));
+    let mut returns = events.map(|event| (event.time, event.source)).chain(ready.map(|node| (node.time, node.source)));
+    match returns.find(|(time, _)| is_after(*time)) {
+        Some((time, source)) => finding.record(time, [source], "the node is back").lasting_until(time),
         None if node.is_some_and(is_away) => finding.lasting_until(None),
         None => finding,
     }
+}
+
+/// The allocations whose services were deleted by the write that marked their node down.
+fn deregistered<'h>(history: &'h History<'h>, node: &'h Node<'h>) -> impl Iterator<Item = &'h Alloc<'h>> {
+    let downs = node.revisions.iter().filter(|revision| revision.state.status == Some(NodeStatus::Down));
+    let entries = downs.flat_map(|down| {
+        let later = &history.services[history.services.partition_point(|entry| entry.index < down.index)..];
+        later.iter().take_while(|entry| entry.index == down.index)
+    });
+    entries.filter_map(|entry| history.alloc(&entry.alloc)).filter(|alloc| !was_lost(alloc))
 }
 
 /// Requests about nodes that the servers turned down for want of permission.

@@ -37,7 +37,11 @@ static WAIT: Threshold = Threshold {
 const NOT_CHOSEN: &str = "disconnected client reconnect";
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    let originals: Vec<_> = history.allocs.iter().filter(|alloc| was_disconnected(alloc)).collect();
+    let originals: Vec<_> = history
+        .allocs
+        .iter()
+        .filter(|alloc| records::was_disconnected(alloc) || first_event(alloc, KnownEvent::Reconnected).is_some())
+        .collect();
     if originals.is_empty() {
         return if records::shows_stored_allocs(history) { out.clear() } else { out.cannot_tell(Need::Allocs) };
     }
@@ -50,11 +54,6 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let namesakes = live.get(&(original.job, original.name)).map_or(&[][..], Vec::as_slice);
         out.judge([judge(history, original, namesakes, wait)]);
     }
-}
-
-fn was_disconnected(alloc: &Alloc<'_>) -> bool {
-    alloc.first_with(|state| state.was_disconnected || state.client_status == Some(ClientStatus::Unknown)).is_some()
-        || first_event(alloc, KnownEvent::Reconnected).is_some()
 }
 
 enum Outcome<'h> {
@@ -117,7 +116,10 @@ fn judge<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Allo
     let since = match outcome {
         // A node's record from before the outage says nothing of its return.
         Outcome::Unknown => ready.filter(|_| node.and_then(|node| node.index) > latest.index).ok_or(NODE)?,
-        _ => back.or(ready).ok_or(NODE)?.max(other.and_then(|other| other.created).or(back).or(ready).ok_or(NODE)?),
+        _ => back
+            .or(ready)
+            .map(|back| other.and_then(|other| other.created).map_or(back, |created| created.max(back)))
+            .ok_or(NODE)?,
     };
     let until = [Some(original), other].into_iter().flatten().map(|alloc| history.alloc_observed_until(alloc)).min();
     let lasted = between(Some(since), until.flatten()).filter(|lasted| *lasted >= wait).ok_or(Need::Allocs)?;
@@ -139,7 +141,10 @@ fn judge<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Allo
                 other.short_id()
             ),
             "The job is short of an allocation.",
-            "have the scheduler look at the job again: nomad job eval -force-reschedule JOB".into(),
+            format!(
+                "have the scheduler look again: nomad job eval -force-reschedule {}",
+                crate::words::shell_word(original.job_id.unwrap_or("JOB"))
+            ),
         ),
         Outcome::Unknown => (
             "unknown",

@@ -6,7 +6,7 @@ use nforensics_parsers::facts::{
 use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{Nanos, Time};
 
-use crate::history::{Agent, Alloc, Event, History, Node, Seen, Task};
+use crate::history::{Agent, Alloc, Event, History, Node, Seen, Source, Task};
 use crate::report::UpstreamStatus;
 use crate::rules::{Need, Subject};
 use crate::upstream;
@@ -112,6 +112,21 @@ pub(super) fn ending<'h>(alloc: &Alloc<'h>) -> Option<Seen<'h, AllocSnapshot>> {
 pub(super) fn stopped_as(alloc: &Alloc<'_>, words: &str) -> bool {
     let mut reasons = alloc.revisions.iter().filter_map(|revision| revision.state.desired_description.as_deref());
     reasons.any(|reason| reason.contains(words))
+}
+
+pub(super) fn was_disconnected(alloc: &Alloc<'_>) -> bool {
+    alloc.first_with(|state| state.was_disconnected || state.client_status == Some(ClientStatus::Unknown)).is_some()
+}
+
+/// When and where the servers told it to stop.
+pub(super) fn stop_record<'h>(alloc: &Alloc<'h>) -> Option<(Option<Time>, Source<'h>)> {
+    let order = alloc.stop_order()?;
+    Some((order.time, order.value.desired_cite.as_ref().map_or(order.source, |cite| order.at(cite))))
+}
+
+/// A job's newest allocation, through which findings on the job as a whole are linked as cause and consequence.
+pub(super) fn newest_alloc<'h>(history: &'h History<'h>, subject: &Subject<'_>) -> Option<&'h Alloc<'h>> {
+    history.allocs.get(*history.job(subject.namespace, subject.job?)?.allocs.last()?)
 }
 
 /// Stopped so that it could move, by a drain or by `nomad alloc stop`.
