@@ -54,6 +54,7 @@ fn each_bug_is_named_on_the_affected_release_and_not_on_the_fixed_one_or_a_look_
         ("26961", "drained-batch", "1.9.7", Some("1.11.3"), "gh28018-draining-batch-reenabled@1.11.3"),
         ("28018", "draining-batch-reenabled", "1.11.3", None, "gh26961-drained-batch@1.11.3"),
         ("27353", "dispatch-race", "1.9.7", Some("1.11.2"), "sound-churn@1.11.3"),
+        ("24165", "reconnect-failed-replacement", "1.7.7", Some("1.9.7"), "reconnect-one-survives@1.5.0"),
         ("17092", "scale-batch", "1.5.0", Some("1.5.6"), "sound-churn@1.11.3"),
         ("14348", "drain-ends-early", "1.5.0", Some("1.5.6"), "gh28018-draining-batch-reenabled@1.11.3"),
         ("17971", "gc-blanks-poststop", "1.5.6", Some("1.6.3"), "poststop-health@1.0.2"),
@@ -98,6 +99,12 @@ fn only_the_drain_whose_deadline_killed_work_is_reported() {
     let report = report("drain-deadline@1.11.3", "api");
     assert_says(only(&report, "drain-stuck"), "error", "killed 1 allocation of encode");
     assert_eq!(coverage(&report, "drain-stuck")["checked"], 2);
+}
+
+#[test]
+fn a_reconnect_that_leaves_no_allocation() {
+    let report = report("gh24165-reconnect-failed-replacement@1.7.7", "api");
+    assert_says(only(&report, "reconnect-duplicate"), "critical", "neither alloc f5243234 nor its replacement");
 }
 
 #[test]

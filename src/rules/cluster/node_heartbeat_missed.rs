@@ -173,9 +173,11 @@ fn describe<'h>(
         && misses.iter().all(|miss| {
             !miss.logged && between(miss.time, history.servers_observed_until()) > Some(out.duration(&RECENT))
         });
+    // The servers go on recording misses for as long as a node stays disconnected.
+    let is_one_outage = trouble.allocs.iter().any(|alloc| records::was_disconnected(alloc));
     let severity = match () {
         () if is_history && !node.is_some_and(is_away) => Severity::Info,
-        () if lost > 0 || burst.len() >= out.count(&MISSES) => Severity::Error,
+        () if lost > 0 || burst.len() >= out.count(&MISSES) && !is_one_outage => Severity::Error,
         () => Severity::Warning,
     };
     let often = match shown {

@@ -79,7 +79,18 @@ fn outcome<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Al
     let is_gone = |next: &&'h Alloc<'h>| {
         next.replaced_by.is_none() && (stopped_as(next, NOT_CHOSEN) || had_failed(next, reconnected(original)))
     };
-    replacement.filter(is_gone).filter(|_| live.is_empty() && stopped_as(original, NOT_CHOSEN)).map(Outcome::Neither)
+    replacement.filter(is_gone).filter(|_| live.is_empty() && lost_the_choice(history, original)).map(Outcome::Neither)
+}
+
+/// Whether it was stopped because it came back. Next to a failed replacement, the scheduler takes it for one too many,
+/// and gives the same reason as for a job that has changed.
+fn lost_the_choice(history: &History<'_>, original: &Alloc<'_>) -> bool {
+    let job = original.job.and_then(|at| history.jobs[at].states.last());
+    let is_unchanged = job.is_none_or(|job| job.stop != Some(true) && job.version <= original.job_version);
+    let killed = first_event(original, KnownEvent::Killing).and_then(|(_, event)| event.time);
+    let at_once =
+        job.is_some() && stopped_as(original, "not needed") && records::near(reconnected(original), killed, MINUTE);
+    is_unchanged && (at_once || stopped_as(original, NOT_CHOSEN))
 }
 
 fn reconnected(alloc: &Alloc<'_>) -> Option<Time> {
