@@ -14,5 +14,6 @@ mod gate;
 mod reports;
 mod rules_lifecycle;
 mod rules_cluster;
+mod rules_tasks;
 mod schema;
 mod upstream;

@@ -81,11 +81,12 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, window: Nanos) -> Answer<'h> {
             |event: &&Event<'_>| is_change_script_failure(event) && event.message.contains("doesn't support the exec");
         run.events.iter().find(is_refused).map(|event| script_refused(case, event, window)).transpose()?.flatten()
     };
-    let Some(finding) = finding.filter(|_| !was_cut_off(case.alloc)) else { return Ok(None) };
-    Ok(Some(match client_start(case, finding.time, window) {
-        Some(start) => finding.record(start.time, [start.source], "the client agent started"),
-        None => finding,
-    }))
+    let Some(mut finding) = finding.filter(|_| !was_cut_off(case.alloc)) else { return Ok(None) };
+    if let Some(start) = client_start(case, finding.time, window) {
+        finding = finding.record(start.time, [start.source], "the client agent started");
+        finding.steps.sort_by_key(|step| step.time);
+    }
+    Ok(Some(finding))
 }
 
 /// Tasks are restored a moment before the client says that it has started.

@@ -116,21 +116,21 @@ fn judge<'h>(case: TaskCase<'h>, hook_failures: &ClientLines<'h>, least: usize, 
     };
 
     let codes: BTreeSet<_> = burst.iter().filter_map(|crash| crash.end.details.exit_code).collect();
+    let verb = if hides_exits { "failed and was restarted" } else { "exited" };
     let how = match codes.len() {
-        0 if hides_exits => "failed and was restarted".into(),
-        0 => "exited".into(),
-        1 => format!("exited with code {}", list(codes.iter().map(i64::to_string), 1)),
-        _ => format!("exited with codes {}", list(codes.iter().map(i64::to_string), 3)),
+        0 => String::new(),
+        1 => format!(" with code {}", list(codes.iter().map(i64::to_string), 1)),
+        _ => format!(" with codes {}", list(codes.iter().map(i64::to_string), 3)),
     };
     let message = format!(
-        "{} {how} {}{}{}",
+        "{} {verb} {}{}{how}{}",
         case.name(),
         count(burst.len(), "time"),
         within(first.end.time, last.end.time),
         if goes_on { ", and is still looping when the evidence ends" } else { "" }
     );
     let mut impact = longest.map_or_else(String::new, |length| format!("No run lasted longer than {length}. "));
-    impact += "Restarts do not fail the allocation, so nothing replaces it.";
+    impact += "While restarts are left, the allocation does not fail and nothing replaces it.";
     if case.misses_runs() {
         impact += &format!(" Nomad counts {} in all.", count(restarts, "restart"));
     }

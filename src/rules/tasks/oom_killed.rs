@@ -54,7 +54,7 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
         Finding::new(
             Severity::Warning,
             case.subject(),
-            format!("{name} died of a SIGKILL that Nomad did not send{after}"),
+            format!("{name} died{after}, of a SIGKILL that Nomad did not send"),
         )
         .advice("if the node's kernel log confirms it, raise memory or memory_max: journalctl -k -g 'Killed process'")
         .doubt("the driver does not say who sent it, and the kernel's out-of-memory killer is the usual sender")

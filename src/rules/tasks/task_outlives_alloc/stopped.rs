@@ -138,6 +138,7 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
     for event in run.iter().flat_map(|run| [run.start, run.stop_request(), exit]).flatten() {
         finding = finding.event(task, event, "");
     }
+    finding.steps.sort_by_key(|step| step.time);
     Ok(Some(match exit {
         Some(exit) => finding.lasting_until(exit.time).comparing_clocks(),
         None => case.with_state(finding, "no exit has been reported").lasting_until(None),
