@@ -48,8 +48,8 @@ fn synthetic_restarts_that_do_not_wait_name_their_bug() {
 
 #[test]
 fn synthetic_executor_error_after_a_request_to_stop_is_harmless() {
-    let lost = r#"msg="Exit Code: 0, Exit Message: \"executor: error waiting on process: EOF\"""#;
-    let report = edited("kill-timeout@1.6.3", &LOG, |log| replaced(log, r#"msg="Exit Code: 0""#, lost));
+    let lost = "Exit Code: 0, Exit Message: executor: error waiting on process: EOF";
+    let report = edited("kill-timeout@1.6.3", &LOG, |log| replaced(log, "Exit Code: 0", lost));
     assert_clear(&report, "executor-lost");
 }
 

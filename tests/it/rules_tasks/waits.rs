@@ -27,7 +27,7 @@ fn a_download_that_hangs_leaves_its_allocation_stuck() {
 fn heartbeats_of_the_stream_show_that_time_went_on() {
     let idle_for = |heartbeats: usize| {
         edited("stuck-download@1.11.3", &["events.ndjson"], |stream| {
-            until(stream, "\"tick\"") + &"{}\n".repeat(heartbeats)
+            until(stream, "\"tick\"").replace("\n{}", "") + &"{}\n".repeat(heartbeats)
         })
     };
     assert_cannot_tell(&idle_for(5), "alloc-stuck-pending", LONGER);
