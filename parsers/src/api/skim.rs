@@ -12,7 +12,7 @@ fn positions(block: u8x16, ignored_bits: u8, wanted: u8) -> u32 {
 #[inline(always)]
 fn block_at(bytes: &[u8], at: usize) -> u8x16 {
     let rest = bytes.get(at..).unwrap_or_default();
-    u8x16::new(rest.first_chunk().copied().unwrap_or_else(|| {
+    u8x16::from_array(rest.first_chunk().copied().unwrap_or_else(|| {
         let mut padded = [b' '; 16];
         padded[..rest.len()].copy_from_slice(rest);
         padded
