@@ -5,8 +5,8 @@ use nforensics_parsers::facts::{
 };
 use nforensics_parsers::time::{Anchor, SECOND, Time};
 
+use super::align::{self, Sighting};
 use super::episodes::AllocRestart;
-use super::events::{self, Sighting};
 use super::ids::{Ids, real_part};
 use super::seen::{self, Seen, Source};
 use super::sort::AllocFacts;
@@ -62,7 +62,8 @@ pub(crate) struct Verdict<'a> {
 
 impl<'a> Alloc<'a> {
     pub(super) fn build(facts: AllocFacts<'a>, ids: &Ids<'a>) -> Self {
-        let AllocFacts { id, mut snapshots, mut sightings, marks } = facts;
+        let AllocFacts { id, mut snapshots, candidates, marks } = facts;
+        let mut sightings: Vec<_> = candidates.into_iter().filter_map(Sighting::of).collect();
         let ended = |snapshot: &AllocSnapshot| snapshot.state.client_status.is_some_and(ClientStatus::is_terminal);
         snapshots.sort_by_key(|snapshot| {
             (snapshot.index, ended(snapshot), snapshot.state.healthy.is_some(), snapshot.shape)
@@ -104,6 +105,8 @@ impl<'a> Alloc<'a> {
         alloc.tasks.sort_by_key(|task| task.name);
         alloc.add_verdicts(&snapshots, ids);
         snapshots.dedup_by(|later, earlier| later.value == earlier.value);
+        snapshots.shrink_to_fit();
+        alloc.tasks.shrink_to_fit();
         alloc.revisions = snapshots;
         alloc
     }
@@ -142,7 +145,7 @@ impl<'a> Alloc<'a> {
         sightings.sort_by_key(|sighting| (sighting.task, clock(sighting)));
         for alike in sightings.chunk_by_mut(|a, b| a.task == b.task && clock(a) == clock(b)) {
             let (name, is_placed) = (alike[0].task, Some(clock(&alike[0])) == best);
-            let events = events::merge(alike);
+            let events = align::merge(alike);
             if is_placed { self.task_mut(name).set_events(events) } else { self.task_mut(name).unplaced.extend(events) }
         }
     }

@@ -3,7 +3,8 @@
 use nforensics_parsers::facts::{Channel, DEFAULT_KILL_TIMEOUT, KnownEvent, MarkKind, Role};
 use nforensics_parsers::time::{MILLISECOND, Nanos, Precision, SECOND, Time};
 
-use super::events::{ROUNDING, Trigger};
+use super::align::ROUNDING;
+use super::event::Trigger;
 use super::{Alloc, Event, History, Release, Run, Task};
 
 /// The log lines of one request, which the tasks write each on their own.

@@ -3,13 +3,14 @@
 //! nor rules.
 
 mod agent;
+mod align;
 mod alloc;
 pub(crate) mod clocks;
 mod coverage;
 mod deploy_tools;
 mod deployment;
 mod episodes;
-mod events;
+mod event;
 mod ids;
 mod job;
 mod job_changes;
@@ -33,7 +34,7 @@ pub(crate) use coverage::{Clock, Watched};
 pub(crate) use deploy_tools::{LevantRun, RefusedPromote};
 pub(crate) use deployment::Deployment;
 pub(crate) use episodes::AllocRestart;
-pub(crate) use events::{Event, Trigger};
+pub(crate) use event::{Event, Trigger};
 pub(crate) use ids::Ambiguity;
 pub(crate) use job::{Job, launcher_id};
 pub(crate) use node::Node;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use nforensics_parsers::facts::KnownEvent;
 use nforensics_parsers::time::Gap;
 
-use super::events::{Event, Trigger};
+use super::event::{Event, Trigger};
 
 /// Any part can be missing, because it has not happened or because the evidence does not show it.
 #[derive(Clone, Copy)]

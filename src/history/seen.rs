@@ -75,5 +75,6 @@ pub(super) fn in_time_order<T: Eq + Hash>(mut lines: Vec<Seen<'_, T>>) -> Vec<Se
 pub(super) fn by_index<T>(mut snapshots: Vec<Seen<'_, T>>, index: impl Fn(&T) -> Option<u64>) -> Vec<Seen<'_, T>> {
     snapshots.sort_by_key(|snapshot| index(snapshot));
     snapshots.dedup_by(|later, earlier| index(later).is_some() && index(later) == index(earlier));
+    snapshots.shrink_to_fit();
     snapshots
 }

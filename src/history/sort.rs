@@ -2,14 +2,14 @@
 
 use nforensics_parsers::facts::{
     AgentFact, AllocSnapshot, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState,
-    LevantStep, Mark, NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration,
+    LevantStep, Mark, MarkKind, NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration,
 };
 use nforensics_parsers::time::Time;
 use nforensics_parsers::version::Version;
 use rustc_hash::FxHashMap;
 
 use super::agent::{Agent, Agents};
-use super::events::Sighting;
+use super::align::Candidate;
 use super::ids::Ids;
 use super::seen::{Seen, Source};
 use crate::ingest::Input;
@@ -18,7 +18,7 @@ use crate::ingest::Input;
 pub(super) struct AllocFacts<'a> {
     pub id: Option<&'a str>,
     pub snapshots: Vec<Seen<'a, AllocSnapshot>>,
-    pub sightings: Vec<Sighting<'a>>,
+    pub candidates: Vec<Candidate<'a>>,
     pub marks: Vec<Seen<'a, Mark>>,
 }
 
@@ -123,22 +123,14 @@ impl<'a> Sorted<'a> {
                             )
                         }
                     };
-                    let place = time.or(last_log_time.filter(|_| from_log));
-                    self.alloc(key).sightings.push(Sighting::of_event(
-                        seen!(event),
-                        place,
-                        order,
-                        observation.time_is_outer,
-                    ));
+                    let near = time.or(last_log_time.filter(|_| from_log));
+                    self.alloc(key).candidates.push(Candidate { input, observation, near, order, agent });
                 }
                 Fact::Mark(mark) => {
                     let alloc = self.alloc(AllocKey::Named(self.ids.allocs.keep(&mark.alloc)));
-                    alloc.sightings.extend(Sighting::of_mark(
-                        seen!(mark),
-                        time.or(last_log_time),
-                        order,
-                        observation.time_is_outer,
-                    ));
+                    if matches!(mark.kind, MarkKind::RestartRequested { .. } | MarkKind::CheckRestart { .. }) {
+                        alloc.candidates.push(Candidate { input, observation, near: last_log_time, order, agent });
+                    }
                     alloc.marks.push(seen!(mark));
                 }
                 Fact::Alloc(snapshot) => {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use nforensics_parsers::facts::{KnownEvent, Mark, Role, TaskState};
 use nforensics_parsers::time::Time;
 
-use super::events::Event;
+use super::event::Event;
 use super::run::{self, Run};
 use super::seen::Seen;
 use crate::ingest::Input;

@@ -51,7 +51,7 @@ impl<'a> Quick<'a> {
     }
 
     /// The next byte that is not blank.
-    #[inline(always)]
+    #[inline]
     fn peek(&mut self) -> u8 {
         loop {
             match self.text.as_bytes().get(self.at) {
@@ -62,14 +62,14 @@ impl<'a> Quick<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn expect(&mut self, byte: u8) -> Result<(), NotPlain> {
         let found = self.peek();
         self.at += 1;
         if found == byte { Ok(()) } else { Err(NotPlain) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn word<const N: usize>(&mut self, word: &[u8; N]) -> Result<(), NotPlain> {
         let found = self.text.as_bytes().get(self.at..).and_then(<[u8]>::first_chunk);
         self.at += N;
@@ -77,7 +77,7 @@ impl<'a> Quick<'a> {
     }
 
     /// At an opening quote.
-    #[inline(always)]
+    #[inline]
     fn string<V: Visitor<'a>>(&mut self, visitor: V) -> Result<V::Value, NotPlain> {
         let start = self.at;
         let (end, has_escapes) = closing_quote(self.text.as_bytes(), start + 1).ok_or(NotPlain)?;
@@ -90,7 +90,7 @@ impl<'a> Quick<'a> {
     }
 
     /// At a digit or a minus sign.
-    #[inline(always)]
+    #[inline]
     fn number(&mut self) -> &'a str {
         let start = self.at;
         while matches!(self.text.as_bytes().get(self.at), Some(b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E')) {
@@ -99,7 +99,6 @@ impl<'a> Quick<'a> {
         &self.text[start..self.at]
     }
 
-    #[inline(always)]
     fn skip(&mut self) -> Result<(), NotPlain> {
         let bytes = self.text.as_bytes();
         match self.peek() {
@@ -114,7 +113,7 @@ impl<'a> Quick<'a> {
     }
 
     /// At an opening bracket.
-    #[inline(always)]
+    #[inline]
     fn inside<T>(
         &mut self,
         closer: u8,
@@ -157,7 +156,7 @@ impl<'a> Deserializer<'a> for &mut Quick<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn deserialize_identifier<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, NotPlain> {
         self.string(visitor)
     }
@@ -171,7 +170,7 @@ impl<'a> Deserializer<'a> for &mut Quick<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, NotPlain> {
         self.skip().and_then(|()| visitor.visit_unit())
     }
@@ -210,7 +209,7 @@ struct Elements<'q, 'a> {
 }
 
 impl Elements<'_, '_> {
-    #[inline(always)]
+    #[inline]
     fn has_next(&mut self) -> Result<bool, NotPlain> {
         match (self.quick.peek(), std::mem::take(&mut self.is_first)) {
             (b',', false) => self.quick.at += 1,
@@ -225,7 +224,7 @@ impl Elements<'_, '_> {
 impl<'a> MapAccess<'a> for Elements<'_, 'a> {
     type Error = NotPlain;
 
-    #[inline(always)]
+    #[inline]
     fn next_key_seed<K: DeserializeSeed<'a>>(&mut self, seed: K) -> Result<Option<K::Value>, NotPlain> {
         match self.has_next()? {
             true if self.quick.peek() == b'"' => seed.deserialize(&mut *self.quick).map(Some),
@@ -234,7 +233,7 @@ impl<'a> MapAccess<'a> for Elements<'_, 'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn next_value_seed<V: DeserializeSeed<'a>>(&mut self, seed: V) -> Result<V::Value, NotPlain> {
         self.quick.expect(b':')?;
         seed.deserialize(&mut *self.quick)

@@ -3,13 +3,13 @@
 use wide::u8x16;
 
 /// One bit for each of the next sixteen bytes that is `wanted`, once `ignored_bits` are set in it.
-#[inline(always)]
+#[inline]
 fn positions(block: u8x16, ignored_bits: u8, wanted: u8) -> u32 {
     (block | u8x16::splat(ignored_bits)).simd_eq(u8x16::splat(wanted)).to_bitmask()
 }
 
 /// The sixteen bytes from `at`, with spaces past the end.
-#[inline(always)]
+#[inline]
 fn block_at(bytes: &[u8], at: usize) -> u8x16 {
     let rest = bytes.get(at..).unwrap_or_default();
     u8x16::from_array(rest.first_chunk().copied().unwrap_or_else(|| {
@@ -20,7 +20,7 @@ fn block_at(bytes: &[u8], at: usize) -> u8x16 {
 }
 
 /// For a string whose text starts at `from`: the offset of its closing quote, and whether it has escapes.
-#[inline(always)]
+#[inline]
 pub(super) fn closing_quote(bytes: &[u8], mut from: usize) -> Option<(usize, bool)> {
     let mut has_escapes = false;
     while from < bytes.len() {

@@ -1,9 +1,13 @@
 //! Aligns the sightings of one task's events, so that each event appears once with all its sources.
 
-use nforensics_parsers::facts::{Channel, EventDetails, EventKind, KnownEvent, Mark, MarkKind, TaskEvent};
+use nforensics_parsers::facts::{
+    Channel, EventDetails, EventKind, Fact, KnownEvent, Mark, MarkKind, Observation, TaskEvent,
+};
 use nforensics_parsers::time::{HOUR, MILLISECOND, Nanos, Precision, SECOND, Time};
 
+use super::event::{Event, Place, Trigger};
 use super::seen::{Seen, Source};
+use crate::ingest::Input;
 
 /// A time that went through a float, in jq or in a debug bundle, is off by up to 256 ns.
 pub(super) const ROUNDING: Nanos = 1_000;
@@ -25,100 +29,15 @@ static NO_DETAILS: EventDetails = EventDetails {
     reported: None,
 };
 
-/// What asked for a restart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trigger {
-    /// A user, for this task alone.
-    UserTask,
-    /// A user, for the allocation's running tasks.
-    UserAlloc,
-    /// A user, with `-all-tasks`.
-    UserAllTasks,
-    /// A user, up to Nomad 1.3.3, which does not say for which tasks.
-    User,
-    Check,
-    Template,
-    /// A new Vault token or workload identity.
-    Token,
-    Unknown,
-}
-
-impl Trigger {
-    fn of_message(message: &str) -> Self {
-        match message {
-            "User requested task to restart" => Self::UserTask,
-            "User requested running tasks to restart" => Self::UserAlloc,
-            "User requested all tasks to restart" => Self::UserAllTasks,
-            _ if message.starts_with("User requested") => Self::User,
-            _ if message.starts_with("healthcheck") => Self::Check,
-            _ if message.starts_with("Template") => Self::Template,
-            _ if message.starts_with("Vault") || message.starts_with("Identity") => Self::Token,
-            _ => Self::Unknown,
-        }
-    }
-
-    /// As a noun: "restarted by ...".
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::UserTask | Self::UserAlloc | Self::UserAllTasks | Self::User => "a user",
-            Self::Check => "a failing check",
-            Self::Template => "a template change",
-            Self::Token => "a new token",
-            Self::Unknown => "request",
-        }
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Event<'a> {
-    pub kind: &'a EventKind,
-    /// On the client's clock, from the most trusted source. For an allocation-wide restart the stored time is the
-    /// request's, which comes before any group delay.
-    pub time: Option<Time>,
-    /// When a log line says that the task acted on it, which for such a restart is after the group delay.
-    pub logged: Option<Time>,
-    /// `time` is the stored one, and not a log line's.
-    pub has_stored_time: bool,
-    /// Empty if no source has it.
-    pub message: &'a str,
-    pub details: EventDetails,
-    /// Only a `Restart Signaled` event has a known one.
-    pub trigger: Trigger,
-    /// The most trusted way in which it is known.
-    pub channel: Channel,
-    /// The first sighting in each input, most trusted first. Never empty.
-    pub sources: Vec<Source<'a>>,
-    /// Where it belongs among the events of its allocation, also when it has no time or only whole seconds.
-    pub place: Place,
-    /// The last witness that saw it, since one witness shows each event once.
-    witness: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place {
-    pub nanos: Nanos,
-    from_table: bool,
-    /// Of two rotated files, the one that begins first has the earlier line.
-    log_begins: Nanos,
-    order: usize,
-}
-
-impl Event<'_> {
-    pub fn is(&self, kind: KnownEvent) -> bool {
-        *self.kind == kind
-    }
-
-    /// Known only from a log line that a task gets both when it has failed and when it has finished well.
-    pub fn may_mean_success(&self) -> bool {
-        self.is(KnownEvent::NotRestarting)
-            && self.channel == Channel::Implied
-            && (self.message.is_empty() || self.message.starts_with("Policy allows no restarts"))
-    }
-
-    /// Known from a source that shows every kind of task event.
-    pub fn is_direct(&self) -> bool {
-        !matches!(self.channel, Channel::Traced | Channel::Implied)
-    }
+/// An observation that may show an event. All of them are held at once, so this is kept small.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate<'a> {
+    pub input: &'a Input,
+    pub observation: &'a Observation,
+    /// Its time, or that of the log line before it.
+    pub near: Option<Time>,
+    pub order: usize,
+    pub agent: Option<u32>,
 }
 
 /// One record's account of an event.
@@ -142,7 +61,19 @@ pub(super) struct Sighting<'a> {
 }
 
 impl<'a> Sighting<'a> {
-    pub fn of_event(event: Seen<'a, TaskEvent>, near: Option<Time>, order: usize, time_is_outer: bool) -> Self {
+    pub fn of(Candidate { input, observation, near, order, agent }: Candidate<'a>) -> Option<Self> {
+        let Observation { cite, time, time_is_outer, fact, .. } = observation;
+        let (time, source) = (*time, Source { input, cite });
+        match fact {
+            Fact::TaskEvent(value) => {
+                Some(Self::of_event(Seen { value, time, source, agent }, near, order, *time_is_outer))
+            }
+            Fact::Mark(value) => Self::of_mark(Seen { value, time, source, agent }, near, order, *time_is_outer),
+            _ => None,
+        }
+    }
+
+    fn of_event(event: Seen<'a, TaskEvent>, near: Option<Time>, order: usize, time_is_outer: bool) -> Self {
         let TaskEvent { task, kind, message, details, channel, .. } = event.value;
         let trigger =
             if *kind == KnownEvent::RestartSignaled { Trigger::of_message(message) } else { Trigger::Unknown };
@@ -165,7 +96,7 @@ impl<'a> Sighting<'a> {
     }
 
     /// Before Nomad 1.5, these lines are all that a log shows of a restart request.
-    pub fn of_mark(mark: Seen<'a, Mark>, near: Option<Time>, order: usize, time_is_outer: bool) -> Option<Self> {
+    fn of_mark(mark: Seen<'a, Mark>, near: Option<Time>, order: usize, time_is_outer: bool) -> Option<Self> {
         let (channel, trigger, stored) = match mark.kind {
             MarkKind::RestartRequested { by_check: true, stored, .. } => (Channel::Traced, Trigger::Check, stored),
             MarkKind::RestartRequested { all_tasks: true, stored, .. } => {

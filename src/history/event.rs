@@ -1,0 +1,102 @@
+//! A task event, once, with all its sources.
+
+use nforensics_parsers::facts::{Channel, EventDetails, EventKind, KnownEvent};
+use nforensics_parsers::time::{Nanos, Time};
+
+use super::seen::Source;
+
+/// What asked for a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trigger {
+    /// A user, for this task alone.
+    UserTask,
+    /// A user, for the allocation's running tasks.
+    UserAlloc,
+    /// A user, with `-all-tasks`.
+    UserAllTasks,
+    /// A user, up to Nomad 1.3.3, which does not say for which tasks.
+    User,
+    Check,
+    Template,
+    /// A new Vault token or workload identity.
+    Token,
+    Unknown,
+}
+
+impl Trigger {
+    pub(super) fn of_message(message: &str) -> Self {
+        match message {
+            "User requested task to restart" => Self::UserTask,
+            "User requested running tasks to restart" => Self::UserAlloc,
+            "User requested all tasks to restart" => Self::UserAllTasks,
+            _ if message.starts_with("User requested") => Self::User,
+            _ if message.starts_with("healthcheck") => Self::Check,
+            _ if message.starts_with("Template") => Self::Template,
+            _ if message.starts_with("Vault") || message.starts_with("Identity") => Self::Token,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// As a noun: "restarted by ...".
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::UserTask | Self::UserAlloc | Self::UserAllTasks | Self::User => "a user",
+            Self::Check => "a failing check",
+            Self::Template => "a template change",
+            Self::Token => "a new token",
+            Self::Unknown => "request",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Event<'a> {
+    pub kind: &'a EventKind,
+    /// On the client's clock, from the most trusted source. For an allocation-wide restart the stored time is the
+    /// request's, which comes before any group delay.
+    pub time: Option<Time>,
+    /// When a log line says that the task acted on it, which for such a restart is after the group delay.
+    pub logged: Option<Time>,
+    /// `time` is the stored one, and not a log line's.
+    pub has_stored_time: bool,
+    /// Empty if no source has it.
+    pub message: &'a str,
+    pub details: EventDetails,
+    /// Only a `Restart Signaled` event has a known one.
+    pub trigger: Trigger,
+    /// The most trusted way in which it is known.
+    pub channel: Channel,
+    /// The first sighting in each input, most trusted first. Never empty.
+    pub sources: Vec<Source<'a>>,
+    /// Where it belongs among the events of its allocation, also when it has no time or only whole seconds.
+    pub place: Place,
+    /// The last witness that saw it, since one witness shows each event once.
+    pub(super) witness: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub nanos: Nanos,
+    pub(super) from_table: bool,
+    /// Of two rotated files, the one that begins first has the earlier line.
+    pub(super) log_begins: Nanos,
+    pub(super) order: usize,
+}
+
+impl Event<'_> {
+    pub fn is(&self, kind: KnownEvent) -> bool {
+        *self.kind == kind
+    }
+
+    /// Known only from a log line that a task gets both when it has failed and when it has finished well.
+    pub fn may_mean_success(&self) -> bool {
+        self.is(KnownEvent::NotRestarting)
+            && self.channel == Channel::Implied
+            && (self.message.is_empty() || self.message.starts_with("Policy allows no restarts"))
+    }
+
+    /// Known from a source that shows every kind of task event.
+    pub fn is_direct(&self) -> bool {
+        !matches!(self.channel, Channel::Traced | Channel::Implied)
+    }
+}
