@@ -24,15 +24,14 @@ pub(super) fn measure<'h>(history: &'h History<'h>, found: &[Found<'h>], inciden
         let wanted = settings::in_force(history, example);
         // The count of a system job is for each node, and a batch job is meant to stop running.
         let wanted = wanted.filter(|(job, _)| job.kind.is_none_or(|kind| kind == JobKind::Service));
-        let mut lowest = || {
-            let ((_, group), start) = (wanted?, start.filter(|start| start.anchor == Anchor::Utc)?);
-            let job = history.job(example.subject.namespace, example.subject.job?)?;
+        let job = example.subject.job.and_then(|id| history.job(example.subject.namespace, id));
+        incident.lowest_running = wanted.zip(job).and_then(|((_, group), job)| {
+            let from = nanos(start)?;
             let curve = curves
                 .entry((job.namespace, job.id, &*group.name))
                 .or_insert_with(|| Curve::of(history, job, &group.name));
-            curve.lowest(start.nanos, end.map_or(Nanos::MAX, |end| end.nanos), group.count?)
-        };
-        incident.lowest_running = lowest();
+            curve.lowest(from, end.map_or(Nanos::MAX, |end| end.nanos), group.count?)
+        });
         incident.desired = wanted.and_then(|(_, group)| group.count).map(u64::from);
         (incident.start, incident.end, incident.ongoing) = (start.map(Timestamp), end.map(Timestamp), ongoing);
     }
