@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod bundle;
 mod captures;
 mod collect;
 mod command_line;
@@ -17,3 +18,4 @@ mod rules_cluster;
 mod rules_tasks;
 mod schema;
 mod upstream;
+mod secrets;
