@@ -85,7 +85,7 @@ fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle,
         return Err(Refusal::NothingChosen(format!("there is no finding of {rules}")));
     }
     let holds_everything = chosen.is_empty() && !case.filter.is_set();
-    let unused_redactor = Redactor::new(&case.options.redaction, case.history);
+    let unused_redactor = Redactor::new(case);
     let (mut tried, mut difference) = (None, String::new());
     for width in if holds_everything { &[Width::Everything][..] } else { &Width::ALL } {
         let selection = Selection::new(case, chosen.iter().map(|(_, found)| *found), *width);

@@ -6,7 +6,7 @@ use super::{Exit, Failure};
 use crate::ingest::Input;
 use crate::{analysis, facts_file};
 
-/// Reduce evidence to a small facts file, which the other commands read in its place
+/// Reduce evidence to a small facts file, which `analyze` and `timeline` read in its place
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -56,6 +56,10 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     // A job file alone is worth keeping: what the cluster did may be in another facts file.
     let is_nomads = |input: &Input| input.tally.records() > 0 || !input.observations.is_empty();
     let evidence = analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
+    // Only its manifest tells what was cut away from what never happened.
+    if let Some((bundle, _)) = evidence.bundles.first() {
+        return Err(format!("{bundle}: a bundle is already reduced; pass it on as it is").into());
+    }
     output.write(|out| facts_file::write(&evidence, &host, &options, out))?;
     for failure in &evidence.failures {
         output::tell("warning", &format!("{}: {}", failure.path, failure.cause));

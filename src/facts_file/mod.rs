@@ -15,11 +15,15 @@ pub(crate) use read::{is_facts_file, read};
 pub(crate) use write::write;
 
 use crate::history::clocks::ClockSettings;
+use crate::ingest::Input;
 use crate::options::Options;
+use crate::source::Failure;
 use kinds::Kinds;
 
 /// How a facts file starts. No text starts with that byte.
 pub(crate) const SIGNATURE: &[u8] = b"\x89nforensics-facts ";
+/// How the cause of a failure starts if its path is the name of a client that gave no file.
+pub(crate) const UNDELIVERED: &str = "did not deliver its facts";
 /// Rises only when older releases would misread a file. New fields and kinds of fact do not raise it.
 const FORMAT_VERSION: u32 = 1;
 
@@ -84,4 +88,11 @@ impl Origin {
     pub fn prefix(&self) -> String {
         if self.header.host.is_empty() { String::new() } else { format!("{}:", self.header.host) }
     }
+}
+
+/// The hosts that facts files name.
+pub(crate) fn hosts<'a>(inputs: &'a [Input], failures: &'a [Failure]) -> impl Iterator<Item = &'a str> {
+    let undelivered = failures.iter().filter(|failure| failure.cause.starts_with(UNDELIVERED));
+    let origins = inputs.iter().filter_map(|input| input.origin.as_ref());
+    origins.map(|origin| origin.header.host.as_str()).chain(undelivered.map(|failure| failure.path.as_str()))
 }

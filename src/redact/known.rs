@@ -11,7 +11,8 @@ use rustc_hash::FxHashSet;
 
 use super::stand_ins::{Kind, StandIns};
 use super::{Mode, chosen_part, shapes};
-use crate::history::History;
+use crate::analysis::Case;
+use crate::facts_file;
 
 /// Where a name that is also one of Nomad's words is taken for the name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,12 +44,13 @@ pub(super) struct Known {
 }
 
 impl Known {
-    pub fn learn(history: &History<'_>, mode: Mode, stand_ins: &mut StandIns) -> Self {
+    pub fn learn(case: &Case<'_>, mode: Mode, stand_ins: &mut StandIns) -> Self {
         if mode == Mode::Off {
             return Self::default();
         }
         let mut said = Said::default();
-        for observation in history.inputs.iter().flat_map(|input| &input.observations) {
+        said.hosts.extend(facts_file::hosts(case.history.inputs, case.failures));
+        for observation in case.history.inputs.iter().flat_map(|input| &input.observations) {
             said.hosts.extend(observation.host.as_deref());
             said.note(&observation.fact);
         }

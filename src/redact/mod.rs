@@ -16,7 +16,8 @@ use regex::Regex;
 pub(crate) use model::Redact;
 pub(crate) use table::Columns;
 
-use crate::history::{History, launcher_id};
+use crate::analysis::Case;
+use crate::history::launcher_id;
 use known::{Known, Reach};
 use stand_ins::{Kind, StandIns};
 
@@ -63,9 +64,9 @@ fn chosen_part(name: &str) -> Option<&str> {
 
 impl Redactor {
     /// Learns what to look for from all the evidence, and not only from what will be shown.
-    pub fn new(redaction: &Redaction, history: &History<'_>) -> Self {
-        let mut stand_ins = StandIns::default();
-        let known = Known::learn(history, redaction.mode, &mut stand_ins);
+    pub fn new(case: &Case<'_>) -> Self {
+        let (redaction, mut stand_ins) = (&case.options.redaction, StandIns::default());
+        let known = Known::learn(case, redaction.mode, &mut stand_ins);
         Self { redaction: redaction.clone(), known, stand_ins }
     }
 

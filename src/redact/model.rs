@@ -12,7 +12,7 @@ pub(crate) trait Redact: Sized {
     /// As the options of the case ask.
     fn redacted(mut self, case: &Case<'_>) -> Self {
         if case.options.redaction.is_on() {
-            self.redact(&mut Redactor::new(&case.options.redaction, case.history));
+            self.redact(&mut Redactor::new(case));
         }
         self
     }

@@ -16,14 +16,15 @@ use super::client::{ApiError, Client, escape, items, text};
 use super::endpoint::Endpoint;
 use super::recorder::file_name;
 use super::{CollectError, Say};
+use crate::Options;
+use crate::facts_file::{self, UNDELIVERED};
 use crate::ingest::Evidence;
 use crate::source::Failure;
 use crate::words::{count, short_id};
-use crate::{Options, facts_file};
 use delivery::{Delivery, Fetcher};
 
 /// A facts file of failures only, so that whatever reads the folder knows that it is incomplete.
-const UNDELIVERED: &str = "undelivered.facts";
+const UNDELIVERED_FILE: &str = "undelivered.facts";
 const DOWNLOADS_AT_ONCE: usize = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -180,8 +181,8 @@ fn undelivered(nodes: &[Node], endpoint: &Endpoint) -> Vec<Failure> {
     let failure = |node: &Node| {
         let why = match &node.delivery {
             Delivery::Done => return None,
-            Delivery::Awaited(why) => format!("did not deliver its facts in time: {why}"),
-            Delivery::Lost(why) => format!("did not deliver its facts: {why}"),
+            Delivery::Awaited(why) => format!("{UNDELIVERED} in time: {why}"),
+            Delivery::Lost(why) => format!("{UNDELIVERED}: {why}"),
         };
         Some(Failure { path: node.label.clone(), cause: endpoint.without_credentials(&why) })
     };
@@ -189,7 +190,7 @@ fn undelivered(nodes: &[Node], endpoint: &Endpoint) -> Vec<Failure> {
 }
 
 fn record_undelivered(folder: &Path, failures: Vec<Failure>) -> io::Result<()> {
-    let path = folder.join(UNDELIVERED);
+    let path = folder.join(UNDELIVERED_FILE);
     if failures.is_empty() {
         return fs::remove_file(path);
     }
