@@ -218,3 +218,48 @@ fn a_rule_cannot_tell_where_the_extractor_lacked_a_kind_that_it_uses() {
     let (_, report) = report_without("Message.deadline hit", &[other.to_str().unwrap()]);
     assert!(!alarms(&report, "restart-out-of-order").is_empty());
 }
+
+#[test]
+fn redaction_hides_the_host() {
+    let scratch = TempDir::new().unwrap();
+    let file = extract(&Capture::named(DELAY).input, &["logs", "jobs"], &scratch, &["--host=billing7"]).unwrap();
+    let shown = run(scratch.path(), &["analyze", file.to_str().unwrap(), "--format=json", "--redact=names"]).stdout;
+    assert!(shown.contains("shutdown-delay-skipped") && !shown.contains("billing7"), "{shown}");
+}
+
+#[test]
+fn a_bundle_is_not_extracted() {
+    let (scratch, evidence) = (TempDir::new().unwrap(), Capture::named(DELAY).input.join("api"));
+    run(scratch.path(), &["bundle", evidence.to_str().unwrap(), "-o", "ticket.zip"]);
+    let ran = run(scratch.path(), &["extract", "ticket.zip", "-o", "ticket.facts"]);
+    assert!(ran.code == 2 && ran.stderr.contains("ticket.zip: a bundle is already reduced"), "{}", ran.stderr);
+}
+
+/// Each was extracted from the capture of its name, by a release that wrote that version of the format.
+#[test]
+fn checked_in_files_keep_their_findings() {
+    let known = unpack(&facts_of(DELAY, &["jobs"])).swap_remove(0);
+    for (name, rule) in [
+        ("v1/healthy-while-signalled@1.11.3", "healthy-during-restart"),
+        ("v1/levant-group-update@0.8.4-levant-0.2.9", "deploy-reported-early"),
+        ("v1/promote-after-auto@1.11.3", "promote-terminal-deployment"),
+        ("v1/template-storm@1.11.3", "shutdown-delay-skipped"),
+    ] {
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/facts/{name}.facts"));
+        let [report, timeline] = results(Path::new("."), &[&file]);
+        let is_found = items(&report["findings"]).any(|finding| finding["rule"] == rule);
+        assert!(is_found, "{name} lost {rule}; is a new kind missing from USED_BY in src/facts_file/kinds.rs?");
+        assert!(items(&report["notes"]).all(|note| note["incomplete"] == false), "{name}");
+
+        let events = |timeline: &Value| -> Vec<Value> {
+            let tasks = items(&timeline["allocations"]).flat_map(|alloc| items(&alloc["tasks"]));
+            tasks.flat_map(|task| items(&task["events"])).flat_map(|e| [e["time"].clone(), e["type"].clone()]).collect()
+        };
+        assert_eq!(events(&timeline), events(&Capture::named(&name[3..]).timeline("all")), "{name}");
+
+        for kind in items(&unpack(&fs::read(file).unwrap())[0]["origin"]["kinds"]) {
+            let is_message = kind.as_str().unwrap().starts_with("Message.");
+            assert!(is_message || items(&known["origin"]["kinds"]).any(|now| now == kind), "{kind} was renamed");
+        }
+    }
+}

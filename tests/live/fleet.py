@@ -75,7 +75,9 @@ def three_clients() -> None:
 
     report = analyze("partial", expect=3)
     assert [found["path"] for found in report["inputs"]] == [f"client-1-{node_ids['client-1'][:8]}:-"]
-    failed, ineligible = (note["message"] for note in report["notes"] if note["incomplete"])
+    failed, ineligible = sorted(
+        f"{client}: {note['message']}" for note in report["notes"] if note["incomplete"] for client in note["inputs"]
+    )
     assert re.match(r"client-2-\w+: did not deliver.*No such file", failed), failed
     assert re.match(r"client-3-\w+: did not deliver.*ineligible", ineligible), ineligible
 

@@ -23,7 +23,7 @@ fn analyze(name: &str, bytes: &[u8], options: Options) -> Result<Report, nforens
 fn refusal(name: &str, bytes: &[u8], options: Options) -> String {
     let report = analyze(name, bytes, options).unwrap();
     assert!(!report.is_complete() && report.inputs.is_empty() && report.findings.is_empty());
-    assert!(report.notes[0].message.contains(name), "{}", report.notes[0].message);
+    assert!(report.notes[0].inputs[0].ends_with(name), "{:?}", report.notes[0]);
     report.notes[0].message.clone()
 }
 

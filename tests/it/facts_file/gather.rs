@@ -63,7 +63,10 @@ fn every_client_delivers_or_is_named_in_the_report() {
 
     let ran = run(folder.path(), &["analyze", "fleet", "--format=json"]);
     let report = ran.json();
-    let named: Vec<&Value> = items(&report["notes"]).map(|note| &note["message"]).collect();
+    let with_client =
+        |note: &Value| [&note["inputs"][0], &note["message"]].map(|text| text.as_str().unwrap()).join(": ");
+    let mut named: Vec<_> = items(&report["notes"]).map(with_client).collect();
+    named.sort();
     assert_eq!(
         named,
         [
@@ -76,6 +79,8 @@ fn every_client_delivers_or_is_named_in_the_report() {
         ]
     );
     assert_eq!((ran.code, items(&report["inputs"]).count()), (3, 4));
+    let redacted = run(folder.path(), &["analyze", "fleet", "--format=json", "--redact=names"]).stdout;
+    assert!(redacted.contains("did not deliver") && !redacted.contains("n-down"));
     assert!(gather(&mock, &folder, &[]).1.contains("already exists"));
 }
 
