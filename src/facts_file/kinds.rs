@@ -29,6 +29,13 @@ const USED_BY: &[(&str, &[&str])] = &[
     ("Message.node completed draining", &["node-heartbeat-missed"]),
     ("Message.node completed draining at index", &["node-heartbeat-missed"]),
     ("Tally.empty_list", &["stale-service-registration"]),
+    // These only add to what a finding says, or give one where the rule could otherwise not tell.
+    ("ServiceSpec.check_has_query", &[]),
+    ("Message.failing deployment because an allocation failed and the deployment is not progress based", &[]),
+    (
+        "Message.failing deployment because an allocation has failed and the task group has run out of reschedule attempts",
+        &[],
+    ),
 ];
 
 fn is_used_by(kind: &str, rule: &str) -> bool {

@@ -26,7 +26,7 @@ pub(crate) enum Need<'h> {
     Other(&'static str),
 }
 
-fn namespace_flag(namespace: Option<&str>) -> String {
+pub(super) fn namespace_flag(namespace: Option<&str>) -> String {
     namespace
         .filter(|namespace| *namespace != "default")
         .map_or_else(String::new, |namespace| format!("-namespace {} ", shell_word(namespace)))

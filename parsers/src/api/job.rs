@@ -179,12 +179,13 @@ struct Service<'a> {
     connect: Option<IgnoredAny>,
     check_restart: Option<CheckRestart>,
     #[serde(deserialize_with = "or_default")]
-    checks: Vec<Check>,
+    checks: Vec<Check<'a>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "PascalCase", default)]
-struct Check {
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Check<'a> {
+    path: Str<'a>,
     check_restart: Option<CheckRestart>,
 }
 
@@ -392,6 +393,7 @@ impl<'a> Reading<'_, 'a> {
                 name: self.out.text(&service.name),
                 native: &*service.provider == "nomad",
                 checks: service.checks.len() as u32,
+                check_has_query: service.checks.iter().any(|check| check.path.contains('?')),
                 check_restart_grace: restarts
                     .find(|restart| restart.limit.count() > 0)
                     .map(|restart| restart.grace.duration().unwrap_or(SECOND)),

@@ -198,6 +198,8 @@ pub struct ServiceSpec {
     /// Registered with Nomad itself and not with Consul.
     pub native: bool,
     pub checks: u32,
+    /// The path of one of its checks has a query string.
+    pub check_has_query: bool,
     /// The grace period of its `check_restart`, if it or a check has one with a limit.
     pub check_restart_grace: Option<Nanos>,
 }

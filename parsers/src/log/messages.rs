@@ -79,6 +79,8 @@ pub const NOTABLE_MESSAGES: &[&str] = &[
     "deadline hit",
     "node completed draining",
     "node completed draining at index",
+    "failing deployment because an allocation failed and the deployment is not progress based",
+    "failing deployment because an allocation has failed and the task group has run out of reschedule attempts",
     "task failed to restore; waiting to contact server before restarting",
     "stopping alloc for stop_after_client_disconnect",
     "attempted to delete non-existent service registration",

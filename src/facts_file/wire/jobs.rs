@@ -96,6 +96,7 @@ record!(ServiceSpec = facts::ServiceSpec {
     name: Name,
     native: bool,
     checks: u32,
+    check_has_query: bool,
     check_restart_grace: Option<Duration>,
 });
 

@@ -57,15 +57,24 @@ pub(super) fn fold(found: &[Found<'_>], findings: &mut [Finding]) -> Vec<Inciden
     incidents
 }
 
-/// For each group, the group that caused it: that of the first of its rule's causes found on an allocation it concerns.
+/// For each group, the group that caused it: that of the first of its rule's causes found on an allocation it concerns,
+/// or on its deployment.
 fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<usize>> {
-    let allocs = |at: usize| {
-        found[at].1.subject.alloc.iter().chain(&found[at].1.allocs).map(|alloc| ptr::from_ref(*alloc).addr())
+    #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+    enum Link<'h> {
+        Alloc(usize),
+        Deployment(&'h str),
+    }
+    let links = |at: usize| {
+        let finding = &found[at].1;
+        let allocs = finding.subject.alloc.iter().chain(&finding.allocs);
+        let allocs = allocs.map(|alloc| Link::Alloc(ptr::from_ref(*alloc).addr()));
+        allocs.chain(finding.subject.deployment_id.map(Link::Deployment))
     };
-    let mut on_alloc = FxHashMap::default();
+    let mut linked = FxHashMap::default();
     for (at, (rule, _)) in found.iter().enumerate().filter(|(_, (_, finding))| finding.severity > Severity::Info) {
-        for (alloc, task) in allocs(at).flat_map(|alloc| [(alloc, None), (alloc, Some(found[at].1.subject.task))]) {
-            on_alloc.entry((rule.id, alloc, task)).or_insert(group_of[at]);
+        for (link, task) in links(at).flat_map(|link| [(link, None), (link, Some(found[at].1.subject.task))]) {
+            linked.entry((rule.id, link, task)).or_insert(group_of[at]);
         }
     }
     let mut causes: Vec<Option<usize>> = vec![None; groups];
@@ -75,9 +84,9 @@ fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<
         let tasks = found[at].1.subject.task.map_or([None; 2], |task| [Some(Some(task)), Some(None)]);
         let keys = |cause: &&'static str| {
             let cause = *cause;
-            allocs(at).flat_map(move |alloc| tasks.map(|task| (cause, alloc, task)))
+            links(at).flat_map(move |link| tasks.map(|task| (cause, link, task)))
         };
-        let mut candidates = rule.caused_by.iter().flat_map(keys).filter_map(|key| on_alloc.get(&key).copied());
+        let mut candidates = rule.caused_by.iter().flat_map(keys).filter_map(|key| linked.get(&key).copied());
         let makes_no_circle =
             |cause: &usize| std::iter::successors(Some(*cause), |group| causes[*group]).all(|above| above != group);
         causes[group] = causes[group].or_else(|| candidates.find(makes_no_circle));

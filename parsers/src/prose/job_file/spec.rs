@@ -178,6 +178,10 @@ fn services(owner: &Block, default_name: &str) -> Vec<ServiceSpec> {
         name: service.attribute("name").map_or(default_name, |name| &name.text).into(),
         native: Scope::of(service).value("provider", |provider| Some(provider == "nomad"), None) == Some(true),
         checks: service.all("check").filter(|check| !check.conditional).count().try_into().unwrap_or(u32::MAX),
+        check_has_query: service
+            .all("check")
+            .filter_map(|check| check.attribute("path"))
+            .any(|path| path.literal && path.text.contains('?')),
         check_restart_grace: check_restart_grace(service),
     };
     owner.all("service").filter(|service| !service.conditional).map(service_spec).collect()

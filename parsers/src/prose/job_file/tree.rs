@@ -41,7 +41,7 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
         "resources" => (&["memory"], &[]),
         "template" => (&["change_mode"], &[]),
         "service" => (&["name", "provider"], &["check", "check_restart", "connect"]),
-        "check" => (&[], &["check_restart"]),
+        "check" => (&["path"], &["check_restart"]),
         "check_restart" => (&["limit", "grace"], &[]),
         "connect" => (&[], &["sidecar_service", "sidecar_task", "gateway"]),
         _ => (&[], &[]),

@@ -1,0 +1,60 @@
+//! A job version that was rolled out with no deployment, because an earlier one stood in the way.
+
+use nforensics_parsers::facts::{DeploymentStatus, JobKind};
+
+use crate::history::{Alloc, History, Job};
+use crate::report::Severity;
+use crate::rules::scheduling::standing::{
+    UPDATED, current_version, is_live, is_triggered_by, is_whole, job_arguments, was_stopped_as,
+};
+use crate::rules::{Finding, Subject};
+
+pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Finding<'h>> {
+    let earlier = &history.deployments[*job.deployments.last()?];
+    let spec = current_version(job)?;
+    let stored = spec.stored?;
+    let is_of_purged_job = earlier.job_create_index? < stored.create_index;
+    let follows_failure = spec.kind == Some(JobKind::System)
+        && !is_of_purged_job
+        && earlier.status() == DeploymentStatus::Failed
+        && earlier.job_version? < stored.version;
+    let follows_purge =
+        spec.kind == Some(JobKind::Service) && is_of_purged_job && earlier.job_version == Some(stored.version);
+    if !follows_failure && !follows_purge {
+        return None;
+    }
+    // Only what a rollout places belongs to a deployment; later replacements do not.
+    let is_of_rollout = |alloc: &Alloc<'_>| match alloc.replaces {
+        Some(old) => history.alloc(old).is_some_and(|old| was_stopped_as(old, UPDATED)),
+        None => {
+            let eval = alloc.revisions.iter().find_map(|seen| history.eval(seen.state.eval_id.as_deref()?));
+            follows_purge && eval.is_some_and(|eval| is_triggered_by(&eval.latest(), "job-register"))
+        }
+    };
+    let wants_deployment = |alloc: &Alloc<'_>| {
+        let group = spec.groups.iter().find(|group| Some(&*group.name) == alloc.group);
+        group.and_then(|group| group.update.as_ref()).is_some_and(|update| update.max_parallel > Some(0))
+    };
+    let is_unwatched = |alloc: &&Alloc<'_>| {
+        alloc.deployment_id.is_none()
+            && alloc.create_index > Some(stored.spec_index)
+            && is_whole(alloc)
+            && is_live(alloc)
+            && wants_deployment(alloc)
+            && is_of_rollout(alloc)
+    };
+    let allocs: Vec<_> = history.allocs_at(&job.allocs).filter(is_unwatched).collect();
+    let (first, last_seen) = (*allocs.first()?, earlier.latest());
+    let after = if follows_purge { "the job had been purged" } else { "an earlier one had failed" };
+    let message = format!("version {} was rolled out with no deployment, after {after}", stored.version);
+    let finding = Finding::new(Severity::Error, Subject { job_version: Some(stored.version), ..Subject::job(job) }, message)
+        .on_servers(history, first.created)
+        .impact("Health does not pace this rollout, nothing would roll it back, and the job's latest deployment is that of another version.")
+        .advice(format!("check the allocations yourself: nomad job status {}", job_arguments(job.namespace, job.id)))
+        .cause(after)
+        .sign("no_deployment_after", if follows_purge { "purge" } else { "failed system deployment" })
+        .concerning(allocs.iter().copied())
+        .record(history.time_of_revision(&last_seen), [last_seen.source], format!("the latest deployment, {}", earlier.short_id()))
+        .record(first.created, first.revisions.iter().rfind(|seen| seen.state.plan_index.is_some()).map(|seen| seen.source), format!("{} belongs to no deployment", first.short_id()));
+    Some(finding)
+}

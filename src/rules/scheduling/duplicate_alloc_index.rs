@@ -1,0 +1,95 @@
+use nforensics_parsers::facts::JobKind;
+use rustc_hash::FxHashSet;
+
+use super::standing::{
+    ONE_MOMENT, is_live, is_stopped, job_arguments, judge_jobs, kind_of, last_index, name_index, was_drained,
+};
+use crate::history::{Alloc, History, Job};
+use crate::report::Severity;
+use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::words::list;
+
+pub(super) static RULE: Rule = Rule {
+    id: "duplicate-alloc-index",
+    summary: "Two live allocations of one job version have the same index",
+    page: Page {
+        what: "When the evidence ends, two allocations that are meant to run have the same name, such as `web.api[0]`, and the \
+               same job version.",
+        why: "Both get the same `NOMAD_ALLOC_INDEX`, and some other index is missing. Shards, per-allocation volumes and member \
+              ids that are keyed on it collide.",
+        evidence: "The job's allocations from one list or from the event stream, and the job's type.",
+        look_alikes: &[
+            "System and sysbatch jobs, whose index is always 0.",
+            "A canary beside the old version, or a deployment that is still under way.",
+            "An allocation that is stopping, or is on a disconnected node, beside its replacement.",
+        ],
+        action: "Upgrade the servers if a known bug is named. Then stop one of the two with `nomad alloc stop`, or scale the group \
+                 down and up, and check that every index is there once.",
+    },
+    thresholds: &[],
+    caused_by: &[],
+    check,
+};
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    judge_jobs(history, out, Need::Allocs, |job| {
+        let kind = kind_of(history, job);
+        let is_subject = !job.allocs.is_empty() && !matches!(kind, Some(JobKind::System | JobKind::Sysbatch));
+        Vec::from_iter(is_subject.then(|| judge(history, job, kind)))
+    });
+}
+
+/// Live, and not about to make way for another.
+fn is_settled(alloc: &Alloc<'_>) -> bool {
+    is_live(alloc)
+        && alloc.replaced_by.is_none()
+        && !was_drained(alloc)
+        && alloc.latest().is_some_and(|latest| !latest.state.canary && !latest.state.was_disconnected)
+}
+
+/// Whether the older was still live when the newer had been placed, as opposed to having been saved earlier.
+fn coexist(older: &Alloc<'_>, newer: &Alloc<'_>) -> bool {
+    let (mut of_older, of_newer) = (older.revisions.iter(), newer.revisions.iter());
+    newer.create_index.is_some()
+        && (last_index(older) >= newer.create_index
+            || of_older.any(|a| a.index.is_some() && of_newer.clone().any(|b| a.source.same_input(&b.source))))
+}
+
+fn judge<'h>(history: &'h History<'h>, job: &'h Job<'h>, kind: Option<JobKind>) -> Answer<'h> {
+    let mut live: Vec<_> = history.allocs_at(&job.allocs).filter(|alloc| is_settled(alloc)).collect();
+    let is_rolling = job.deployments.last().is_some_and(|at| !history.deployments[*at].status().is_terminal());
+    if live.len() < 2 || is_rolling || is_stopped(history, job) {
+        return Ok(None);
+    }
+    if live.iter().any(|alloc| alloc.name.is_none()) {
+        return Err(Need::Allocs);
+    }
+    live.sort_by_key(|alloc| (alloc.name, alloc.job_version, alloc.create_index));
+    let is_twin = |[a, b]: &&[&Alloc<'_>; 2]| a.name == b.name && a.job_version == b.job_version;
+    let suspects: Vec<_> = live.array_windows().filter(is_twin).collect();
+    let Some([suspect, _]) = suspects.first() else { return Ok(None) };
+    if suspect.job_version.is_none() || kind.is_none() && live.iter().all(|alloc| name_index(alloc) == Some(0)) {
+        return Err(Need::Job(job.namespace, job.id));
+    }
+    let twins: Vec<_> = suspects.into_iter().filter(|[a, b]| a.job_version.is_some() && coexist(a, b)).collect();
+    let Some([first, second]) = twins.first() else { return Err(ONE_MOMENT) };
+
+    let groups = job.deployments.iter().flat_map(|at| &history.deployments[*at].latest().value.groups);
+    let canaries: FxHashSet<_> = groups.flat_map(|group| &group.placed_canaries).map(|id| &**id).collect();
+    let allocs = || twins.iter().flat_map(|pair| **pair);
+    let mut names: Vec<_> = twins.iter().filter_map(|[alloc, _]| alloc.name).collect();
+    names.dedup();
+    let message = format!("more than one live allocation is named {}", list(names, 3));
+    let subject = Subject { group: first.group, job_version: first.job_version, ..Subject::job(job) };
+    let finding = Finding::new(Severity::Error, subject, message)
+        .on_servers(history, second.created)
+        .lasting_until(None)
+        .impact("They have the same NOMAD_ALLOC_INDEX, so whatever is keyed on it runs twice, and another index not at all.")
+        .advice(format!("scale the group down and up, then check the names: nomad job allocs -json {}", job_arguments(job.namespace, job.id)))
+        .sign("one_was_a_canary", allocs().any(|alloc| alloc.id.is_some_and(|id| canaries.contains(id))))
+        .concerning(allocs());
+    Ok(Some(allocs().take(6).fold(finding, |finding, alloc| {
+        let note = format!("{} runs as {}", alloc.short_id(), alloc.name.unwrap_or_default());
+        finding.record(alloc.created, alloc.latest().map(|latest| latest.source), note)
+    })))
+}

@@ -1,0 +1,78 @@
+use nforensics_parsers::facts::{DeploymentStatus, Refusal};
+
+use crate::history::{Deployment, History, RefusedPromote};
+use crate::report::Severity;
+use crate::rules::lifecycle::require_requests;
+use crate::rules::{Finding, Outcomes, Page, Rule, Subject};
+use crate::words::{shell_word, short_id};
+
+pub(super) static RULE: Rule = Rule {
+    id: "promote-refused",
+    summary: "A promote was turned down because too few canaries were healthy",
+    page: Page {
+        what: "Nomad answered a promote with `Task group \"G\" has 1/2 healthy allocations`. The finding says what became of the \
+               deployment. It is an error if the deployment then failed, and a warning otherwise.",
+        why: "The promote came before the canaries' health verdict, or they never got healthy. Nomad does not remember the request, \
+              so unless someone promotes again, the rollout stops at its canaries.",
+        evidence: "A refused promote changes nothing in Nomad, so it shows only in the log of the agent that took the request, or in \
+                   the caller's output.",
+        look_alikes: &["A promote of a deployment that had already finished, which is `promote-terminal-deployment`."],
+        action: "Promote only once `HealthyAllocs` has reached `DesiredCanaries` in every group; a running canary is not yet a \
+                 healthy one. Or set `auto_promote`.",
+    },
+    thresholds: &[],
+    caused_by: &["deployment-failed", "placement-blocked"],
+    check,
+};
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    for refusal in &history.refused_promotes {
+        if let Refusal::TooFewHealthy { group, healthy, desired } = refusal.reason {
+            let message = format!("a promote was refused: {healthy} of {desired} canaries of {group} were healthy");
+            out.found(describe(history, refusal, group, message));
+        }
+    }
+    require_requests(history, out);
+}
+
+fn describe<'h>(
+    history: &'h History<'h>,
+    refusal: &'h RefusedPromote<'h>,
+    group: &'h str,
+    message: String,
+) -> Finding<'h> {
+    let deployment = refusal.deployment_id.and_then(|id| history.deployment(id));
+    let id = shell_word(refusal.deployment_id.map_or("DEPLOYMENT", short_id));
+    let was_promoted =
+        deployment.is_some_and(|deployment| deployment.latest().groups.iter().any(|group| group.promoted));
+    let wait_first = "have the script wait until every canary is healthy, or set auto_promote";
+    let (severity, impact, advice) = match deployment.map(Deployment::status) {
+        Some(DeploymentStatus::Failed) => (
+            Severity::Error,
+            "The deployment went on to fail.",
+            format!("see why: nomad deployment status -verbose {id}"),
+        ),
+        status if was_promoted || status == Some(DeploymentStatus::Successful) => (
+            Severity::Warning,
+            "The promote only came too early; the deployment was promoted later.",
+            wait_first.into(),
+        ),
+        Some(DeploymentStatus::Cancelled) => {
+            (Severity::Warning, "The deployment was cancelled before any promotion.", wait_first.into())
+        }
+        _ => (
+            Severity::Warning,
+            "Nomad does not remember the request, and the evidence shows no later promotion.",
+            format!("{wait_first}; see where it stands: nomad deployment status {id}"),
+        ),
+    };
+    let subject =
+        deployment.map_or(Subject { deployment_id: refusal.deployment_id, ..Subject::default() }, Subject::deployment);
+    Finding::new(severity, Subject { group: Some(group), ..subject }, message)
+        .on_servers(history, refusal.time)
+        .impact(impact)
+        .advice(advice)
+        .cause(impact)
+        .record(None, refusal.requests.iter().copied(), "the promote")
+        .record(refusal.time, refusal.replies.iter().copied(), "refused")
+}

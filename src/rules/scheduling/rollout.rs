@@ -1,0 +1,73 @@
+//! What the rules on deployments share.
+
+use nforensics_parsers::facts::{DeploymentGroup, DeploymentSnapshot, GroupSpec};
+use nforensics_parsers::time::Time;
+
+use super::standing::{is_live, is_stopped, is_whole};
+use crate::history::{Alloc, Deployment, History, Job, Seen};
+use crate::rules::need::namespace_flag;
+use crate::words::shell_word;
+
+/// The newest revision that has the counters; a row of `nomad deployment list` has none.
+pub(super) fn with_counters<'h>(deployment: &Deployment<'h>) -> Option<Seen<'h, DeploymentSnapshot>> {
+    let status = deployment.status();
+    deployment.revisions.iter().rfind(|revision| revision.status == status && !revision.groups.is_empty()).copied()
+}
+
+pub(super) fn awaits_promotion(group: &DeploymentGroup) -> bool {
+    group.desired_canaries > 0 && !group.promoted
+}
+
+/// How many healthy allocations the group needs before it can go on.
+pub(super) fn wanted(group: &DeploymentGroup) -> u32 {
+    if awaits_promotion(group) { group.desired_canaries } else { group.desired }
+}
+
+/// The group's canaries, if the evidence shows them all.
+pub(super) fn canaries<'h>(history: &'h History<'h>, group: &DeploymentGroup) -> Option<Vec<&'h Alloc<'h>>> {
+    let known = |id: &str| history.alloc(id).filter(|alloc| alloc.latest().is_some());
+    group.placed_canaries.iter().map(|id| known(id)).collect::<Option<Vec<_>>>().filter(|canaries| !canaries.is_empty())
+}
+
+/// The latest time at which a revision can have been written, so that a wait counted from it is never too long.
+pub(super) fn written_by(history: &History<'_>, revision: &Seen<'_, DeploymentSnapshot>) -> Option<Time> {
+    revision.time.or_else(|| history.time_from_index(revision.index?))
+}
+
+/// The group in the job version that is being rolled out.
+pub(super) fn stored_group<'h>(job: &Job<'h>, deployment: &Deployment<'_>, group: &str) -> Option<&'h GroupSpec> {
+    let version = job.version(deployment.job_version?, deployment.job_create_index)?;
+    version.value.groups.iter().find(|spec| &*spec.name == group)
+}
+
+/// Whether other objects show that an unfinished deployment has moved on since it was saved.
+pub(super) fn is_outdated(history: &History<'_>, job: &Job<'_>, deployment: &Deployment<'_>) -> bool {
+    let latest = deployment.latest();
+    let is_superseded = job.deployments.last().is_some_and(|last| history.deployments[*last].id != deployment.id)
+        || deployment.job_version.is_some()
+            && job.states.last().is_some_and(|state| state.version > deployment.job_version);
+    if is_superseded || is_stopped(history, job) {
+        return true;
+    }
+    let allocs = || history.allocs_at(&deployment.allocs);
+    let was_promoted = |canary: &&Alloc<'_>| {
+        is_live(canary) && canary.latest().is_some_and(|seen| seen.index > latest.index && !seen.state.canary)
+    };
+    let is_ahead = |group: &DeploymentGroup| {
+        let judged = || {
+            let of_group = allocs().filter(|alloc| alloc.group == Some(&group.name));
+            of_group.filter_map(|alloc| alloc.first_with(|state| state.healthy.is_some()))
+        };
+        judged().count() > group.healthy as usize + group.unhealthy as usize
+            && judged().any(|seen| seen.index > latest.index)
+            || awaits_promotion(group) && canaries(history, group).iter().flatten().any(was_promoted)
+    };
+    latest.index.is_some()
+        && (allocs().any(|alloc| is_whole(alloc) && alloc.create_index > latest.index)
+            || latest.groups.iter().any(is_ahead))
+}
+
+/// A deployment as the arguments of a `nomad` command.
+pub(super) fn deployment_arguments(deployment: &Deployment<'_>) -> String {
+    format!("{}{}", namespace_flag(deployment.namespace), shell_word(deployment.short_id()))
+}
