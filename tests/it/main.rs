@@ -16,6 +16,7 @@ mod reports;
 mod rules_cluster;
 mod rules_lifecycle;
 mod rules_tasks;
+mod rules_scheduling;
 mod schema;
 mod secrets;
 mod upstream;

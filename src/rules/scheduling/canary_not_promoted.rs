@@ -1,7 +1,9 @@
 use nforensics_parsers::facts::{DeploymentGroup, DeploymentSnapshot, DeploymentStatus};
 use nforensics_parsers::time::{MINUTE, Nanos, format_duration};
 
-use super::rollout::{awaits_promotion, canaries, deployment_arguments, is_outdated, with_counters, written_by};
+use super::rollout::{
+    awaits_promotion, canaries, cite_state, deployment_arguments, is_outdated, with_counters, written_by,
+};
 use super::standing::{ONE_MOMENT, is_live, job_of};
 use super::waiting::Watch;
 use crate::history::{Deployment, History};
@@ -107,11 +109,6 @@ fn judge<'h>(
         .sign("replaced_canary", is_automatic && waiting(&latest).any(has_extra))
         .sign("group_without_canaries", is_automatic && with_canaries().count() < latest.groups.len())
         .concerning(history.allocs_at(&deployment.allocs))
-        .record(pause.and_then(|pause| history.time_of_revision(pause)), pause.map(|pause| pause.source), "paused")
-        .record(since, [ready.source], &*ready.description);
-    Ok(Some(waiting(latest.value).take(3).fold(finding, |finding, group| {
-        let note =
-            format!("{}: {} of {} canaries healthy, not promoted", group.name, group.healthy, group.desired_canaries);
-        finding.record(None, [latest.at(&group.cite)], note)
-    })))
+        .record(pause.and_then(|pause| history.time_of_revision(pause)), pause.map(|pause| pause.source), "paused");
+    Ok(Some(cite_state(finding, since, *ready)))
 }

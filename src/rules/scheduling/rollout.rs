@@ -5,6 +5,7 @@ use nforensics_parsers::time::Time;
 
 use super::standing::{is_live, is_stopped, is_whole};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
+use crate::rules::Finding;
 use crate::rules::need::namespace_flag;
 use crate::words::shell_word;
 
@@ -65,6 +66,27 @@ pub(super) fn is_outdated(history: &History<'_>, job: &Job<'_>, deployment: &Dep
     latest.index.is_some()
         && (allocs().any(|alloc| is_whole(alloc) && alloc.create_index > latest.index)
             || latest.groups.iter().any(is_ahead))
+}
+
+/// Cites a deployment's status with the counters of the groups that are not done.
+pub(super) fn cite_state<'h>(
+    finding: Finding<'h>,
+    time: Option<Time>,
+    state: Seen<'h, DeploymentSnapshot>,
+) -> Finding<'h> {
+    let counters = |group: &DeploymentGroup| {
+        let DeploymentGroup { name, placed, healthy, unhealthy, .. } = group;
+        format!("{name} has {placed} placed, {healthy} healthy, {unhealthy} unhealthy")
+    };
+    let unfinished =
+        state.value.groups.iter().filter(|group| group.healthy < group.desired || awaits_promotion(group)).take(3);
+    // In JSON they are part of the one record; CLI text has a row for each group.
+    if state.index.is_some() {
+        let notes: Vec<_> = std::iter::once(state.description.to_string()).chain(unfinished.map(counters)).collect();
+        return finding.record(time, [state.source], notes.join("; "));
+    }
+    let finding = finding.record(time, [state.source], &*state.description);
+    unfinished.fold(finding, |finding, group| finding.record(None, [state.at(&group.cite)], counters(group)))
 }
 
 /// A deployment as the arguments of a `nomad` command.

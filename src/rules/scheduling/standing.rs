@@ -1,7 +1,10 @@
 //! How a job, its allocations and its evaluations stand when the evidence ends.
 
-use nforensics_parsers::facts::{AllocShape, ClientStatus, DesiredStatus, EvalSnapshot, JobKind, JobSpec};
+use nforensics_parsers::facts::{
+    AllocShape, AllocSnapshot, ClientStatus, DesiredStatus, EvalSnapshot, JobKind, JobSpec,
+};
 use nforensics_parsers::gather::Format;
+use nforensics_parsers::time::MILLISECOND;
 
 use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Source};
 use crate::rules::need::namespace_flag;
@@ -12,6 +15,7 @@ pub(super) const EVALS: Need<'static> =
     Need::Other("the evaluations: nomad operator api '/v1/evaluations?namespace=*'");
 pub(super) const ONE_MOMENT: Need<'static> =
     Need::Other("the job's objects as they are at one moment: nforensics collect -o evidence --duration 2m");
+pub(super) const NODES: Need<'static> = Need::Other("the nodes with their events: nomad node status -json NODE");
 const ONE_CLUSTER: Need<'static> = Need::Other("the evidence of one cluster at a time: nforensics analyze FOLDER");
 
 /// Why the scheduler stopped an allocation, in Nomad's words.
@@ -73,6 +77,11 @@ pub(super) fn was_drained(alloc: &Alloc<'_>) -> bool {
     alloc.revisions.iter().any(|revision| revision.state.transition.migrate) || was_stopped_as(alloc, MIGRATED)
 }
 
+/// Where a snapshot says that the allocation is to stop.
+pub(super) fn stop_source(stop: Seen<'_, AllocSnapshot>) -> Source<'_> {
+    stop.value.desired_cite.as_ref().map_or(stop.source, |cite| stop.at(cite))
+}
+
 /// The last Raft index at which it was seen.
 pub(super) fn last_index(alloc: &Alloc<'_>) -> Option<u64> {
     let seen =
@@ -128,9 +137,10 @@ pub(super) fn kind_of(history: &History<'_>, job: &Job<'_>) -> Option<JobKind> {
 pub(super) fn current_version<'h>(job: &Job<'h>) -> Option<Seen<'h, JobSpec>> {
     let (stored, spec) = job.versions.last()?;
     let is_behind = job.states.last().is_some_and(|state| {
-        let resubmitted = stored.submitted.zip(state.submitted).is_some_and(|(old, new)| {
-            new.since(old).is_some_and(|gap| gap.at_least > nforensics_parsers::time::MILLISECOND)
-        });
+        let resubmitted = stored
+            .submitted
+            .zip(state.submitted)
+            .is_some_and(|(old, new)| new.since(old).is_some_and(|gap| gap.at_least > MILLISECOND));
         resubmitted || (state.create_index, state.version) > (Some(stored.create_index), Some(stored.version))
     });
     (!is_behind).then_some(*spec)

@@ -151,7 +151,11 @@ impl<'h> Scene<'h> {
         let finding = Finding::new(Severity::Error, Subject { group: alloc.group, ..Subject::job(job) }, message)
             .on_servers(history, latest.time.or_else(|| alloc.last_time()))
             .lasting_until(None)
-            .impact(format!("The group is short of {short} of its {} until someone acts.", count(wanted, "allocation")))
+            .impact(format!(
+                "Until someone acts, the group runs at most {} of {}.",
+                wanted as usize - short,
+                count(wanted, "allocation")
+            ))
             .advice(format!(
                 "mend the cause, then: nomad job eval -force-reschedule {}",
                 job_arguments(job.namespace, job.id)

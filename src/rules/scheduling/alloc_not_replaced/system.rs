@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use nforensics_parsers::facts::{ClientStatus, DesiredStatus, NodeStatus};
-use nforensics_parsers::time::{SECOND, format_duration};
+use nforensics_parsers::time::{SECOND, Time, format_duration};
 
 use super::Scene;
 use crate::history::{Alloc, Job};
 use crate::report::Severity;
-use crate::rules::scheduling::standing::{EVALS, current_version, evals_of, is_live, job_arguments, was_drained};
+use crate::rules::scheduling::standing::{
+    EVALS, NODES, current_version, evals_of, is_live, job_arguments, was_drained,
+};
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::short_id;
-
-const NODES: Need<'static> = Need::Other("the nodes with their events: nomad node status -json NODE");
 
 impl<'h> Scene<'h> {
     pub(super) fn judge_nodes(&self, job: &'h Job<'h>) -> Vec<Answer<'h>> {
@@ -27,12 +27,7 @@ impl<'h> Scene<'h> {
         newest.into_values().map(|alloc| self.judge_node(job, alloc, last_eval)).collect()
     }
 
-    fn judge_node(
-        &self,
-        job: &'h Job<'h>,
-        alloc: &'h Alloc<'h>,
-        last_eval: Option<nforensics_parsers::time::Time>,
-    ) -> Answer<'h> {
+    fn judge_node(&self, job: &'h Job<'h>, alloc: &'h Alloc<'h>, last_eval: Option<Time>) -> Answer<'h> {
         let history = self.history;
         let Some(latest) = alloc.latest().filter(|_| alloc.replaced_by.is_none()) else { return Ok(None) };
         let has_failed = latest.state.client_status == Some(ClientStatus::Failed)

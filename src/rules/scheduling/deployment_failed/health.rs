@@ -2,7 +2,7 @@
 
 use nforensics_parsers::facts::{GroupSpec, HealthCheck, KnownEvent, Role, ServiceSpec};
 
-use crate::history::{Alloc, Deployment, Event, Task, Verdict};
+use crate::history::{Alloc, Deployment, Event, History, Task, Verdict};
 
 pub(super) struct Trouble<'h> {
     pub alloc: &'h Alloc<'h>,
@@ -21,7 +21,11 @@ pub(super) fn services(group: &GroupSpec) -> impl Iterator<Item = &ServiceSpec> 
     group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services))
 }
 
-pub(super) fn trouble<'h>(alloc: &'h Alloc<'h>, verdict: Option<&Verdict<'_>>) -> Option<Trouble<'h>> {
+pub(super) fn trouble<'h>(
+    history: &History<'_>,
+    alloc: &'h Alloc<'h>,
+    verdict: Option<&Verdict<'_>>,
+) -> Option<Trouble<'h>> {
     let judged = verdict.and_then(|verdict| verdict.time);
     let came_before =
         |event: &&Event<'_>| !judged.zip(event.time).is_some_and(|(judged, time)| judged.surely_before(time));
@@ -67,22 +71,30 @@ pub(super) fn trouble<'h>(alloc: &'h Alloc<'h>, verdict: Option<&Verdict<'_>>) -
         let last_sign = task.events.iter().rfind(|event| came_before(event) && !event.is(KnownEvent::AllocUnhealthy));
         return Some(of_task(task, last_sign, "never started"));
     }
-    if let Some((task, exit)) = tasks()
-        .filter(|task| task.role != Some(Role::Prestart))
-        .find_map(|task| Some((task, last(task, KnownEvent::Terminated).filter(|_| judged.is_some())?)))
-    {
+    // A hook task is meant to exit, and any task does when the allocation is stopped.
+    let early_exit = |task: &'h Task<'h>| {
+        let exit = task.runs().next_back().filter(|run| run.request.is_none())?.exit.filter(came_before)?;
+        (judged.is_some() && task.role.is_some_and(Role::is_long_lived)).then_some((task, exit))
+    };
+    if let Some((task, exit)) = tasks().find_map(early_exit) {
         return Some(of_task(task, Some(exit), "had exited"));
     }
-    let (task, start) = tasks().find_map(|task| Some((task, last(task, KnownEvent::Started)?)))?;
+    let lasts = |task: &&'h Task<'h>| {
+        task.role.map_or_else(|| last(task, KnownEvent::Terminated).is_none(), Role::is_long_lived)
+    };
+    let (task, start) = tasks().filter(lasts).find_map(|task| Some((task, last(task, KnownEvent::Started)?)))?;
     let waits_for_checks = alloc.spec_at(judged).is_some_and(|spec| {
         let by_checks =
             spec.group.update.as_ref().is_none_or(|update| update.health_check == Some(HealthCheck::Checks));
         by_checks && services(spec.group).any(|service| service.checks > 0)
     });
-    let has_poststop = alloc.tasks.iter().any(|task| task.role == Some(Role::Poststop));
-    let what = match (waits_for_checks, has_poststop) {
-        (true, false) => "kept running, which points to the health checks",
-        _ => "kept running without getting healthy",
+    // On some older releases such a task keeps the allocation from getting healthy.
+    let has_late_hook = alloc.tasks.iter().any(|task| matches!(task.role, Some(Role::Poststart | Role::Poststop)));
+    let hook_may_be_cause = has_late_hook && history.client_release(alloc, judged).at_least(1, 3, 0) != Some(true);
+    let what = if waits_for_checks && !hook_may_be_cause {
+        "kept running, which points to the health checks"
+    } else {
+        "kept running without getting healthy"
     };
     Some(Trouble { ran_steadily: true, ..of_task(task, Some(start), what) })
 }

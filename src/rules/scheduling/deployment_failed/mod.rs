@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, LevantStep, Notice};
 use nforensics_parsers::time::{SECOND, Time};
 
-use super::rollout::{deployment_arguments, wanted, with_counters};
-use super::standing::{is_live, job_of, was_drained};
+use super::rollout::{cite_state, deployment_arguments, wanted, with_counters};
+use super::standing::{is_live, is_stream, job_of, was_drained};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::report::Severity;
 use crate::rules::need::namespace_flag;
@@ -103,17 +103,19 @@ fn failed<'h>(
     let at_deadline = ending.description.contains("progress deadline");
     let time = ending.time.or_else(|| time_of_failure(history, ending, at_deadline));
     let allocs = unsound(history, deployment);
-    let trouble = allocs.iter().find_map(|alloc| trouble(alloc, verdict_in(alloc, deployment)));
+    let trouble = allocs.iter().find_map(|alloc| trouble(history, alloc, verdict_in(alloc, deployment)));
     let before: Vec<_> =
         deployment.revisions.iter().filter(|seen| seen.index.is_some() && seen.index < ending.index).collect();
     // Only the revision right before the end shows that it was not resumed.
-    let pause = before.last().filter(|last| {
-        last.status == DeploymentStatus::Paused && at_deadline && super::standing::is_stream(last.source)
-    });
+    let pause =
+        before.last().filter(|last| last.status == DeploymentStatus::Paused && at_deadline && is_stream(last.source));
     let why = match &trouble {
         _ if pause.is_some() => Some("it was paused, and the deadline ran on"),
         Some(trouble) => Some(&*trouble.why),
         None if !groups.is_empty() && groups.iter().all(|group| group.placed == 0) => Some("nothing could be placed"),
+        None if !groups.is_empty() && groups.iter().all(|group| group.healthy == group.placed) => {
+            Some("all that it placed got healthy, but it placed no more")
+        }
         None => None,
     };
     let (healthy, desired) = groups.iter().fold((0, 0), |(healthy, desired), group| {
@@ -162,14 +164,7 @@ fn failed<'h>(
             finding = finding.sign("native_check_with_query", true);
         }
     }
-    for group in groups.iter().filter(|group| group.healthy < wanted(group)).take(3) {
-        let note = format!(
-            "{}: {} placed, {} healthy, {} unhealthy",
-            group.name, group.placed, group.healthy, group.unhealthy
-        );
-        finding = finding.record(None, counters.map(|counters| counters.at(&group.cite)), note);
-    }
-    finding.record(time, [ending.source], &*ending.description)
+    cite_state(finding, time, counters.filter(|_| ending.groups.is_empty()).unwrap_or(ending))
 }
 
 /// For releases that do not date it. A failure is written together with an evaluation, which is completed at once.
@@ -185,9 +180,7 @@ fn was_promoted_past_deadline(
     failed: Option<Time>,
 ) -> bool {
     let is_promoted = |seen: &Seen<'_, DeploymentSnapshot>| seen.groups.iter().any(|group| group.promoted);
-    let Some(promotion) =
-        before.iter().skip_while(|seen| !is_promoted(seen)).next().filter(|_| !is_promoted(before[0]))
-    else {
+    let Some(promotion) = before.iter().find(|seen| is_promoted(seen)).filter(|_| !is_promoted(before[0])) else {
         return false;
     };
     let Some(promoted) = history.time_of_revision(promotion) else { return false };
@@ -233,7 +226,7 @@ fn succeeded_in_the_end<'h>(history: &'h History<'h>, deployment: &'h Deployment
             && alloc.tasks.iter().any(|task| task.has_failed())
     };
     let allocs: Vec<_> = unsound(history, deployment).into_iter().filter(failed_by_itself).collect();
-    let trouble = allocs.iter().find_map(|alloc| trouble(alloc, verdict_in(alloc, deployment)))?;
+    let trouble = allocs.iter().find_map(|alloc| trouble(history, alloc, verdict_in(alloc, deployment)))?;
     let message = format!(
         "the deployment succeeded only after {} had been unhealthy: {}",
         count(allocs.len(), "allocation"),

@@ -53,7 +53,7 @@ pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Fin
         .advice(format!("check the allocations yourself: nomad job status {}", job_arguments(job.namespace, job.id)))
         .cause(after)
         .sign("no_deployment_after", if follows_purge { "purge" } else { "failed system deployment" })
-        .concerning(allocs.iter().copied())
+        .concerning(allocs.iter().copied().chain(history.allocs_at(&earlier.allocs)))
         .record(history.time_of_revision(&last_seen), [last_seen.source], format!("the latest deployment, {}", earlier.short_id()))
         .record(first.created, first.revisions.iter().rfind(|seen| seen.state.plan_index.is_some()).map(|seen| seen.source), format!("{} belongs to no deployment", first.short_id()));
     Some(finding)

@@ -6,10 +6,11 @@ use nforensics_parsers::time::{Nanos, Time, format_duration};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::report::Severity;
 use crate::rules::scheduling::rollout::{
-    awaits_promotion, canaries, deployment_arguments, is_outdated, stored_group, wanted, with_counters, written_by,
+    awaits_promotion, canaries, cite_state, deployment_arguments, is_outdated, stored_group, wanted, with_counters,
+    written_by,
 };
 use crate::rules::scheduling::standing::{
-    EVALS, ONE_MOMENT, evals_of, has_work_ahead, is_live, is_whole, job_of, kind_of, was_drained,
+    EVALS, ONE_MOMENT, evals_of, has_work_ahead, is_live, is_whole, job_of, kind_of, stop_source, was_drained,
 };
 use crate::rules::scheduling::waiting::{Wait, Watch};
 use crate::rules::{Answer, Finding, Need, Subject};
@@ -89,20 +90,18 @@ impl<'h> Stall<'_, 'h> {
     fn finding(&self, since: Option<Time>, wait: &Wait, cause: &'static str, why: String) -> Finding<'h> {
         let group = self.group;
         let subject = Subject { group: Some(&group.name), ..Subject::deployment(self.deployment) };
-        let counters =
-            format!("{}: {} placed, {} of {} healthy", group.name, group.placed, group.healthy, wanted(group));
-        Finding::new(Severity::Error, subject, format!("the deployment neither goes on nor fails: {why}"))
-            .on_servers(self.history, since)
-            .lasting_until(None)
-            .impact("Whatever waits for this rollout goes on waiting, and nothing is rolled back.")
-            .advice(format!(
-                "submit a new version, or give this one up: nomad deployment fail {}",
-                deployment_arguments(self.deployment)
-            ))
-            .cause(cause)
-            .doubt(wait.doubt)
-            .record(self.history.time_of_revision(&self.latest), [self.latest.source], "still running")
-            .record(None, [self.latest.at(&group.cite)], counters)
+        let finding =
+            Finding::new(Severity::Error, subject, format!("the deployment neither goes on nor fails: {why}"))
+                .on_servers(self.history, since)
+                .lasting_until(None)
+                .impact("Whatever waits for this rollout goes on waiting, and nothing is rolled back.")
+                .advice(format!(
+                    "submit a new version, or give this one up: nomad deployment fail {}",
+                    deployment_arguments(self.deployment)
+                ))
+                .cause(cause)
+                .doubt(wait.doubt);
+        cite_state(finding, self.history.time_of_revision(&self.latest), self.latest)
     }
 
     fn miscounted(&self) -> Answer<'h> {
@@ -153,7 +152,7 @@ impl<'h> Stall<'_, 'h> {
             let stop = canary.stop_order();
             finding.record(
                 stop.and_then(|stop| stop.time),
-                stop.map(|stop| stop.source),
+                stop.map(stop_source),
                 format!("canary {} is moved off its node", canary.short_id()),
             )
         })))

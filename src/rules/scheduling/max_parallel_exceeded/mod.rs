@@ -7,7 +7,7 @@ use nforensics_parsers::time::{SECOND, Time};
 use rustc_hash::FxHashSet;
 
 use super::rollout::stored_group;
-use super::standing::{MIGRATED, UPDATED, is_whole, judge_jobs, kind_of, was_stopped_as};
+use super::standing::{MIGRATED, NODES, UPDATED, is_whole, judge_jobs, kind_of, stop_source, was_stopped_as};
 use crate::history::{Alloc, Basis, Deployment, History, Job, Node};
 use crate::report::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
@@ -16,8 +16,6 @@ use overlap::{Overlap, Replacement};
 
 /// How long the scheduler may take to act on what a drain has decided.
 const DRAIN_LAG: i64 = 5 * SECOND;
-
-const NODES: Need<'static> = Need::Other("the nodes with their events: nomad node status -json NODE");
 
 pub(super) static RULE: Rule = Rule {
     id: "max-parallel-exceeded",
@@ -216,28 +214,27 @@ fn describe<'h>(
         "{occasion} took down {} at once, although {block}.max_parallel is {limit}",
         count(replacements.len(), "allocation")
     );
-    let impact = match total {
-        Some(total) => format!(
-            "At most {} of the group's {total} were left in service.",
-            (total as usize).saturating_sub(replacements.len())
-        ),
+    let impact = match total.map(|total| (total, (total as usize).saturating_sub(replacements.len()))) {
+        Some((_, 0)) => "No allocation of the group was left in service.".into(),
+        Some((total, left)) => format!("At most {left} of the group's {total} were left in service."),
         None => "The service was down on more nodes at once than the job allows.".into(),
     };
+    let verdicts: Option<Vec<_>> =
+        replacements.iter().map(|replacement| replacement.new.verdicts.first()?.time).collect();
     let finding =
         Finding::new(Severity::Critical, Subject { group: last.and_then(|alloc| alloc.group), ..subject }, message)
             .on_servers(history, last.and_then(|alloc| alloc.created))
             .impact(impact)
             .cause(block)
             .concerning(replacements.iter().flat_map(|replacement| [replacement.old, replacement.new]));
+    let finding = Finding { until: verdicts.and_then(|times| times.into_iter().max()), ..finding };
     let finding = if overlap.compares_clocks { finding.comparing_clocks() } else { finding };
     replacements[replacements.len().saturating_sub(6)..].iter().fold(
         finding,
         |finding, Replacement { old, new, placed }| {
-            let stop =
-                old.stop_order().map(|stop| stop.value.desired_cite.as_ref().map_or(stop.source, |cite| stop.at(cite)));
             finding.record(
                 new.created,
-                stop,
+                old.stop_order().map(stop_source),
                 format!("{} is stopped for {} at index {placed}", old.short_id(), new.short_id()),
             )
         },

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use nforensics_parsers::facts::AllocSnapshot;
+use nforensics_parsers::facts::{AllocSnapshot, DesiredStatus};
 use nforensics_parsers::time::{SECOND, Time};
 
 use crate::history::{Alloc, Seen};
@@ -30,7 +30,7 @@ pub(super) struct Overlap<'h> {
 fn undecided_until(replacement: &Replacement<'_>) -> u64 {
     let is_undecided = |seen: &Seen<'_, AllocSnapshot>| {
         seen.state.healthy.is_none()
-            && seen.state.desired_status == Some(nforensics_parsers::facts::DesiredStatus::Run)
+            && seen.state.desired_status == Some(DesiredStatus::Run)
             && seen.state.client_status.is_some_and(|status| !status.is_terminal())
     };
     let (mut until, mut is_streamed) = (replacement.placed, false);

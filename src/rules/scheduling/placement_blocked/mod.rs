@@ -1,6 +1,6 @@
 mod spells;
 
-use nforensics_parsers::facts::{ClientStatus, DeploymentStatus, EvalSnapshot, JobKind, PlacementFailure};
+use nforensics_parsers::facts::{ClientStatus, DeploymentStatus, EvalSnapshot, JobKind, PlacementFailure, Text};
 use nforensics_parsers::time::{MINUTE, Nanos, format_duration};
 use rustc_hash::FxHashSet;
 
@@ -75,8 +75,11 @@ impl<'h> Scene<'h> {
         }
         let state = job.states.last();
         let has_dated_evals = evals_of(history, job).any(|eval| eval.latest().index.is_some());
-        // `nomad job status` prints its section only while an evaluation is blocked.
-        if let Some(state) = state.filter(|state| is_real(&state.placement_failures) && !has_dated_evals && !stopped) {
+        // `nomad job status` prints its section only while an evaluation is blocked, but on some releases that can be
+        // one of a job with a longer id.
+        if let Some(state) = state
+            .filter(|state| is_real(&state.placement_failures) && !has_dated_evals && !stopped && !has_none_queued(job))
+        {
             return Ok(Some(self.describe(job, *state, &state.value.placement_failures, Severity::Warning, "")));
         }
         let last_failure = evals_of(history, job).next_back().and_then(failure_of);
@@ -90,17 +93,11 @@ impl<'h> Scene<'h> {
         if let Some(finding) = is_system.then(|| self.spurious_failure(job)).flatten() {
             return Ok(Some(finding));
         }
-        let queued = state.filter(|state| !state.queued.is_empty() || state.launcher).map(|state| &state.queued);
         let is_unexplained =
             |eval: &Seen<'h, EvalSnapshot>| has_status(eval, "blocked") && is_triggered_by(eval, "queued-allocs");
-        match queued {
-            _ if stopped => Ok(None),
-            _ if spells.is_empty() && evals_of(history, job).any(|eval| is_unexplained(&eval.latest())) => Err(EVALS),
-            _ if has_dated_evals => Ok(None),
-            Some(queued) if queued.iter().all(|(_, waiting)| *waiting == 0) => Ok(None),
-            _ if state.is_some_and(|state| state.launcher) => Ok(None),
-            _ => Err(EVALS),
-        }
+        let lacks_reason = spells.is_empty() && evals_of(history, job).any(|eval| is_unexplained(&eval.latest()));
+        let is_shown = has_dated_evals || has_none_queued(job) || state.is_some_and(|state| state.launcher);
+        if stopped || is_shown && !lacks_reason { Ok(None) } else { Err(EVALS) }
     }
 
     fn judge_spell(&self, job: &'h Job<'h>, spell: &Spell<'h>, stopped: bool) -> Option<Finding<'h>> {
@@ -145,11 +142,7 @@ impl<'h> Scene<'h> {
             Some((created, failed)) => created > failed,
             None => alloc.latest().is_some(),
         };
-        let none_queued = job
-            .states
-            .last()
-            .is_some_and(|state| !state.queued.is_empty() && state.queued.iter().all(|(_, waiting)| *waiting == 0));
-        none_queued || self.history.allocs_at(&job.allocs).any(is_later)
+        has_none_queued(job) || self.history.allocs_at(&job.allocs).any(is_later)
     }
 
     fn describe<T>(
@@ -183,8 +176,8 @@ impl<'h> Scene<'h> {
                     || matches!(alloc.client_status(), Some(ClientStatus::Failed | ClientStatus::Lost)))
                 && failures.iter().any(|failure| alloc.group == Some(&failure.group))
         };
-        let group = if let [only] = failures { Some(&*only.group) } else { None };
-        let message = format!("{} of {groups} found no node{length}: {why}", count(unplaced, "allocation"));
+        let (group, noun) = if let [only] = failures { (Some(&*only.group), "group") } else { (None, "groups") };
+        let message = format!("{} of {noun} {groups} found no node{length}: {why}", count(unplaced, "allocation"));
         let finding = Finding::new(
             if is_queue { Severity::Info } else { severity },
             Subject { group, ..Subject::job(job) },
@@ -238,9 +231,15 @@ impl<'h> Scene<'h> {
     }
 }
 
+fn has_none_queued(job: &Job<'_>) -> bool {
+    job.states
+        .last()
+        .is_some_and(|state| !state.queued.is_empty() && state.queued.iter().all(|(_, waiting)| *waiting == 0))
+}
+
 /// What ruled out most nodes, and what helps. A node that ran out of something had passed every constraint.
 fn obstacle(failure: &PlacementFailure) -> (String, &'static str) {
-    let most = |reasons: &[(std::sync::Arc<str>, u32)]| reasons.iter().max_by_key(|(_, nodes)| *nodes).cloned();
+    let most = |reasons: &[(Text, u32)]| reasons.iter().max_by_key(|(_, nodes)| *nodes).cloned();
     match (most(&failure.exhausted), most(&failure.filtered)) {
         (Some((quota, 0)), _) => (format!("a limit is reached ({quota})"), "raise the quota, or ask for less"),
         (Some((port, nodes)), _) if port.contains("port collision") => (
