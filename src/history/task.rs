@@ -70,11 +70,7 @@ impl<'a> Task<'a> {
 
     /// Whether it failed for good. CLI text and logs do not say so, but show the event that does it.
     pub fn has_failed(&self) -> bool {
-        // Under a policy of no restarts, the client logs that it does not restart a task that ended well, too.
-        let ended_well =
-            || self.events_of(KnownEvent::Terminated).next_back().is_some_and(|exit| exit.details.exit_code == Some(0));
-        let gave_up = |event: &Event<'_>| event.is(KnownEvent::NotRestarting) && (event.is_direct() || !ended_well());
-        let fails = |event: &Event<'_>| event.details.fails_task.unwrap_or_else(|| gave_up(event));
+        let fails = |event: &Event<'_>| event.details.fails_task.unwrap_or_else(|| event.is(KnownEvent::NotRestarting));
         self.state.is_some_and(|state| state.failed == Some(true)) || self.events.iter().any(fails)
     }
 }

@@ -148,7 +148,11 @@ fn one_fault_is_one_chain_of_incidents() {
     };
     assert_eq!(chain("poststop-health@1.0.0-beta3", "deployment-failed"), "poststop-blocks-health");
     assert_eq!(chain("revert-loop@1.6.3", "auto-revert-loop"), "deployment-failed");
-    assert!(chain("poststart-fails@1.6.3", "alloc-not-replaced").starts_with("deployment-failed"));
+    assert_eq!(chain("poststart-fails@1.6.3", "alloc-not-replaced"), "deployment-failed < restarts-exhausted");
+    // Synthetic: the kernel killed that task.
+    let killed =
+        of_text(&edited(&stream("poststart-fails@1.6.3"), "\"oom_killed\":\"false\"", "\"oom_killed\":\"true\""));
+    assert_eq!(causes(&killed, alarms(&killed, "deployment-failed")[0]), ["restarts-exhausted", "oom-killed"]);
 
     // Synthetic: the deployment that waits for a node runs into its deadline.
     let blocked = stream("gh19933-port-conflict-silent@1.7.7");
@@ -177,8 +181,8 @@ fn a_chain_of_failed_replacements_is_one_storm() {
     // Synthetic: an operator forced each reschedule.
     let forced = edited(
         &stream("reschedule-storm@1.11.3"),
-        "\"DesiredTransition\":{}",
-        "\"DesiredTransition\":{\"ForceReschedule\":true}",
+        "\"ClientStatus\":\"failed\"",
+        "\"ClientStatus\":\"failed\",\"DesiredTransition\":{\"ForceReschedule\":true}",
     );
     assert_clear(&of_text(&forced), "reschedule-storm");
 }

@@ -45,7 +45,14 @@ pub(super) static RULE: Rule = Rule {
                  node. Read the task's standard error, mend the cause and submit the job again.",
     },
     thresholds: &[&FAILURES, &WINDOW],
-    caused_by: &[],
+    caused_by: &[
+        "prestart-failed",
+        "restarts-exhausted",
+        "template-killed-task",
+        "task-start-failure",
+        "vault-failure",
+        "oom-killed",
+    ],
     check,
 };
 
@@ -56,13 +63,16 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
             return Vec::new();
         }
         let failed: Vec<_> = history.allocs_at(&job.allocs).filter(|alloc| has_failed(alloc)).collect();
+        let stopped = !failed.is_empty() && is_stopped(history, job);
         let mut answers = vec![Ok(None)];
         if failed.len() >= least
             && failed.iter().any(|alloc| alloc.revisions.iter().all(|seen| seen.shape == AllocShape::Row))
         {
             answers.push(Err(Need::Allocs));
         }
-        answers.extend(chains(history, job, &failed).iter().map(|chain| judge(history, job, chain, least, window)));
+        answers.extend(
+            chains(history, job, &failed).iter().map(|chain| judge(history, job, stopped, chain, least, window)),
+        );
         answers
     });
 }
@@ -131,6 +141,7 @@ fn broken_policy(chain: &[&Alloc<'_>]) -> Option<(u32, Nanos)> {
 fn judge<'h>(
     history: &'h History<'h>,
     job: &'h Job<'h>,
+    stopped: bool,
     chain: &[&'h Alloc<'h>],
     least: usize,
     window: Nanos,
@@ -165,7 +176,7 @@ fn judge<'h>(
         _ => format!("They ran on {}, so the fault moves with the job.", list(&nodes, 3)),
     };
     let lost_history = chain.iter().skip(1).any(|alloc| is_whole(alloc) && reschedules(alloc) == 0);
-    let goes_on = !is_stopped(history, job)
+    let goes_on = !stopped
         && chain.last().is_some_and(|newest| {
             has_failed(newest) && newest.replaced_by.is_none() || is_live(newest) && newest.verdicts.is_empty()
         });

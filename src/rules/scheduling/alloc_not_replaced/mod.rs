@@ -38,7 +38,16 @@ pub(super) static RULE: Rule = Rule {
                  the `reschedule` block.",
     },
     thresholds: &[&WAIT],
-    caused_by: &["deployment-failed", "reschedule-storm"],
+    caused_by: &[
+        "deployment-failed",
+        "reschedule-storm",
+        "prestart-failed",
+        "restarts-exhausted",
+        "template-killed-task",
+        "task-start-failure",
+        "vault-failure",
+        "oom-killed",
+    ],
     check,
 };
 

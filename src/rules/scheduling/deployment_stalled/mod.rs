@@ -36,7 +36,7 @@ pub(super) static RULE: Rule = Rule {
                  deployment with `nomad deployment fail`, or submit a new version.",
     },
     thresholds: &[&GRACE],
-    caused_by: &["poststop-blocks-health", "deployment-failed"],
+    caused_by: &["poststop-blocks-health", "template-blocked", "alloc-stuck-pending", "deployment-failed"],
     check,
 };
 

@@ -133,7 +133,8 @@ impl<'h> Scene<'h> {
         deployments.find(|deployment| deployment.create_index <= Some(ended)).filter(|deployment| {
             let latest = deployment.latest();
             let had_ended = latest.status.is_terminal() && latest.index < spell.blocked.latest().create_index;
-            latest.status != DeploymentStatus::Successful && !had_ended
+            let outlasted_it = spell.end.is_some() && !(latest.status.is_terminal() && latest.index <= Some(ended));
+            latest.status != DeploymentStatus::Successful && !had_ended && !outlasted_it
         })
     }
 
