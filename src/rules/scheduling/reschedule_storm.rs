@@ -152,7 +152,8 @@ fn judge<'h>(
     let broken = broken_policy(chain);
     if broken.is_none() && !crowd(&times, least, window) {
         // The tracker counts predecessors that the evidence lacks, but does not say when they failed.
-        let is_partial = reschedules(first) > 0 && reschedules(last) as usize + 1 >= least;
+        let lacks_start = first.replaces.and_then(|id| history.alloc(id)).is_none();
+        let is_partial = lacks_start && reschedules(first) > 0 && reschedules(last) as usize + 1 >= least;
         return if is_partial || failed.len() >= least && times.contains(&None) { Err(Need::Allocs) } else { Ok(None) };
     }
     let (began, ended) = (failed_at(first), failed_at(last));
