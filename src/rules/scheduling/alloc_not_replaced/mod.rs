@@ -47,6 +47,7 @@ pub(super) static RULE: Rule = Rule {
         "task-start-failure",
         "vault-failure",
         "oom-killed",
+        "node-heartbeat-missed",
     ],
     check,
 };

@@ -42,7 +42,7 @@ pub(super) static RULE: Rule = Rule {
                  evaluation then places the rest by itself.",
     },
     thresholds: &[&WAIT],
-    caused_by: &[],
+    caused_by: &["node-heartbeat-missed"],
     check,
 };
 
