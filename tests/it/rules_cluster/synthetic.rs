@@ -90,7 +90,8 @@ fn a_forced_drain_is_what_the_operator_asked_for() {
 #[test]
 fn a_drain_that_has_not_waited_long() {
     let stream = Capture::named("drain-no-room@1.11.3").text("events.ndjson");
-    let early: Vec<_> = stream.lines().take_while(|line| *line != "{}" && !line.contains("\"idle\"")).collect();
+    let early: Vec<_> =
+        stream.lines().filter(|line| *line != "{}").take_while(|line| !line.contains("\"idle\"")).collect();
     assert!(early.iter().any(|line| line.contains("alloc is being migrated")));
     assert_clear(&of_paste("analyze", &early.join("\n"), &[]), "drain-stuck");
 }
