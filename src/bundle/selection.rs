@@ -209,7 +209,9 @@ impl<'h> Selection<'h> {
             _ => self.wants(std::slice::from_ref(observation), &input.path),
         };
         let has_records = input.tally.records() > 0 || !input.observations.is_empty();
-        has_records && (self.everything || self.logs.contains(&*input.path) || input.observations.iter().any(is_wanted))
+        input.tally.empty_list
+            || has_records
+                && (self.everything || self.logs.contains(&*input.path) || input.observations.iter().any(is_wanted))
     }
 
     /// Whether a line names a chosen allocation by its full id.

@@ -39,6 +39,7 @@ pub(super) fn write<'h>(
                 outcome = draft.start(&redactor.path(path)).and_then(|(name, out)| {
                     members.push((*input, name));
                     let mut out = BufWriter::new(out);
+                    out.write_all(if input.tally.empty_list { b"[]\n" } else { b"" })?;
                     copy(stream, settings, Excerpt::new(path, selection, redactor, &salt, &mut out))?;
                     out.flush()
                 });

@@ -185,7 +185,9 @@ impl<'a> History<'a> {
 
     /// The server's time of the first known write from this Raft index on: the write at that index was no later.
     pub fn time_from_index(&self, index: u64) -> Option<Time> {
-        self.writes.get(self.writes.partition_point(|(known, _)| *known < index)).map(|(_, time)| *time)
+        let next = self.writes.get(self.writes.partition_point(|(known, _)| *known < index));
+        // A bundle gives the time of the last write without its index, which may be a lower one.
+        next.filter(|(known, _)| *known != u64::MAX).map(|(_, time)| *time)
     }
 
     /// Whether the evidence plainly comes from more than one cluster.

@@ -70,12 +70,16 @@ impl Known {
         Self::of(found.into_iter().map(|(kind, name)| (kind, name.to_owned())).collect(), stand_ins)
     }
 
-    /// Numbers the names in their own order, so that whatever is sorted by name keeps its place.
+    /// Numbers the names in their own order, so that whatever is sorted by name keeps its place. A name that
+    /// starts with another still does, since Nomad has had faults that hang on it.
     pub fn of(found: BTreeSet<(Kind, String)>, stand_ins: &mut StandIns) -> Self {
         let (mut known, mut spellings) = (Self::default(), Vec::new());
         for alike in Vec::from_iter(found).chunk_by(|a, b| a.0 == b.0) {
+            let mut stems: Vec<&str> = Vec::new();
             for (kind, name) in alike.iter().filter(|(_, name)| !name.is_empty() && known.all.insert(name.clone())) {
-                stand_ins.padded(*kind, name, alike.len().to_string().len());
+                stems.retain(|stem| *kind == Kind::Name && name.starts_with(stem));
+                stand_ins.padded(*kind, name, alike.len().to_string().len(), stems.last().copied());
+                stems.push(name);
                 for spelling in spellings_of(name) {
                     spellings.push(spelling);
                     known.names.push((name.clone(), likeness(name)));

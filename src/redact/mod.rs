@@ -191,6 +191,13 @@ mod tests {
     }
 
     #[test]
+    fn a_name_that_starts_with_another_still_does() {
+        let names = ["cart", "cart-db", "cartel", "shop"];
+        let mut redactor = redactor(Mode::Names, &names, &[]);
+        assert_eq!(names.map(|name| redactor.name(name)), ["name-1", "name-1-2", "name-1-3", "name-4"]);
+    }
+
+    #[test]
     fn images_and_vault_paths_go_with_the_names() {
         let text = "Failed to pull `acme/shop:1.2`; Missing: vault.read(secret/data/shop), kv.block(shop/db)";
         assert_eq!(redactor(Mode::Hosts, &[], &[]).text(text), text);

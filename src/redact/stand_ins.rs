@@ -40,15 +40,17 @@ pub(super) struct StandIns {
 impl StandIns {
     /// An original keeps the kind that it was first seen as.
     pub fn of(&mut self, kind: Kind, original: &str) -> &str {
-        self.padded(kind, original, 0)
+        self.padded(kind, original, 0, None)
     }
 
-    /// With equal `digits`, stand-ins sort in the order in which they were given.
-    pub fn padded(&mut self, kind: Kind, original: &str, digits: usize) -> &str {
+    /// With equal `digits`, stand-ins sort in the order in which they were given. The stand-in starts with that
+    /// of `stem`.
+    pub fn padded(&mut self, kind: Kind, original: &str, digits: usize, stem: Option<&str>) -> &str {
+        let stem = stem.and_then(|stem| self.given.get(stem)).map(|stem| format!("{stem}-"));
         self.given.entry(original.into()).or_insert_with(|| {
             let count = self.counts.entry(kind).or_default();
             *count += 1;
-            format!("{}{count:0digits$}", kind.prefix())
+            format!("{}{count:0digits$}", stem.as_deref().unwrap_or(kind.prefix()))
         })
     }
 }
