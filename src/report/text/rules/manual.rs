@@ -29,8 +29,11 @@ fn labels(project: &Path) -> Vec<Label> {
 }
 
 fn capture_of<'l>(labels: &'l [Label], rule: &str, bug: Option<&Bug>) -> Option<&'l str> {
-    let fits =
-        |label: &Value| label["rule"] == rule && bug.is_none_or(|bug| label["upstream"] == bug.number.to_string());
+    let fits = |label: &Value| {
+        label["rule"] == rule
+            && bug
+                .is_none_or(|bug| label["upstream"].as_str().and_then(|number| number.parse().ok()) == Some(bug.number))
+    };
     labels.iter().find(|(_, label)| fits(label)).map(|(name, _)| &**name)
 }
 
