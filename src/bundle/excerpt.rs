@@ -2,18 +2,23 @@
 
 use std::io::{self, Write};
 
+use nforensics_parsers::facts::Fact;
 use nforensics_parsers::passages::{Passage, Wrapper, read_json};
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::selection::Selection;
+use crate::ingest::Input;
 use crate::redact::{Columns, Redactor};
 use crate::scrub::{Salt, scrub};
 use crate::secrets;
 
 pub(super) struct Excerpt<'a> {
     path: &'a str,
+    /// The writes that changed a node. Most repeat it, and those would outweigh all the rest of a long stream.
+    node_changes: FxHashSet<Option<u64>>,
     selection: &'a Selection<'a>,
     redactor: &'a mut Redactor,
     salt: &'a Salt,
@@ -61,17 +66,32 @@ struct Object {
     alloc: String,
     #[serde(rename = "Namespace")]
     namespace: Option<String>,
+    #[serde(rename = "ModifyIndex")]
+    index: Option<u64>,
 }
 
 impl<'a> Excerpt<'a> {
     pub fn new(
-        path: &'a str,
+        input: &'a Input,
         selection: &'a Selection<'a>,
         redactor: &'a mut Redactor,
         salt: &'a Salt,
         out: &'a mut dyn Write,
     ) -> Self {
-        Self { path, selection, redactor, salt, out, in_list: false, shows_whose_log: false }
+        let changes = input.observations.iter().filter_map(|observation| match &observation.fact {
+            Fact::Node(node) => Some(node.index),
+            _ => None,
+        });
+        Self {
+            path: &input.path,
+            node_changes: changes.collect(),
+            selection,
+            redactor,
+            salt,
+            out,
+            in_list: false,
+            shows_whose_log: false,
+        }
     }
 
     pub fn take(&mut self, passage: Passage<'_>) -> io::Result<()> {
@@ -188,7 +208,9 @@ impl<'a> Excerpt<'a> {
         payload.allocation.is_some_and(|alloc| selection.has_alloc(&alloc.id))
             || payload.service.is_some_and(|service| selection.has_alloc(&service.alloc))
             || payload.job.is_some_and(|job| selection.has_job(&job.id, job.namespace.as_deref()))
-            || payload.node.is_some_and(|node| selection.has_node(&node.id))
+            || payload.node.is_some_and(|node| {
+                selection.has_node(&node.id) && self.node_changes.contains(&node.index.filter(|index| *index > 0))
+            })
             || of_jobs.any(|object| selection.has_job(&object.job, object.namespace.as_deref()))
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn write<'h>(
                     members.push((*input, name));
                     let mut out = BufWriter::new(out);
                     out.write_all(if input.tally.empty_list { b"[]\n" } else { b"" })?;
-                    copy(stream, settings, Excerpt::new(path, selection, redactor, &salt, &mut out))?;
+                    copy(stream, settings, Excerpt::new(input, selection, redactor, &salt, &mut out))?;
                     out.flush()
                 });
             }
