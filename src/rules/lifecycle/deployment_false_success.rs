@@ -100,7 +100,7 @@ fn judge<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Answer
     .at(time)
     .impact(impact)
     .advice(advice)
-    .concerning(unearned.iter().map(|(alloc, ..)| *alloc));
+    .concerning(unearned.iter().map(|(alloc, ..)| *alloc).chain(stopped.iter().copied()));
     finding.release = history.client_release(first, first_verdict.time);
     for (alloc, task, verdict) in unearned.iter().take(CITED) {
         finding = finding.record(
