@@ -61,7 +61,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let burst = records::densest(&changes, window, Change::time);
     if burst.len() >= out.count(&WARNING_CHANGES).max(1) {
         let severity = if burst.len() >= out.count(&ERROR_CHANGES) { Severity::Error } else { Severity::Warning };
-        out.found(churned(history, severity, burst));
+        out.found(churned(history, severity, burst).times(burst.len()));
     }
     let is_sign = |line: &&Seen<'h, Notice>| line.message.starts_with(LEADERSHIP_ACQUIRED) || finds_no_leader(line);
     let signs: Vec<_> = history.notices.iter().filter(is_sign).copied().collect();

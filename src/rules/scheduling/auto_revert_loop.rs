@@ -132,6 +132,7 @@ fn describe<'h>(
     let is_undated = is_loop && run.len() > 1 && run.iter().any(|revert| revert.time.is_none());
     let finding = Finding::new(severity, subject, message)
         .on_servers(history, first.time)
+        .times(run.len())
         .impact(impact)
         .advice(format!(
             "{advice}; compare the versions: nomad job history -p {}",

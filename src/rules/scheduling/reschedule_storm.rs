@@ -183,6 +183,7 @@ fn judge<'h>(
         });
     let finding = Finding::new(Severity::Error, Subject::alloc(last), message)
         .on_servers(history, began)
+        .times(failed.len())
         .lasting_until(ended.filter(|_| !goes_on))
         .impact(impact)
         .advice(format!(

@@ -102,14 +102,18 @@ pub(super) fn judge<'h>(ending: &Ending<'h>, shown: &Shown<'h>) -> Answer<'h> {
 
     let (name, delay_text, occasion) = (task.label(), format_duration(delay), ending.occasion());
     let has_group_delay = spec.is_some_and(|spec| spec.group.shutdown_delay.value > Some(0));
-let message = match (too_soon, asked) {
+    let message = match (too_soon, asked) {
         (Some(gap), Some((other, ..))) if other.name != task.name => {
             format!(
                 "{name} was stopped {gap} after its turn came in a restart, not after its {delay_text} shutdown_delay"
             )
         }
-        (Some(gap), Some((_, request, from))) if has_group_delay && request.time.is_some_and(|asked| asked.plus(TOLERANCE) < from) => {
-            format!("{name} was stopped {gap} after the group's delay on a {occasion}, not after its own {delay_text} shutdown_delay")
+        (Some(gap), Some((_, request, from)))
+            if has_group_delay && request.time.is_some_and(|asked| asked.plus(TOLERANCE) < from) =>
+        {
+            format!(
+                "{name} was stopped {gap} after the group's delay on a {occasion}, not after its own {delay_text} shutdown_delay"
+            )
         }
         (Some(gap), _) => {
             format!("{name} was stopped {gap} after the {occasion} request, not after its {delay_text} shutdown_delay")
