@@ -78,7 +78,7 @@ impl Filter {
         let (from, to) = times.fold((None, None), |(from, to): (Option<Time>, Option<Time>), (a, b)| {
             (from.into_iter().chain(a).min(), to.max(b))
         });
-        let subjects = (history.allocs.iter().map(|alloc| Subject::alloc(alloc)))
+        let subjects = (history.allocs.iter().map(Subject::alloc))
             .chain(history.jobs.iter().map(Subject::job))
             .chain(history.nodes.iter().map(Subject::node))
             .chain([Subject::default()].into_iter().filter(|_| self.namespace.is_none()));

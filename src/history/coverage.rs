@@ -179,15 +179,6 @@ impl History<'_> {
             .or_else(|| self.alloc_presumed(alloc, since, clock).filter(covers))
     }
 
-    /// How long the servers were observed after `since`, a time on `clock`.
-    pub fn servers_watched(&self, since: Time, clock: Clock) -> Option<Watched> {
-        Some(Watched {
-            gap: self.servers_observed_until()?.since(since)?,
-            compares_clocks: clock != Clock::Server,
-            doubt: None,
-        })
-    }
-
     pub fn has_format(&self, format: Format) -> bool {
         self.inputs.iter().any(|input| input.tally.records_of(format) > 0)
     }

@@ -24,7 +24,8 @@ pub(super) fn notes(history: &History<'_>) -> Vec<Note> {
                 "recording-gap",
                 "the recording has no end: `collect` was killed, ran out of disk or is still running",
             );
-        } else if recording.missed.is_empty() && !recording.absent.is_empty() {
+        } else if recording.missed.is_empty() && !recording.absent.is_empty() && recording.journal.cut.is_none() {
+            // A bundle leaves out the files that its findings do not need.
             let absent = list(&recording.absent, 4);
             note("recording-gap", &format!("the input lacks {absent} of this recording; analyze its whole folder"));
         } else if recording.missed.is_empty() && !recording.is_whole() {

@@ -1,14 +1,19 @@
 //! One incident: what happened, why it matters, the proof, what to do.
 
 use super::screen::{BOLD, DIM, PLAIN, Screen, padded, shortened, style_of, width_of};
-use crate::report::wording::{extent, known, location, others, subject};
-use crate::report::{Allocation, Evidence, Finding, Incident, Report};
+use crate::report::wording::{Allocations, extent, known, location, others, subject};
+use crate::report::{Evidence, Incident, Report};
 use crate::words::list;
 
 /// The width of `  changed  `.
 const LABEL: usize = 11;
 
-pub(super) fn incident(screen: &mut Screen, report: &Report, incident: &Incident) {
+pub(super) fn incident<'r>(
+    screen: &mut Screen,
+    report: &'r Report,
+    allocations: &Allocations<'r>,
+    incident: &Incident,
+) {
     let finding = &report.findings[incident.findings[0]];
     let so = if incident.caused_by.is_some() { "and so " } else { "" };
     let title = format!("{so}{}[{}]: ", finding.severity.word(), finding.rule);
@@ -20,9 +25,7 @@ pub(super) fn incident(screen: &mut Screen, report: &Report, incident: &Incident
     screen.gap();
     proof(screen, &finding.evidence);
     screen.gap();
-    if let Some(stderr) = allocation_of(report, finding)
-        .and_then(|alloc| alloc.tasks.iter().find(|task| task.name == finding.task)?.stderr.as_ref())
-    {
+    if let Some(stderr) = allocations.stderr(finding) {
         labelled(screen, "stderr", &stderr.path);
         stderr.lines.iter().for_each(|line| {
             screen.line(&[(DIM, "           │ "), (PLAIN, &shortened(line, screen.room() - LABEL - 2))])
@@ -45,10 +48,6 @@ pub(super) fn incident(screen: &mut Screen, report: &Report, incident: &Incident
     if let Some(standing) = crate::report::standing::of_incident(report, incident) {
         labelled(screen, "gate", &standing);
     }
-}
-
-fn allocation_of<'r>(report: &'r Report, finding: &Finding) -> Option<&'r Allocation> {
-    finding.task.as_ref().and_then(|_| report.allocations.iter().find(|alloc| alloc.id == finding.alloc_id))
 }
 
 fn labelled(screen: &mut Screen, label: &str, text: &str) {

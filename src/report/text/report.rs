@@ -2,7 +2,7 @@
 
 use super::finding;
 use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, style_of, width_of};
-use crate::report::wording::{Lacking, lacks, location, main_lack, tally};
+use crate::report::wording::{Allocations, Lacking, lacks, location, main_lack, tally};
 use crate::report::{Coverage, Outcome, Report, Restart, Severity, Verdict, standing};
 use crate::words::{list, short_id};
 
@@ -15,9 +15,10 @@ pub(crate) fn report(report: &Report, width: usize) -> String {
     if let Some(lack) = main_lack(report) {
         screen.paragraph((style_of(Severity::Warning), "incomplete: "), 2, (PLAIN, &lack));
     }
+    let allocations = Allocations::of(report);
     for incident in &report.incidents {
         screen.margin = if incident.caused_by.is_some() { 2 } else { 0 };
-        finding::incident(&mut screen, report, incident);
+        finding::incident(&mut screen, report, &allocations, incident);
     }
     screen.margin = 0;
     restarts(&mut screen, &report.unjudged_restarts);

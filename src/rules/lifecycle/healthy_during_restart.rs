@@ -156,10 +156,9 @@ fn while_running<'h>(
             && task.state.is_some();
     if let Some((start, ran)) =
         run.start.filter(|_| is_restart).and_then(|start| Some((start, time.since(start.time?)?)))
+        && ran.at_most + TOLERANCE < min_time.ok_or(Need::Spec(alloc))?
     {
-        if ran.at_most + TOLERANCE < min_time.ok_or(Need::Spec(alloc))? {
-            return Ok(Some(Lapse::TooSoon(start, ran)));
-        }
+        return Ok(Some(Lapse::TooSoon(start, ran)));
     }
     Ok(run
         .restart_request()
