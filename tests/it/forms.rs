@@ -537,3 +537,9 @@ fn a_file_that_looks_like_nomads_and_is_not_understood_says_so() {
     let ran = run_with_input(Path::new("."), &["analyze", "-"], mangled.as_bytes());
     assert!(ran.code == 2 && ran.stderr.contains("-:1 looks like Nomad's but was not understood"), "{}", ran.stderr);
 }
+
+#[test]
+fn a_deployment_with_a_null_group_keeps_its_other_groups() {
+    let deployment = json!({"ID": "91be03d7", "JobID": "shop", "Status": "running", "TaskGroups": {"a": null, "b": {"PlacedAllocs": 2}}});
+    assert_eq!(of_paste("timeline", &deployment.to_string(), &[])["deployments"][0]["states"][0]["placed"], 2);
+}

@@ -266,6 +266,7 @@ fn markup_is_inert_in_markdown() {
             Event::Html(html) => {
                 let ours = [
                     MARKER,
+                    "<!-- end of nforensics report -->",
                     "<details><summary>Settings</summary>",
                     "<details><summary>Evidence</summary>",
                     "</details>",

@@ -27,7 +27,8 @@ pub(super) struct Deployment<'a> {
     modify_time: Int,
     status: Str<'a>,
     status_description: Str<'a>,
-    task_groups: Members<'a, GroupProgress<'a>>,
+    /// A group of a system job that fits no node can be `null`.
+    task_groups: Members<'a, Option<GroupProgress<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -157,21 +158,24 @@ impl<'a> Reading<'_, 'a> {
         let (Some(id), Some(status)) = (self.text(&deployment.id), DeploymentStatus::parse(&deployment.status)) else {
             return;
         };
-        let groups = deployment.task_groups.sorted().0.into_iter().map(|(name, group)| DeploymentGroup {
-            name: self.out.text(&name),
-            cite: self.cite(group.desired_canaries.map_or("", RawValue::get)),
-            desired: group.desired_total.count(),
-            desired_canaries: number(group.desired_canaries).count(),
-            placed: group.placed_allocs.count(),
-            healthy: group.healthy_allocs.count(),
-            unhealthy: group.unhealthy_allocs.count(),
-            placed_canaries: group.placed_canaries.iter().map(|id| self.out.text(id)).collect(),
-            promoted: group.promoted == Some(true),
-            auto_revert: group.auto_revert == Some(true),
-            auto_promote: Some(group.auto_promote == Some(true)),
-            progress_deadline: group.progress_deadline.duration(),
-            require_progress_by: group.require_progress_by.time(),
-        });
+        let groups =
+            deployment.task_groups.sorted().0.into_iter().filter_map(|(name, group)| Some((name, group?))).map(
+                |(name, group)| DeploymentGroup {
+                    name: self.out.text(&name),
+                    cite: self.cite(group.desired_canaries.map_or("", RawValue::get)),
+                    desired: group.desired_total.count(),
+                    desired_canaries: number(group.desired_canaries).count(),
+                    placed: group.placed_allocs.count(),
+                    healthy: group.healthy_allocs.count(),
+                    unhealthy: group.unhealthy_allocs.count(),
+                    placed_canaries: group.placed_canaries.iter().map(|id| self.out.text(id)).collect(),
+                    promoted: group.promoted == Some(true),
+                    auto_revert: group.auto_revert == Some(true),
+                    auto_promote: Some(group.auto_promote == Some(true)),
+                    progress_deadline: group.progress_deadline.duration(),
+                    require_progress_by: group.require_progress_by.time(),
+                },
+            );
         let snapshot = DeploymentSnapshot {
             groups: groups.collect(),
             id,

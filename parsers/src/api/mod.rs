@@ -104,7 +104,7 @@ impl ApiReader {
         let mut reading = Reading { document, seen: &mut self.seen, out };
         match reading.record() {
             Ok(Some(format)) => {
-                out.tally.count(format, 1);
+                out.tally.count(format, u64::from(!document.truncated));
                 Outcome::Read
             }
             Ok(None) if document.text == "{}" => {

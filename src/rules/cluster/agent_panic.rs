@@ -59,15 +59,18 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
                 }
             }
         }
-        if !panicked.contains(&position) {
-            match unexplained_start(agent).filter(|start| known.insert((start.value, start.time))) {
-                Some(start) => out.found(vanished(history, agent, start)),
-                None => out.clear(),
-            }
+        let start = unexplained_start(agent).filter(|_| !panicked.contains(&position));
+        if let Some(start) = start.filter(|start| known.insert((start.value, start.time))) {
+            out.found(vanished(history, agent, start));
         }
     }
-    if history.agents.is_empty() {
-        out.cannot_tell(Need::Other("the agents' output, with standard error: journalctl -u nomad"));
+    // Agents cannot be counted when a log may be there twice, so quiet ones are one subject.
+    match out.checked {
+        0 if history.agents.is_empty() => {
+            out.cannot_tell(Need::Other("the agents' output, with standard error: journalctl -u nomad"))
+        }
+        0 => out.clear(),
+        _ => {}
     }
 }
 

@@ -20,8 +20,11 @@ fn with_baseline(changes: &[Value]) -> Folder {
 /// Analyzes the restart as if it had happened to so many allocations.
 fn repeated(folder: Folder, times: usize, options: &[&str]) -> (i32, Value) {
     let alloc = Capture::named(RESTARTED).text("api/alloc-a4532ff1.json");
-    let allocs: String =
-        (0..times).map(|number| alloc.replace("a4532ff1", &format!("a4532{number:03}")) + "\n").collect();
+    let allocs: String = (0..times)
+        .map(|number| {
+            alloc.replace("a4532ff1", &format!("a4532{number:03}")).replace("lb[0]", &format!("lb[{number}]")) + "\n"
+        })
+        .collect();
     let arguments = [&["analyze", "allocs.json", "--baseline=known.json", "--format=json"], options].concat();
     let ran = folder.with("allocs.json", allocs).run(&arguments);
     (ran.code, ran.json())

@@ -36,6 +36,7 @@ fn restarts_of(jobs: impl Iterator<Item = String>) -> Folder {
     let alloc = Capture::named(RESTARTED).text("api/alloc-a4532ff1.json");
     let copy = |(number, job): (usize, String)| {
         let job = serde_json::to_string(&job).unwrap();
+        let alloc = alloc.replace("lb[0]", &format!("lb[{number}]"));
         alloc.replace("a4532ff1-5163", &format!("a4532ff1-{number:04}")).replace("\"edge\"", &job) + "\n"
     };
     Folder::new().with("allocs.json", jobs.enumerate().map(copy).collect::<String>())
