@@ -62,6 +62,7 @@ fn picture(args: &Args, output: &Output) -> Result<Exit, Failure> {
     let mut options = args.redact.apply(args.evidence.options());
     options.every_allocation = true;
     let report = crate::analyze(&args.evidence.paths, &options)?;
+    output.spare(&report.inputs)?;
     output::warn_if_incomplete(&report.notes);
     let page = html::report(&report, &HtmlOptions { task_logs: args.task_logs, omits_gate: true });
     output.write(|out| out.write_all(page.as_bytes()))?;

@@ -169,8 +169,9 @@ fn output_replaces_its_file_whole_and_never_an_input() {
     assert_eq!((run(folder.path(), &["analyze", "missing", "-o", "out"]).code, &*read("out")), (2, "old"));
     assert_eq!(run(folder.path(), &["analyze", "events", "-o", "out"]).code, 1);
     assert!(read("out").starts_with("error[shutdown-delay-skipped]"));
-    for input in ["events", "."] {
-        let ran = run(folder.path(), &["analyze", input, "-o", "events"]);
+    for (command, format, input) in [("analyze", "text", "events"), ("analyze", "text", "."), ("timeline", "html", ".")]
+    {
+        let ran = run(folder.path(), &[command, input, "--format", format, "-o", "events"]);
         assert!(ran.code == 2 && ran.stderr.contains("never written to") && read("events") == stream, "{}", ran.stderr);
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
