@@ -6,7 +6,8 @@ import json
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +50,16 @@ def days_of(text: str, days: int, kept: set[str]) -> Iterator[str]:
         yield "".join(parts)
 
 
+@lru_cache
+def journal_time(stamp: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(stamp):%b %d %H:%M:%S}"
+    except ValueError:
+        return "Dec 25 11:52:42"
+
+
 def as_journal(line: str) -> str:
-    return f"Dec 25 11:52:42 node-7 nomad[812]: {line}"
+    return f"{journal_time(line.lstrip()[:19])} node-7 nomad[812]: {line}"
 
 
 def as_json(line: str) -> str:
@@ -67,15 +76,17 @@ def busy_cluster(folder: Path, days: int, forms: dict[str, Callable[[str], str]]
     """`events.ndjson`, `logs/`, and the logs again in each form. A day is 6.5 MB, 40 allocations and one finding."""
     nodes = {node["ID"][:8] for node in json.loads(read(BUSY / "api" / "nodes.json"))}
     texts = {folder / "events.ndjson": read(BUSY / "events.ndjson.gz")}
+    shapes: dict[Path, Callable[[str], str]] = {}
     for log in (BUSY / "logs").iterdir():
         name, text = log.name.removesuffix(".gz"), read(log)
         texts[folder / "logs" / name] = text
         for form, reshape in forms.items():
-            texts[folder / form / name] = "".join(reshape(line) + "\n" for line in text.splitlines())
+            texts[folder / form / name], shapes[folder / form / name] = text, reshape
     for path, text in texts.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w") as file:
-            file.writelines(days_of(text, days, nodes))
+            for day in days_of(text, days, nodes):
+                file.write("".join(shapes[path](line) + "\n" for line in day.splitlines()) if path in shapes else day)
 
 
 def gzipped(files: list[Path], folder: Path) -> None:

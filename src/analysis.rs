@@ -102,7 +102,8 @@ pub(crate) fn on_threads<T: Send>(
 /// A job file says what should happen, and a version number nothing.
 fn tells_what_happened(input: &Input) -> bool {
     let is_only_context = |fact: &Fact| {
-        matches!(fact, Fact::JobSpec(_) | Fact::Agent(AgentFact::VersionMention(_) | AgentFact::ServerVersion { .. }))
+        matches!(fact, Fact::JobSpec(_))
+            || matches!(fact.about_agent(), Some(AgentFact::VersionMention(_) | AgentFact::ServerVersion { .. }))
     };
     [Format::AgentLog, Format::EventStream].iter().any(|format| input.tally.records_of(*format) > 0)
         || !input.observations.iter().all(|observation| is_only_context(&observation.fact))
@@ -122,7 +123,7 @@ fn explain_no_evidence(evidence: &Evidence) -> String {
             "{}:{} looks like Nomad's but was not understood: {}",
             input.path,
             line.line,
-            crate::secrets::cut(&line.excerpt)
+            crate::secrets::cut(&line.excerpt())
         ),
         (None, true) => "there are job specs, but nothing that shows what the cluster did".into(),
         (None, false) => "found no agent log, event stream, API object or CLI output".into(),

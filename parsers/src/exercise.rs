@@ -7,7 +7,7 @@ use crate::facts::Refusal;
 use crate::gather::{Gather, MAX_EXCERPT};
 use crate::line::Line;
 use crate::prose::ProseReader;
-use crate::read::{Reader, read_all, scan};
+use crate::read::{Reader, Scanner, read_all};
 use crate::time::{TimeReader, format_duration, parse_duration, parse_epoch, parse_time};
 use crate::version::Version;
 use crate::{log, wrap};
@@ -34,8 +34,8 @@ fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
 fn assert_true_citations(text: &str, out: &Gather) {
     let lines: Vec<_> = text.split('\n').collect();
     for cite in out.observations.iter().map(|observation| &observation.cite) {
-        assert!(cite.excerpt.len() <= MAX_EXCERPT);
-        assert!(lines[cite.line as usize - 1].contains(&*cite.excerpt), "{cite:?}");
+        assert!(cite.excerpt().len() <= MAX_EXCERPT);
+        assert!(lines[cite.line as usize - 1].contains(&*cite.excerpt()), "{cite:?}");
     }
 }
 
@@ -108,11 +108,11 @@ pub fn job_file(bytes: &[u8]) {
     prose(&[if bytes.starts_with(b"job ") { &b""[..] } else { b"job \"j\" {\n" }, bytes].concat());
 }
 
-/// Where an input is cut into chunks changes nothing.
+/// Where an input is cut into chunks, and which scanner gets each, changes nothing.
 pub fn whole_input(bytes: &[u8]) {
-    let mut reader = Reader::new(Limits::default());
+    let (mut reader, mut scanners) = (Reader::new(Limits::default()), <[Scanner; 3]>::default());
     for (line, number) in bytes.split_inclusive(|byte| *byte == b'\n').zip(1..) {
-        reader.absorb(scan(line.to_vec(), number, Limits::default()));
+        reader.absorb(scanners[line.len() % 3].scan(line.to_vec(), number, Limits::default()));
     }
     let (by_line, at_once) = (reader.finish(), read_all(bytes, Limits::default()));
     assert_eq!(by_line.tally, at_once.tally);

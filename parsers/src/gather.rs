@@ -1,14 +1,19 @@
 //! Where the readers put what they understood and what went wrong.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::facts::{Cite, Fact, Level, Observation, Text, worded};
+use crate::facts::{Cite, EventDetails, Fact, Level, Observation, Placement, Text, worded};
 use crate::line::{Line, offset_in};
 use crate::time::{DAY, Nanos, Time};
+use crate::zone::Zones;
 
 pub const MAX_EXCERPT: usize = 500;
+
+/// Sharing is only an economy, so after this many a table starts afresh. A small one stays in the cache.
+const SHARED: usize = 3_500;
 
 worded! {
     /// A kind of record.
@@ -123,13 +128,18 @@ impl Tally {
         *known = Occurrences { count: known.count + more.count, first_line: known.first_line.min(more.first_line) };
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cover(&mut self, time: Time) {
-        if let Some((_, last)) =
-            self.span.as_mut().filter(|(_, last)| last.anchor == time.anchor && last.nanos < time.nanos)
-        {
-            return *last = time;
+        // Nearly every line is as late as the one before.
+        let is_latest =
+            |last: &Time| (last.anchor, last.precision) == (time.anchor, time.precision) && last.nanos <= time.nanos;
+        match &mut self.span {
+            Some((_, last)) if is_latest(last) => last.nanos = time.nanos,
+            _ => self.widen(time),
         }
+    }
+
+    fn widen(&mut self, time: Time) {
         self.span = match self.span {
             Some((first, last)) if first.anchor == time.anchor => Some((first.min(time), last.max(time))),
             Some((first, _)) if first.anchor < time.anchor => self.span,
@@ -158,7 +168,12 @@ impl Tally {
 pub struct Gather {
     pub observations: Vec<Observation>,
     pub tally: Tally,
+    pub(crate) zones: Zones,
     texts: FxHashSet<Text>,
+    /// By the id of their allocation.
+    placements: FxHashMap<Text, Arc<Placement>>,
+    /// The last few, newest first.
+    details: VecDeque<Arc<EventDetails>>,
     /// For the agent's clock and the wrapper's.
     last_hints: [Option<ZoneHint>; 2],
 }
@@ -168,8 +183,7 @@ impl Gather {
         if let Some(known) = self.texts.get(text) {
             return known.clone();
         }
-        // Sharing is only an economy, so a long input may start afresh.
-        if self.texts.len() >= 1 << 16 {
+        if self.texts.len() >= SHARED {
             self.texts.clear();
         }
         let text = Text::from(text);
@@ -177,7 +191,26 @@ impl Gather {
         text
     }
 
-    #[inline]
+    /// The placement last kept for an allocation, if it is the same.
+    pub fn placement(&self, id: &str, is_same: impl FnOnce(&Placement) -> bool) -> Option<Arc<Placement>> {
+        self.placements.get(id).filter(|known| is_same(known)).cloned()
+    }
+
+    pub fn keep_placement(&mut self, id: &Text, placement: Placement) -> Arc<Placement> {
+        if self.placements.len() >= SHARED {
+            self.placements.clear();
+        }
+        self.placements.entry(id.clone()).insert_entry(placement.into()).get().clone()
+    }
+
+    pub fn details(&mut self, details: EventDetails) -> Arc<EventDetails> {
+        self.details.iter().find(|known| ***known == details).cloned().unwrap_or_else(|| {
+            self.details.truncate(7);
+            self.details.push_front_mut(Arc::new(details)).clone()
+        })
+    }
+
+    #[inline(always)]
     pub(crate) fn hint(&mut self, hint: ZoneHint) {
         let last = &mut self.last_hints[usize::from(hint.outer)];
         if !last.is_some_and(|last| hint.adds_nothing_to(&last)) {
@@ -222,11 +255,7 @@ impl Cite {
     pub fn of_part(line: &Line<'_>, part: &str) -> Self {
         let part = if offset_in(line.written, part).is_some() { part } else { line.written.trim() };
         let column = offset_in(line.written, part).unwrap_or(0) + 1;
-        Self {
-            line: line.number,
-            column: column.try_into().unwrap_or(u32::MAX),
-            excerpt: clip(part, MAX_EXCERPT).into(),
-        }
+        Self::new(line.number, column.try_into().unwrap_or(u32::MAX), clip(part, MAX_EXCERPT).into())
     }
 }
 

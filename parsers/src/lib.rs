@@ -13,11 +13,14 @@ mod log;
 pub mod passages;
 pub mod prose;
 pub mod read;
+mod simd;
 pub mod time;
 pub mod version;
 mod wrap;
+mod zone;
 
-pub use log::{NOTABLE_MESSAGES, offset_between};
+pub use log::NOTABLE_MESSAGES;
+pub use zone::offset_between;
 
 /// Bounds on a single record, so that damaged input cannot exhaust memory or the stack.
 #[derive(Clone, Copy, Debug)]

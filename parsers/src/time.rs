@@ -51,7 +51,9 @@ pub enum Anchor {
     NoYear,
 }
 
+/// Packed, since nearly every fact holds several. So `nanos` can be copied and set, and not borrowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(2))]
 pub struct Time {
     pub nanos: Nanos,
     pub precision: Precision,
@@ -136,30 +138,25 @@ pub struct Written {
     pub len: usize,
 }
 
-/// Reads numeric timestamps. Consecutive log lines share their date, so the last one is remembered.
+/// Reads timestamps. Consecutive log lines mostly share their minute, so the last one is remembered.
 #[derive(Default)]
 pub struct TimeReader {
-    date: [u8; 10],
-    midnight: Option<Nanos>,
+    minute: ([u8; 16], Option<Nanos>),
+    midnight: ([u8; 10], Option<Nanos>),
+    yearless: (String, u32, Option<Time>),
 }
 
 impl TimeReader {
     /// Reads `2024-06-11T09:14:02.118+0200` and its kin: `/` in the date, a space for the `T`, and any fraction
     /// or zone, or none.
-    #[inline]
+    #[inline(always)]
     pub fn leading(&mut self, text: &str) -> Option<Written> {
         let bytes = text.as_bytes();
-        let head: &[u8; 19] = bytes.first_chunk()?;
-        if head[13] != b':' || head[16] != b':' || !matches!(head[10], b'T' | b' ') {
-            return None;
-        }
-        let (hour, minute, second) = (two_digits(&head[11..])?, two_digits(&head[14..])?, two_digits(&head[17..])?);
-        if hour > 23 || minute > 59 || second > 60 {
-            return None;
-        }
+        let (minute, [b':', rest @ ..]) = bytes.split_first_chunk()? else { return None };
+        let second = two_digits(rest).filter(|second| *second <= 60)?;
+        let minute = if *minute == self.minute.0 { self.minute.1 } else { self.new_minute(minute) }?;
         let (fraction, precision, fraction_len) = fraction(&bytes[19..]);
-        let nanos = self.midnight(head.first_chunk()?)? + hour * HOUR + minute * MINUTE + second * SECOND + fraction;
-        let time = Time { nanos, precision, anchor: Anchor::NoZone };
+        let time = Time { nanos: minute + second * SECOND + fraction, precision, anchor: Anchor::NoZone };
         let len = 19 + fraction_len;
         Some(match zone(&bytes[len..]) {
             Some((offset, zone_len)) => {
@@ -169,17 +166,32 @@ impl TimeReader {
         })
     }
 
-    fn midnight(&mut self, date: &[u8; 10]) -> Option<Nanos> {
-        if *date != self.date {
+    fn new_minute(&mut self, text: &[u8; 16]) -> Option<Nanos> {
+        let (date, [b'T' | b' ', _, _, b':', _, _]) = text.split_first_chunk()? else { return None };
+        let hour = two_digits(&text[11..]).filter(|hour| *hour <= 23)?;
+        let minute = two_digits(&text[14..]).filter(|minute| *minute <= 59)?;
+        if *date != self.midnight.0 {
             if !matches!((date[4], date[7]), (b'-', b'-') | (b'/', b'/')) {
                 return None;
             }
             let year = two_digits(date)? * 100 + two_digits(&date[2..])?;
             let (month, day) = (two_digits(&date[5..])?, two_digits(&date[8..])?);
-            self.midnight = Time::civil(year as i32, month as u32, day as u32, [0; 3]).map(|time| time.nanos);
-            self.date = *date;
+            self.midnight = (*date, Time::civil(year as i32, month as u32, day as u32, [0; 3]).map(|time| time.nanos));
         }
-        self.midnight
+        self.minute = (*text, self.midnight.1.map(|midnight| midnight + hour * HOUR + minute * MINUTE));
+        self.minute.1
+    }
+
+    /// A time as syslog writes it, held in [`PLACEHOLDER_YEAR`].
+    #[inline]
+    pub(crate) fn without_year(&mut self, month: &str, day: u32, [hour, minute, second]: [u32; 3]) -> Option<Time> {
+        if (month, day) != (&*self.yearless.0, self.yearless.1) {
+            let midnight = month_number(month).and_then(|month| Time::civil(PLACEHOLDER_YEAR, month, day, [0; 3]));
+            self.yearless = (month.into(), day, midnight);
+        }
+        let midnight = self.yearless.2.filter(|_| hour < 24 && minute < 60 && second < 60)?;
+        let nanos = midnight.nanos + Nanos::from((hour * 60 + minute) * 60 + second) * SECOND;
+        Some(Time { nanos, anchor: Anchor::NoYear, ..midnight })
     }
 }
 
@@ -192,7 +204,7 @@ fn two_digits(bytes: &[u8]) -> Option<i64> {
 }
 
 /// A leading `.123`: its value, its precision and its length.
-#[inline]
+#[inline(always)]
 pub fn fraction(bytes: &[u8]) -> (Nanos, Precision, usize) {
     let [b'.', rest @ ..] = bytes else { return (0, Precision::Seconds, 0) };
     if let (Some(hundredths), [_, _, last @ b'0'..=b'9', b'Z' | b'+' | b'-', ..]) = (two_digits(rest), rest) {
@@ -212,7 +224,7 @@ pub fn fraction(bytes: &[u8]) -> (Nanos, Precision, usize) {
 }
 
 /// A leading `Z`, `+02:00`, `+0200` or Go's ` +0200`: the offset east of UTC and its length.
-#[inline]
+#[inline(always)]
 pub fn zone(bytes: &[u8]) -> Option<(Nanos, usize)> {
     let (sign, digits, lead) = match bytes {
         [b'Z', ..] => return Some((0, 1)),
@@ -258,7 +270,8 @@ pub fn parse_duration(text: &str) -> Option<Nanos> {
         let (after, (whole, decimals, unit)) = duration_term(rest).ok()?;
         let decimals = decimals.unwrap_or("");
         let decimals = &decimals[..decimals.len().min(12)];
-        let scaled: i128 = format!("{whole}{decimals}").parse().ok()?;
+        let digits = whole.bytes().chain(decimals.bytes()).map(|digit| i128::from(digit - b'0'));
+        let scaled = digits.reduce(|number, digit| number * 10 + digit)?;
         total += scaled.checked_mul(unit.into())? / 10_i128.pow(decimals.len() as u32);
         if total >= LARGEST.into() {
             return None;

@@ -31,18 +31,20 @@ impl Draft {
         Ok(Self { zip: ZipWriter::new(NamedTempFile::new()?), names: BTreeSet::new() })
     }
 
-    /// Begins the member for the input at `path`, and gives its name.
-    pub fn start(&mut self, path: &str) -> io::Result<(String, &mut dyn Write)> {
+    /// Begins the member for the input at `path`, and gives its name less the suffix.
+    pub fn start(&mut self, path: &str, suffix: &str) -> io::Result<(String, &mut dyn Write)> {
         let relative = inside(path);
         let mut name = format!("{EVIDENCE}/{relative}");
         // A further folder keeps the end of the path, by which agents and task logs are known.
         for copy in 2.. {
-            if self.names.insert(name.to_lowercase()) {
+            let taken = [name.to_lowercase(), name.to_lowercase() + suffix];
+            if !taken.iter().any(|name| self.names.contains(name)) {
+                self.names.extend(taken);
                 break;
             }
             name = format!("{EVIDENCE}-{copy}/{relative}");
         }
-        self.zip.start_file(&name, member_options())?;
+        self.zip.start_file(format!("{name}{suffix}"), member_options())?;
         Ok((name, &mut self.zip))
     }
 

@@ -31,11 +31,6 @@ pub(crate) enum Refusal {
     Analysis(#[from] Error),
     #[error("cannot make the bundle in a temporary file: {0}")]
     Io(#[from] io::Error),
-    #[error(
-        "{0} comes from a facts file, which holds none of Nomad's records to slice\n\
-         run `nforensics bundle` on the logs that it was extracted from, or attach a report made with `analyze --redact`"
-    )]
-    FactsFile(String),
     #[error("{}: is an input, and inputs are never written to", .0.display())]
     OutputIsInput(PathBuf),
     #[error("{0}, so no bundle was written")]
@@ -71,9 +66,6 @@ pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options, task_log
 }
 
 fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle, Refusal> {
-    if let Some(input) = case.history.inputs.iter().find(|input| input.origin.is_some()) {
-        return Err(Refusal::FactsFile(input.path.clone()));
-    }
     let mut outcomes = rules::check_all(case.history, &case.options.thresholds);
     case.options.gate.configure(&mut outcomes);
     let found = || outcomes.iter().flat_map(|outcomes| outcomes.findings.iter().map(|found| (outcomes.rule, found)));

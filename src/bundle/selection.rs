@@ -181,7 +181,7 @@ impl<'h> Selection<'h> {
                     || self.has_job(deployment.job.as_deref()?, deployment.namespace.as_deref())
             }
             Fact::Node(node) => self.has_node(&node.id),
-            Fact::Deploy(DeployStep::Levant { job, .. }) => self.has_job(job.as_deref()?, None),
+            Fact::Deploy(step) if let DeployStep::Levant { job, .. } = &**step => self.has_job(job.as_deref()?, None),
             _ => return None,
         })
     }

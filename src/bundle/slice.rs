@@ -9,13 +9,14 @@ use super::archive::Draft;
 use super::excerpt::Excerpt;
 use super::selection::Selection;
 use crate::analysis::Case;
+use crate::facts_file::{SLICE_SUFFIX, SliceWriter};
 use crate::ingest::{self, Chunk, Chunks, Input, ReadSettings};
 use crate::redact::Redactor;
 use crate::scrub::Salt;
 use crate::secrets;
 use crate::source::{self, Lookahead, Root};
 
-/// An input, and its name in the archive.
+/// An input, and the path under which it is read from the archive.
 pub(super) type Member<'h> = (&'h Input, String);
 
 /// One input after another, so that stand-ins are numbered alike in every run.
@@ -28,7 +29,8 @@ pub(super) fn write<'h>(
     task_logs: bool,
 ) -> io::Result<Vec<Member<'h>>> {
     let wanted = case.history.inputs.iter().filter(|input| selection.wants_input(input));
-    let wanted: BTreeMap<_, _> = wanted.map(|input| (&*input.path, input)).collect();
+    let (extracted, wanted): (Vec<_>, Vec<_>) = wanted.partition(|input| input.origin.is_some());
+    let wanted: BTreeMap<_, _> = wanted.into_iter().map(|input| (&*input.path, input)).collect();
     let (salt, settings, mut members, mut outcome) = (Salt::default(), case.options.read, Vec::new(), Ok(()));
     let holds_any =
         |root: &&Root| wanted.range(&*root.path..).next().is_some_and(|(path, _)| path.starts_with(&root.path));
@@ -36,7 +38,7 @@ pub(super) fn write<'h>(
         // What cannot be read failed in the first pass too, and the manifest says so.
         source::open(root, settings.sources, &mut |path, stream| {
             if let Some(input) = wanted.get(path).filter(|_| outcome.is_ok()) {
-                outcome = draft.start(&redactor.path(path)).and_then(|(name, out)| {
+                outcome = draft.start(&redactor.path(path), "").and_then(|(name, out)| {
                     members.push((*input, name));
                     let mut out = BufWriter::new(out);
                     out.write_all(if input.tally.empty_list { b"[]\n" } else { b"" })?;
@@ -48,6 +50,7 @@ pub(super) fn write<'h>(
         });
     }
     outcome?;
+    members.extend(write_facts(&extracted, selection, redactor, draft)?);
     if task_logs {
         write_task_logs(case, selection, redactor, draft)?;
     }
@@ -78,6 +81,23 @@ fn copy(stream: &mut dyn Read, settings: ReadSettings, mut excerpt: Excerpt<'_>)
     outcome.and_then(|()| excerpt.finish())
 }
 
+/// A facts file holds none of Nomad's records, so the slice of each of its inputs is a facts file too.
+fn write_facts<'h>(
+    inputs: &[&'h Input],
+    selection: &Selection<'_>,
+    redactor: &mut Redactor,
+    draft: &mut Draft,
+) -> io::Result<Vec<Member<'h>>> {
+    let paths: Vec<_> = inputs.iter().map(|input| redactor.path(&input.path)).collect();
+    let mut slices = SliceWriter::new(redactor);
+    let write = |(input, path): (&&'h Input, String)| {
+        let (name, out) = draft.start(&path, SLICE_SUFFIX)?;
+        let chosen = input.observations.iter().filter(|seen| selection.wants(std::slice::from_ref(seen), &input.path));
+        slices.write(input, chosen, out).map(|()| (*input, name))
+    };
+    inputs.iter().zip(paths).map(write).collect()
+}
+
 fn write_task_logs(
     case: &Case<'_>,
     selection: &Selection<'_>,
@@ -86,7 +106,7 @@ fn write_task_logs(
 ) -> io::Result<()> {
     let allocs = case.history.allocs.iter().filter(|alloc| alloc.id.is_none_or(|id| selection.has_alloc(id)));
     for input in allocs.flat_map(|alloc| &alloc.tasks).filter_map(|task| task.stderr) {
-        let (_, out) = draft.start(&redactor.path(&input.path))?;
+        let (_, out) = draft.start(&redactor.path(&input.path), "")?;
         for line in input.task_log.iter().flat_map(|log| &log.tail) {
             writeln!(out, "{}", redactor.text(&secrets::mask(line)))?;
         }

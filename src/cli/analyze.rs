@@ -69,7 +69,10 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     if !failures.is_empty() {
         return Err(failures.join("\n").into());
     }
-    Ok(match report.verdict.outcome {
+    let outcome = report.verdict.outcome;
+    // The process is about to end, which frees it at no cost.
+    std::mem::forget(report);
+    Ok(match outcome {
         Outcome::Pass => Exit::Clean,
         Outcome::Fail => Exit::Findings,
         Outcome::Incomplete => Exit::Incomplete,

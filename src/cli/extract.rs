@@ -6,7 +6,7 @@ use super::{Exit, Failure};
 use crate::ingest::Input;
 use crate::{analysis, facts_file};
 
-/// Reduce evidence to a small facts file, which `analyze` and `timeline` read in its place
+/// Reduce evidence to a small facts file, which `analyze`, `timeline` and `bundle` read in its place
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

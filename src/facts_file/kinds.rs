@@ -12,10 +12,14 @@ use crate::ingest::Input;
 /// Fields and variants, as in `MarkKind.HealthSet`; formats; and the log messages below WARN that are kept.
 pub(super) type Kinds = BTreeSet<String>;
 
+/// Listed only by a bundle's slice. It tells a release that cannot read one that the file is newer, and not damaged.
+pub(super) const SLICE: &str = "Record.Slice";
+
 pub(super) static KNOWN: LazyLock<Kinds> = LazyLock::new(|| {
     let mut kinds = NOTABLE_MESSAGES.iter().map(|message| format!("Message.{message}")).collect();
     wire::Observation::kinds(&mut kinds);
     wire::Input::kinds(&mut kinds);
+
     kinds
 });
 

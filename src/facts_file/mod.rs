@@ -12,7 +12,7 @@ use nforensics_parsers::version::Version;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use read::{is_facts_file, read};
-pub(crate) use write::write;
+pub(crate) use write::{SliceWriter, write};
 
 use crate::history::clocks::ClockSettings;
 use crate::ingest::Input;
@@ -24,6 +24,7 @@ use kinds::Kinds;
 pub(crate) const SIGNATURE: &[u8] = b"\x89nforensics-facts ";
 /// How the cause of a failure starts if its path is the name of a client that gave no file.
 pub(crate) const UNDELIVERED: &str = "did not deliver its facts";
+pub(crate) const SLICE_SUFFIX: &str = ".facts";
 /// Rises only when older releases would misread a file. New fields and kinds of fact do not raise it.
 const FORMAT_VERSION: u32 = 1;
 
@@ -33,6 +34,8 @@ enum Record {
     /// Holds for the records after it.
     Origin(Header),
     Input(wire::Input),
+    /// An input that was cut for a bundle. Its path is that of the file, less [`SLICE_SUFFIX`].
+    Slice(wire::Input),
     /// Belongs to the input before it.
     Seen(wire::Observation),
     Failure {

@@ -6,9 +6,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use lzma_rust2::XzReader;
+use nforensics_parsers::facts::Cite;
 
-use super::wire::{Loaded, Texts, Wire};
-use super::{FORMAT_VERSION, Origin, Record, SIGNATURE, kinds};
+use super::wire::{Loaded, Loader, Wire};
+use super::{FORMAT_VERSION, Origin, Record, SIGNATURE, SLICE_SUFFIX, kinds};
 use crate::ingest::{Evidence, Input, ReadSettings};
 use crate::source::{self, Failure};
 
@@ -36,13 +37,19 @@ pub(crate) fn is_facts_file(path: &str, head: &[u8]) -> bool {
 }
 
 /// Adds what the stream holds to `evidence`. That may be several facts files, one after the other.
-pub(crate) fn read(stream: &mut dyn Read, settings: ReadSettings, evidence: &mut Evidence) -> io::Result<()> {
+pub(crate) fn read(
+    path: &str,
+    stream: &mut dyn Read,
+    settings: ReadSettings,
+    evidence: &mut Evidence,
+) -> io::Result<()> {
     let stored = Cell::new(0);
     let mut stream = BufReader::new(source::counted(stream, &stored));
     let mut budget = Budget { stored: &stored, spent: 0, allowance: settings.sources.max_expanded };
     loop {
         check_first_line(&mut stream)?;
         let file = read_records(
+            File { slice_path: path.strip_suffix(SLICE_SUFFIX).unwrap_or(path).into(), ..File::default() },
             XzReader::new_mem_limit(&mut stream, false, XZ_MEMORY_KIB),
             &mut budget,
             settings.records.max_record,
@@ -100,8 +107,13 @@ impl Budget<'_> {
     }
 }
 
-fn read_records(content: impl Read, budget: &mut Budget<'_>, max_record: usize) -> io::Result<Evidence> {
-    let (mut content, mut line, mut file) = (BufReader::with_capacity(64 << 10, content), Vec::new(), File::default());
+fn read_records(
+    mut file: File,
+    content: impl Read,
+    budget: &mut Budget<'_>,
+    max_record: usize,
+) -> io::Result<Evidence> {
+    let (mut content, mut line) = (BufReader::with_capacity(64 << 10, content), Vec::new());
     for number in 1_u64.. {
         line.clear();
         if content.by_ref().take((max_record as u64).saturating_add(1)).read_until(b'\n', &mut line).map_err(explain)?
@@ -117,14 +129,22 @@ fn read_records(content: impl Read, budget: &mut Budget<'_>, max_record: usize) 
         // The shortest element of a list is two bytes long, and may become a text.
         let values = memchr::memchr2_iter(b'{', b'[', &line).count() as u64;
         let elements = memchr::memchr_iter(b',', &line).count() as u64;
-        budget.spend(line.len() as u64 + values * BYTES_OF_A_VALUE + elements * 32 + file.prefix.len() as u64)?;
+        budget.spend(
+            line.len() as u64
+                + values * BYTES_OF_A_VALUE
+                + elements * 32
+                + (file.prefix.len() + file.slice_path.len()) as u64,
+        )?;
         let record = serde_json::from_slice(&line).map_err(|error| error.to_string());
         record.and_then(|record| file.add(record)).map_err(|flaw| file.refusal(number, &flaw))?;
     }
     if file.origin.is_none() {
         return Err(damaged("it is empty"));
     }
-    file.evidence.inputs.iter_mut().for_each(|input| input.observations.shrink_to_fit());
+    for input in &mut file.evidence.inputs {
+        input.observations.shrink_to_fit();
+        Cite::pack(&mut input.observations);
+    }
     Ok(file.evidence)
 }
 
@@ -133,7 +153,8 @@ struct File {
     evidence: Evidence,
     origin: Option<Arc<Origin>>,
     prefix: String,
-    texts: Texts,
+    slice_path: String,
+    loader: Loader<'static>,
 }
 
 impl File {
@@ -145,13 +166,17 @@ impl File {
             }
             _ if self.origin.is_none() => return Err("it comes before the file's origin".into()),
             Record::Input(input) => {
-                let input = input.load(&mut self.texts)?;
+                let input = input.load(&mut self.loader)?;
                 let path = format!("{}{}", self.prefix, input.path);
+                self.evidence.inputs.push(Input { path, origin: self.origin.clone(), ..input });
+            }
+            Record::Slice(input) => {
+                let (input, path) = (input.load(&mut self.loader)?, self.slice_path.clone());
                 self.evidence.inputs.push(Input { path, origin: self.origin.clone(), ..input });
             }
             Record::Seen(observation) => {
                 let input = self.evidence.inputs.last_mut().ok_or("it belongs to no input")?;
-                input.observations.push(observation.load(&mut self.texts)?);
+                input.observations.push(observation.load(&mut self.loader)?);
             }
             Record::Failure { path, cause } => {
                 self.evidence.failures.push(Failure { path: format!("{}{path}", self.prefix), cause });
@@ -161,7 +186,9 @@ impl File {
     }
 
     fn refusal(&self, record: u64, flaw: &str) -> io::Error {
-        match self.origin.as_ref().filter(|origin| !origin.header.kinds.is_subset(&kinds::KNOWN)) {
+        let is_newer =
+            |origin: &&Arc<Origin>| origin.header.kinds.difference(&kinds::KNOWN).any(|kind| kind != kinds::SLICE);
+        match self.origin.as_ref().filter(is_newer) {
             Some(newer) => io::Error::other(format!(
                 "the facts file is from nforensics {}, and this release cannot read its record {record}; \
                  upgrade nforensics",

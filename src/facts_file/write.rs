@@ -3,40 +3,87 @@
 use std::io::{self, BufWriter, Write};
 
 use lzma_rust2::{XzOptions, XzWriter};
+use nforensics_parsers::facts::Observation;
 
-use super::wire::Wire;
-use super::{FORMAT_VERSION, Header, Record, SIGNATURE};
-use crate::ingest::Evidence;
+use super::wire::{self, Loader, Wire};
+use super::{FORMAT_VERSION, Header, Record, SIGNATURE, kinds};
+use crate::ingest::{Evidence, Input};
 use crate::options::Options;
+use crate::redact::Redactor;
 use crate::secrets;
 
 /// About half the size that gzip gives. Higher presets take several times as long, and save a tenth.
 const XZ_PRESET: u32 = 1;
 
+struct Records<'o>(BufWriter<XzWriter<&'o mut dyn Write>>);
+
+impl<'o> Records<'o> {
+    fn start(out: &'o mut dyn Write, header: Header) -> io::Result<Self> {
+        out.write_all(&[SIGNATURE, format!("{FORMAT_VERSION}\n").as_bytes()].concat())?;
+        let mut records =
+            Self(BufWriter::with_capacity(64 << 10, XzWriter::new(out, XzOptions::with_preset(XZ_PRESET))?));
+        records.put(Record::Origin(header)).map(|()| records)
+    }
+
+    fn put(&mut self, record: Record) -> io::Result<()> {
+        serde_json::to_writer(&mut self.0, &record)?;
+        self.0.write_all(b"\n")
+    }
+
+    fn finish(self) -> io::Result<()> {
+        self.0.into_inner()?.finish().map(drop)
+    }
+}
+
+/// What this release does not know has been lost on the way.
+fn passed_on(header: &Header) -> Header {
+    Header { kinds: header.kinds.intersection(&kinds::KNOWN).cloned().collect(), ..header.clone() }
+}
+
 /// Inputs that came from another facts file keep their own origin.
 pub(crate) fn write(evidence: &Evidence, host: &str, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    out.write_all(&[SIGNATURE, format!("{FORMAT_VERSION}\n").as_bytes()].concat())?;
-    let mut lines = BufWriter::with_capacity(64 << 10, XzWriter::new(out, XzOptions::with_preset(XZ_PRESET))?);
-    let mut put = |record: Record| {
-        serde_json::to_writer(&mut lines, &record)?;
-        lines.write_all(b"\n")
-    };
     let own = Header::new(host, options);
-    put(Record::Origin(own.clone()))?;
+    let mut records = Records::start(out, own.clone())?;
     for failure in &evidence.failures {
-        put(Record::Failure { path: failure.path.clone(), cause: secrets::mask(&failure.cause).into() })?;
+        records.put(Record::Failure { path: failure.path.clone(), cause: secrets::mask(&failure.cause).into() })?;
     }
     let mut in_force = &own;
     for input in evidence.inputs.iter().filter(|input| input.task_log.is_none()) {
         let header = input.origin.as_ref().map_or(&own, |origin| &origin.header);
         if !std::ptr::eq(header, in_force) {
-            // What this release does not know has been lost on the way.
-            let kinds = header.kinds.intersection(&own.kinds).cloned().collect();
-            put(Record::Origin(Header { kinds, ..header.clone() }))?;
+            records.put(Record::Origin(passed_on(header)))?;
             in_force = header;
         }
-        put(Record::Input(Wire::store(input)))?;
-        input.observations.iter().try_for_each(|observation| put(Record::Seen(Wire::store(observation))))?;
+        records.put(Record::Input(Wire::store(input)))?;
+        input.observations.iter().try_for_each(|observation| records.put(Record::Seen(Wire::store(observation))))?;
     }
-    lines.into_inner()?.finish().map(drop)
+    records.finish()
+}
+
+/// Writes the members of a bundle that are cut from facts files.
+pub(crate) struct SliceWriter<'r>(Loader<'r>);
+
+impl<'r> SliceWriter<'r> {
+    pub fn new(redactor: &'r mut Redactor) -> Self {
+        Self(Loader::redacting(redactor))
+    }
+
+    /// Some facts of an input that came out of a facts file, redacted.
+    pub fn write<'i>(
+        &mut self,
+        input: &'i Input,
+        chosen: impl Iterator<Item = &'i Observation>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let origin = input.origin.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut header = Header { host: String::new(), ..passed_on(&origin.header) };
+        header.kinds.insert(kinds::SLICE.into());
+        let mut records = Records::start(out, header)?;
+        records.put(Record::Slice(Wire::store(&Input { tally: input.tally.clone(), ..Input::default() })))?;
+        for observation in chosen {
+            let redacted = wire::Observation::store(observation).load(&mut self.0).map_err(io::Error::other)?;
+            records.put(Record::Seen(Wire::store(&redacted)))?;
+        }
+        records.finish()
+    }
 }

@@ -5,8 +5,8 @@ use nforensics_parsers::facts::{
 };
 use nforensics_parsers::time::{HOUR, MILLISECOND, Nanos, Precision, SECOND, Time};
 
-use super::event::{Event, Place, Trigger};
-use super::seen::{Seen, Source};
+use super::event::{Details, Event, Place, Trigger};
+use super::seen::{Seen, Source, Sources};
 use crate::ingest::Input;
 
 /// A time that went through a float, in jq or in a debug bundle, is off by up to 256 ns.
@@ -26,7 +26,6 @@ static NO_DETAILS: EventDetails = EventDetails {
     fails_task: None,
     duration: None,
     restart_reason: None,
-    reported: None,
 };
 
 /// An observation that may show an event. All of them are held at once, so this is kept small.
@@ -36,7 +35,7 @@ pub(super) struct Candidate<'a> {
     pub observation: &'a Observation,
     /// Its time, or that of the log line before it.
     pub near: Option<Time>,
-    pub order: usize,
+    pub order: u32,
     pub agent: Option<u32>,
 }
 
@@ -52,10 +51,11 @@ pub(super) struct Sighting<'a> {
     time: Option<Time>,
     /// The event's own time, where a log line quotes it.
     stored: Option<Time>,
+    reported: Option<Time>,
     time_is_outer: bool,
     /// Its time, or that of the line before it.
     pub near: Option<Time>,
-    order: usize,
+    order: u32,
     source: Source<'a>,
     pub agent: Option<u32>,
 }
@@ -73,8 +73,8 @@ impl<'a> Sighting<'a> {
         }
     }
 
-    fn of_event(event: Seen<'a, TaskEvent>, near: Option<Time>, order: usize, time_is_outer: bool) -> Self {
-        let TaskEvent { task, kind, message, details, channel, .. } = event.value;
+    fn of_event(event: Seen<'a, TaskEvent>, near: Option<Time>, order: u32, time_is_outer: bool) -> Self {
+        let TaskEvent { task, kind, message, details, channel, reported, .. } = event.value;
         let trigger =
             if *kind == KnownEvent::RestartSignaled { Trigger::of_message(message) } else { Trigger::Unknown };
         let (time, source, agent) = (event.time, event.source, event.agent);
@@ -87,6 +87,7 @@ impl<'a> Sighting<'a> {
             channel: *channel,
             time,
             stored: None,
+            reported: reported.and_then(|nanos| Time::from_unix_nanos(nanos.get())),
             time_is_outer,
             near,
             order,
@@ -96,7 +97,7 @@ impl<'a> Sighting<'a> {
     }
 
     /// Before Nomad 1.5, these lines are all that a log shows of a restart request.
-    fn of_mark(mark: Seen<'a, Mark>, near: Option<Time>, order: usize, time_is_outer: bool) -> Option<Self> {
+    fn of_mark(mark: Seen<'a, Mark>, near: Option<Time>, order: u32, time_is_outer: bool) -> Option<Self> {
         let (channel, trigger, stored) = match mark.kind {
             MarkKind::RestartRequested { by_check: true, stored, .. } => (Channel::Traced, Trigger::Check, stored),
             MarkKind::RestartRequested { all_tasks: true, stored, .. } => {
@@ -120,6 +121,7 @@ impl<'a> Sighting<'a> {
             channel,
             time,
             stored,
+            reported: None,
             time_is_outer,
             near,
             order,
@@ -166,18 +168,20 @@ impl<'a> Sighting<'a> {
         (lag.abs() <= slack).then_some(if coarsest == Precision::Seconds && lag.abs() < SECOND { 0 } else { lag.abs() })
     }
 
-    fn new_event(&self, nanos: Nanos, witness: usize) -> Event<'a> {
+    fn new_event(&self, nanos: Nanos, witness: u32) -> Event<'a> {
         let is_stored = self.channel == Channel::Stored || self.is_table();
         Event {
             kind: self.kind,
+            known: if let EventKind::Known(kind) = self.kind { Some(*kind) } else { None },
             time: self.stored.or(self.time),
             logged: self.time.filter(|_| !is_stored),
+            reported: self.reported,
             has_stored_time: is_stored || self.stored.is_some(),
             message: self.message,
-            details: self.details.clone(),
+            details: Details::Seen(self.details),
             trigger: self.trigger,
             channel: self.channel,
-            sources: vec![self.source],
+            sources: Sources::One(self.source),
             place: Place {
                 nanos,
                 from_table: self.is_table(),
@@ -204,14 +208,9 @@ impl<'a> Event<'a> {
             (self.time, self.has_stored_time) = (other.time, true);
         }
         (self.time, self.logged) = (self.time.or(other.time), self.logged.or(other.logged));
-        let (mine, theirs) = (&mut self.details, other.details);
-        (mine.exit_code, mine.signal) = (mine.exit_code.or(theirs.exit_code), mine.signal.or(theirs.signal));
-        (mine.oom_killed, mine.fails_task) =
-            (mine.oom_killed.or(theirs.oom_killed), mine.fails_task.or(theirs.fails_task));
-        mine.duration = mine.duration.or(theirs.duration);
-        mine.restart_reason = mine.restart_reason.take().or(theirs.restart_reason);
-        mine.reported = mine.reported.into_iter().chain(theirs.reported).min();
-        for source in other.sources {
+        self.reported = self.reported.into_iter().chain(other.reported).min();
+        self.details.absorb(&other.details);
+        for source in other.sources.iter().copied() {
             // One input's sightings come together, so a long list need not be searched.
             if !self.sources.iter().rev().take(16).any(|known| known.same_input(&source)) {
                 self.sources.push(source);
@@ -230,8 +229,8 @@ pub(super) fn merge<'a>(sightings: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
     let mut events = merge_stored(stored);
     let mut witnesses: Vec<&[Sighting<'a>]> = others.chunk_by(Sighting::same_witness).collect();
     witnesses.sort_by_key(|witness| (rank(witness[0].channel), witness[0].time_is_outer, witness[0].nanos()));
-    for (number, witness) in witnesses.into_iter().enumerate() {
-        align(&mut events, witness, number + 1);
+    for (witness, number) in witnesses.into_iter().zip(1..) {
+        align(&mut events, witness, number);
     }
     events.sort_by_key(|event| event.place);
     join_delayed_requests(&mut events);
@@ -251,14 +250,12 @@ fn merge_stored<'a>(stored: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
             None => events.push(event),
         }
     }
-    for event in events.iter_mut().filter(|event| event.sources.len() > 1) {
-        event.sources.sort_by_key(|source| &source.input.path);
-    }
+    events.iter_mut().for_each(|event| event.sources.sort_by_path());
     events
 }
 
 /// Pairs one witness's sightings one to one with known events, and adds the others. `events` stay sorted by type and time.
-fn align<'a>(events: &mut Vec<Event<'a>>, witness: &[Sighting<'a>], number: usize) {
+fn align<'a>(events: &mut Vec<Event<'a>>, witness: &[Sighting<'a>], number: u32) {
     let known = events.len();
     let mut previous = Nanos::MIN;
     let mut repeats = Repeats::default();

@@ -4,6 +4,7 @@ use nforensics_parsers::facts::{
     AllocShape, AllocSnapshot, AllocState, Channel, ClientStatus, DesiredStatus, KnownEvent, Mark, MarkKind, Text,
 };
 use nforensics_parsers::time::{Anchor, SECOND, Time};
+use rayon::prelude::*;
 
 use super::align::{self, Sighting};
 use super::episodes::AllocRestart;
@@ -47,6 +48,10 @@ pub(crate) struct Alloc<'a> {
     pub job: Option<usize>,
     pub agent: Option<usize>,
     pub(super) binding: Binding<'a>,
+    /// As its revisions name them.
+    pub(super) deployment_ids: Vec<&'a str>,
+    first_time: Option<Time>,
+    last_time: Option<Time>,
 }
 
 /// The client's judgement of an allocation's health.
@@ -61,9 +66,17 @@ pub(crate) struct Verdict<'a> {
 }
 
 impl<'a> Alloc<'a> {
-    pub(super) fn build(facts: AllocFacts<'a>, ids: &Ids<'a>) -> Self {
+    /// Oldest first.
+    pub(super) fn all(facts: Vec<AllocFacts<'a>>, ids: &Ids<'a>) -> Vec<Self> {
+        let mut allocs: Vec<_> = facts.into_par_iter().map(|facts| Self::build(facts, ids)).collect();
+        allocs.sort_by_cached_key(|alloc| (alloc.first_time.map(|time| time.nanos), alloc.id));
+        allocs
+    }
+
+    fn build(facts: AllocFacts<'a>, ids: &Ids<'a>) -> Self {
         let AllocFacts { id, mut snapshots, candidates, marks } = facts;
-        let mut sightings: Vec<_> = candidates.into_iter().filter_map(Sighting::of).collect();
+        let mut sightings = Vec::with_capacity(candidates.len());
+        sightings.extend(candidates.into_iter().filter_map(Sighting::of));
         let ended = |snapshot: &AllocSnapshot| snapshot.state.client_status.is_some_and(ClientStatus::is_terminal);
         snapshots.sort_by_key(|snapshot| {
             (snapshot.index, ended(snapshot), snapshot.state.healthy.is_some(), snapshot.shape)
@@ -96,27 +109,49 @@ impl<'a> Alloc<'a> {
         alloc.group = alloc.group.or_else(|| group_in_name(alloc.name?, alloc.job_id?));
         alloc.add_states(&snapshots);
         alloc.add_events(&mut sightings);
-        for mark in seen::in_time_order(marks) {
-            match &mark.value.task {
-                Some(task) => alloc.task_mut(Some(task)).marks.push(mark),
-                None => alloc.marks.push(mark),
-            }
-        }
+        alloc.add_marks(marks);
         alloc.tasks.sort_by_key(|task| task.name);
         alloc.add_verdicts(&snapshots, ids);
         snapshots.dedup_by(|later, earlier| later.value == earlier.value);
-        snapshots.shrink_to_fit();
-        alloc.tasks.shrink_to_fit();
-        alloc.revisions = snapshots;
+
+        let named = snapshots.iter().filter_map(|snapshot| snapshot.value.state.deployment_id.as_deref());
+        for id in named {
+            if alloc.deployment_ids.last() != Some(&id) {
+                alloc.deployment_ids.reserve_exact(1);
+                alloc.deployment_ids.push(id);
+            }
+        }
+        // A copy, since an allocator may keep the spare room of a list that is shrunk.
+        alloc.revisions = snapshots.to_vec();
+        let times = |task: &Task<'a>| {
+            let mut times = task.events.iter().filter_map(|event| event.time);
+            let first = times.next()?;
+            Some((first, times.next_back().unwrap_or(first)))
+        };
+        let first_event = alloc.tasks.iter().filter_map(times).map(|(first, _)| first).min();
+        alloc.first_time = first_event.or(alloc.created).or_else(|| alloc.marks.first()?.time);
+        alloc.last_time = alloc.tasks.iter().filter_map(times).map(|(_, last)| last).max().or(alloc.first_time);
         alloc
     }
 
     fn task_mut(&mut self, name: Option<&'a str>) -> &mut Task<'a> {
         let at = self.tasks.iter().position(|task| task.name == name).unwrap_or(self.tasks.len());
         if at == self.tasks.len() {
+            self.tasks.reserve_exact(1);
             self.tasks.push_mut(Task::default()).name = name;
         }
         &mut self.tasks[at]
+    }
+
+    fn add_marks(&mut self, marks: Vec<Seen<'a, Mark>>) {
+        let mut marks = seen::in_time_order(marks);
+        marks.sort_by_key(|mark| mark.value.task.as_deref());
+        for alike in marks.chunk_by(|a, b| a.task == b.task) {
+            match &alike[0].value.task {
+                Some(task) => self.task_mut(Some(task)).marks = alike.to_vec(),
+                None => self.marks = alike.to_vec(),
+            }
+        }
     }
 
     fn add_states(&mut self, snapshots: &[Seen<'a, AllocSnapshot>]) {
@@ -184,9 +219,9 @@ impl<'a> Alloc<'a> {
             time: event.time,
             deployment_id: None,
             outside_deployment: false,
-            sources: event.sources.clone(),
+            sources: event.sources.to_vec(),
         });
-        let mut verdicts: Vec<Verdict<'a>> = Vec::new();
+        let mut verdicts: Vec<Verdict<'a>> = Vec::with_capacity(1);
         for verdict in timed.into_iter().filter_map(of_snapshot).chain(logged) {
             Verdict::add(&mut verdicts, verdict);
         }
@@ -233,17 +268,12 @@ impl<'a> Alloc<'a> {
 
     /// The time of its first event, or else of its creation.
     pub fn first_time(&self) -> Option<Time> {
-        let first_event = self.tasks.iter().filter_map(|task| task.events.iter().find_map(|event| event.time)).min();
-        first_event.or(self.created).or_else(|| self.marks.first()?.time)
+        self.first_time
     }
 
     /// The time of its last event.
     pub fn last_time(&self) -> Option<Time> {
-        self.tasks
-            .iter()
-            .filter_map(|task| task.events.iter().rev().find_map(|event| event.time))
-            .max()
-            .or_else(|| self.first_time())
+        self.last_time
     }
 
     /// Whether any source shows its task events as such. Below TRACE, a log before Nomad 1.5 shows only restarts.

@@ -3,6 +3,7 @@
 use nforensics_parsers::facts::{AllocShape, Channel, Fact, Level, Observation};
 use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{Anchor, Gap, Nanos, SECOND, Time};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Agent, Alloc, History, Recording};
@@ -84,7 +85,13 @@ fn last_write(input: &Input) -> Option<Time> {
     };
     // The first heartbeat can follow the last write at once.
     let idle = Nanos::from(input.tally.idle_heartbeats.saturating_sub(1)).saturating_mul(STREAM_HEARTBEAT);
-    let last = input.observations.iter().filter_map(written).filter(|time| time.anchor == Anchor::Utc).max()?;
+    let last = input
+        .observations
+        .par_iter()
+        .with_min_len(4096)
+        .filter_map(written)
+        .filter(|time| time.anchor == Anchor::Utc)
+        .max()?;
     Some(last.plus(idle))
 }
 
@@ -137,7 +144,7 @@ impl History<'_> {
         });
         // Equal snapshots are kept once, but an event keeps every input that shows it.
         let last_events = alloc.tasks.iter().filter_map(|task| task.events.last());
-        let streams = last_events.flat_map(|event| &event.sources).filter(|source| is_stream(source.input));
+        let streams = last_events.flat_map(|event| event.sources.iter()).filter(|source| is_stream(source.input));
         latest(of_revisions.chain(streams.map(|source| self.input_observed_until(source.input))).flatten())
     }
 

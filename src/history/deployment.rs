@@ -22,7 +22,14 @@ pub(crate) struct Deployment<'a> {
 }
 
 impl<'a> Deployment<'a> {
-    pub(super) fn build(id: &'a str, mut revisions: Vec<Seen<'a, DeploymentSnapshot>>) -> Self {
+    /// Oldest first.
+    pub(super) fn all(revisions: FxHashMap<&'a str, Vec<Seen<'a, DeploymentSnapshot>>>) -> Vec<Self> {
+        let mut all: Vec<_> = revisions.into_iter().map(|(id, revisions)| Self::build(id, revisions)).collect();
+        all.sort_by_key(|deployment| (deployment.create_index, deployment.job_version, deployment.id));
+        all
+    }
+
+    fn build(id: &'a str, mut revisions: Vec<Seen<'a, DeploymentSnapshot>>) -> Self {
         // CLI text has no index, but a deployment only moves forward.
         let progress = |snapshot: &DeploymentSnapshot| {
             snapshot
@@ -112,8 +119,7 @@ impl<'a> History<'a> {
                 verdict.deployment_id = verdict.deployment_id.or(alloc.deployment_id);
                 verdict.outside_deployment = is_outside;
             }
-            let named = alloc.revisions.iter().filter_map(|revision| revision.value.state.deployment_id.as_deref());
-            for id in named.chain(alloc.deployment_id) {
+            for id in std::mem::take(&mut alloc.deployment_ids).into_iter().chain(alloc.deployment_id) {
                 let Some(deployment) =
                     self.deployment_at.get(self.ids.deployments.resolve(id)).map(|at| &mut self.deployments[*at])
                 else {

@@ -72,9 +72,12 @@ impl History<'_> {
 
     fn restarts_of<'h>(&self, alloc: &'h Alloc<'h>) -> Vec<AllocRestart> {
         let mut parts: Vec<Part<'h>> = Vec::new();
-        for (at, task) in alloc.tasks.iter().enumerate().filter(|(_, task)| {
-            task.events.iter().any(|event| event.is(KnownEvent::Restarting) || event.is(KnownEvent::RestartSignaled))
-        }) {
+        for (at, task) in alloc
+            .tasks
+            .iter()
+            .enumerate()
+            .filter(|(_, task)| task.has(KnownEvent::Restarting) || task.has(KnownEvent::RestartSignaled))
+        {
             parts.extend(task.runs().filter_map(|run| {
                 let event = run.find(KnownEvent::RestartSignaled).or(run.restarting)?;
                 Some(Part { position: (at, run.number), task, run, event, trigger: run.trigger()? })

@@ -1,9 +1,11 @@
 //! A task event, once, with all its sources.
 
+use std::ops::Deref;
+
 use nforensics_parsers::facts::{Channel, EventDetails, EventKind, KnownEvent};
 use nforensics_parsers::time::{Nanos, Time};
 
-use super::seen::Source;
+use super::seen::Sources;
 
 /// What asked for a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,26 +54,64 @@ impl Trigger {
 #[derive(Debug)]
 pub(crate) struct Event<'a> {
     pub kind: &'a EventKind,
+    /// The same, where a search of the events need not follow a pointer for it.
+    pub(super) known: Option<KnownEvent>,
     /// On the client's clock, from the most trusted source. For an allocation-wide restart the stored time is the
     /// request's, which comes before any group delay.
     pub time: Option<Time>,
     /// When a log line says that the task acted on it, which for such a restart is after the group delay.
     pub logged: Option<Time>,
+    /// The server's time on the first write seen to carry it.
+    pub reported: Option<Time>,
     /// `time` is the stored one, and not a log line's.
     pub has_stored_time: bool,
     /// Empty if no source has it.
     pub message: &'a str,
-    pub details: EventDetails,
+    pub details: Details<'a>,
     /// Only a `Restart Signaled` event has a known one.
     pub trigger: Trigger,
     /// The most trusted way in which it is known.
     pub channel: Channel,
     /// The first sighting in each input, most trusted first. Never empty.
-    pub sources: Vec<Source<'a>>,
+    pub sources: Sources<'a>,
     /// Where it belongs among the events of its allocation, also when it has no time or only whole seconds.
     pub place: Place,
     /// The last witness that saw it, since one witness shows each event once.
-    pub(super) witness: usize,
+    pub(super) witness: u32,
+}
+
+/// Those of the most trusted source, unless others add to them.
+#[derive(Debug)]
+pub(crate) enum Details<'a> {
+    Seen(&'a EventDetails),
+    Merged(Box<EventDetails>),
+}
+
+impl Deref for Details<'_> {
+    type Target = EventDetails;
+
+    fn deref(&self) -> &EventDetails {
+        match self {
+            Self::Seen(details) => details,
+            Self::Merged(details) => details,
+        }
+    }
+}
+
+impl Details<'_> {
+    pub(super) fn absorb(&mut self, other: &EventDetails) {
+        let merged = EventDetails {
+            exit_code: self.exit_code.or(other.exit_code),
+            signal: self.signal.or(other.signal),
+            oom_killed: self.oom_killed.or(other.oom_killed),
+            fails_task: self.fails_task.or(other.fails_task),
+            duration: self.duration.or(other.duration),
+            restart_reason: self.restart_reason.as_ref().or(other.restart_reason.as_ref()).cloned(),
+        };
+        if merged != **self {
+            *self = Self::Merged(Box::new(merged));
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,12 +120,12 @@ pub(crate) struct Place {
     pub(super) from_table: bool,
     /// Of two rotated files, the one that begins first has the earlier line.
     pub(super) log_begins: Nanos,
-    pub(super) order: usize,
+    pub(super) order: u32,
 }
 
 impl Event<'_> {
     pub fn is(&self, kind: KnownEvent) -> bool {
-        *self.kind == kind
+        self.known == Some(kind)
     }
 
     /// Known only from a log line that a task gets both when it has failed and when it has finished well.

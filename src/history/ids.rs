@@ -1,5 +1,6 @@
 //! Joins shortened ids to full ones, only where exactly one fits.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 const FULL_LEN: usize = 36;
@@ -12,6 +13,10 @@ pub(super) struct IdTable<'a> {
     last: &'a str,
     /// Sorted: the ids that are not the start of another.
     longest: Vec<&'a str>,
+    /// The real parts that are less than a whole id.
+    short: Vec<&'a str>,
+    /// Some id is shortened or masked.
+    has_partial: bool,
 }
 
 #[derive(Default)]
@@ -35,6 +40,10 @@ pub(super) fn real_part(id: &str) -> Option<&str> {
     (part.len() >= if end == id.len() { 2 } else { 8 }).then_some(part)
 }
 
+fn is_full(id: &str) -> bool {
+    id.len() == FULL_LEN && id.as_bytes()[FULL_LEN - 1].is_ascii_hexdigit()
+}
+
 impl<'a> IdTable<'a> {
     pub fn add(&mut self, id: &'a str) {
         if !std::ptr::eq(id, self.last) {
@@ -45,7 +54,9 @@ impl<'a> IdTable<'a> {
 
     /// Call once all ids are added.
     pub fn seal(&mut self) {
-        let mut ids: Vec<_> = self.written.iter().filter_map(|id| real_part(id)).collect();
+        self.has_partial = !self.written.iter().all(|id| is_full(id));
+        let mut ids: Vec<_> = std::mem::take(&mut self.written).into_iter().filter_map(real_part).collect();
+        self.short = ids.iter().copied().filter(|id| id.len() < FULL_LEN).collect();
         ids.sort_unstable();
         let is_longest = |at: &usize| ids.get(at + 1).is_none_or(|next| !next.starts_with(ids[*at]));
         self.longest = (0..ids.len()).filter(is_longest).map(|at| ids[at]).collect();
@@ -62,7 +73,7 @@ impl<'a> IdTable<'a> {
     }
 
     fn lengthen(&self, id: &str) -> Option<&'a str> {
-        if id.len() == FULL_LEN && id.as_bytes()[FULL_LEN - 1].is_ascii_hexdigit() {
+        if is_full(id) {
             return None;
         }
         match self.candidates(real_part(id)?) {
@@ -79,13 +90,19 @@ impl<'a> IdTable<'a> {
 
 impl<'a> Ids<'a> {
     pub fn seal(&mut self) {
-        [&mut self.allocs, &mut self.deployments, &mut self.evals, &mut self.nodes].into_iter().for_each(IdTable::seal);
+        [&mut self.allocs, &mut self.deployments, &mut self.evals, &mut self.nodes]
+            .into_par_iter()
+            .for_each(IdTable::seal);
+    }
+
+    pub fn are_all_full(&self) -> bool {
+        [&self.allocs, &self.deployments, &self.evals, &self.nodes].iter().all(|table| !table.has_partial)
     }
 
     pub fn ambiguities(&self) -> Vec<Ambiguity<'a>> {
         let mut found = Vec::new();
         for (kind, table) in [("allocation", &self.allocs), ("deployment", &self.deployments), ("node", &self.nodes)] {
-            for prefix in table.written.iter().filter_map(|id| real_part(id)).filter(|id| id.len() < FULL_LEN) {
+            for prefix in table.short.iter().copied() {
                 let candidates = table.candidates(prefix);
                 if candidates.len() > 1 {
                     found.push(Ambiguity { kind, prefix, candidates: candidates.to_vec() });

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nforensics_parsers::facts::JobSpec;
 
 use super::{Deployment, History};
+use crate::ingest::Input;
 
 impl History<'_> {
     /// The paths of the fields that the deployment's job version changed, if it and the one before are known.
@@ -12,6 +13,11 @@ impl History<'_> {
         let (job, version) = (&self.jobs[deployment.job?], deployment.job_version?);
         let new = job.version(version, deployment.job_create_index)?;
         let old = job.version(version.checked_sub(1)?, new.stored.map(|stored| stored.create_index))?;
+        // A bundle numbers the hashes of facts files, and those numbers mean nothing beside others.
+        let is_numbered = |input: &Input| input.origin.is_some() && input.cut.is_some();
+        if is_numbered(old.source.input) != is_numbered(new.source.input) {
+            return None;
+        }
         let (old, new) = (by_name(&old), by_name(&new));
         let changed = old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path));
         // The elements of a list are one field.
@@ -45,5 +51,5 @@ fn by_name(spec: &JobSpec) -> BTreeMap<String, u16> {
             None => format!("{}/{rest}", group.name),
         })
     };
-    spec.field_hashes.iter().map(|(path, hash)| (named(path).unwrap_or_else(|| path.to_string()), *hash)).collect()
+    spec.field_hashes.iter().map(|(path, hash)| (named(path).unwrap_or_else(|| path.to_string()), hash)).collect()
 }

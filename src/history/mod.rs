@@ -89,6 +89,15 @@ pub(crate) struct Eval<'a> {
 }
 
 impl<'a> Eval<'a> {
+    /// Oldest first.
+    fn all(revisions: FxHashMap<&'a str, Vec<Seen<'a, EvalSnapshot>>>) -> Vec<Self> {
+        let build =
+            |(id, revisions)| Self { id, revisions: seen::by_index(revisions, |eval: &EvalSnapshot| eval.index) };
+        let mut evals: Vec<_> = revisions.into_par_iter().map(build).collect();
+        evals.sort_by_cached_key(|eval| (eval.latest().create_index, eval.id));
+        evals
+    }
+
     pub fn latest(&self) -> Seen<'a, EvalSnapshot> {
         self.revisions[self.revisions.len() - 1]
     }
@@ -101,26 +110,29 @@ impl<'a> History<'a> {
         let given = inputs.iter().map(|input| input.origin.as_ref()?.nomad_version);
         let assumed_version = agent::only(given).flatten().or(assumed_version);
         let mut sorted = sort::sort(inputs);
-        let mut allocs: Vec<Alloc<'a>> =
-            std::mem::take(&mut sorted.allocs).into_par_iter().map(|facts| Alloc::build(facts, &sorted.ids)).collect();
-        allocs.sort_by_cached_key(|alloc| (alloc.first_time().map(|time| time.nanos), alloc.id));
-        let mut deployments: Vec<_> =
-            sorted.deployments.into_iter().map(|(id, revisions)| Deployment::build(id, revisions)).collect();
-        deployments.sort_by_key(|deployment| (deployment.create_index, deployment.job_version, deployment.id));
-        let mut evals: Vec<_> = sorted
-            .evals
-            .into_iter()
-            .map(|(id, revisions)| Eval { id, revisions: seen::by_index(revisions, |eval| eval.index) })
-            .collect();
-        evals.sort_by_key(|eval| (eval.latest().create_index, eval.id));
+        let order_services = |services: &mut Vec<Seen<'a, ServiceRegistration>>| {
+            services.sort_by_cached_key(|service| (service.index, &service.value.id, service.registered));
+            services.dedup_by(|later, earlier| later.value == earlier.value);
+        };
+        let (allocs, (evals, (deployments, ()))) = rayon::join(
+            || Alloc::all(sorted.allocs, &sorted.ids),
+            || {
+                rayon::join(
+                    || Eval::all(sorted.evals),
+                    || (Deployment::all(sorted.deployments), order_services(&mut sorted.services)),
+                )
+            },
+        );
         let mut nodes: Vec<_> = sorted.nodes.into_iter().map(|(id, revisions)| Node::build(id, revisions)).collect();
         nodes.sort_by_key(|node| node.id);
-        sorted.services.sort_by_key(|service| (service.index, &service.value.id, service.registered));
-        sorted.services.dedup_by(|later, earlier| later.value == earlier.value);
 
         let recordings = Recording::all(&sorted.recording_entries, inputs);
         recordings.iter().for_each(|recording| recording.name_agents(&mut sorted.agents));
 
+        let (writes, (horizons, ambiguities)) = rayon::join(
+            || writes(inputs, &allocs, &evals),
+            || (coverage::Horizons::of(inputs, &sorted.agents, &recordings), sorted.ids.ambiguities()),
+        );
         let mut history = Self {
             inputs,
             alloc_at: positions(allocs.iter().map(|alloc| alloc.id)),
@@ -128,12 +140,12 @@ impl<'a> History<'a> {
             eval_at: positions(evals.iter().map(|eval| Some(eval.id))),
             node_at: positions(nodes.iter().map(|node| Some(node.id))),
             jobs_named: FxHashMap::default(),
-            writes: writes(inputs, &allocs, &evals),
-            horizons: coverage::Horizons::of(inputs, &sorted.agents, &recordings),
+            writes,
+            horizons,
             recordings,
             refused_promotes: deploy_tools::refused_promotes(&sorted.deploy_steps, &sorted.ids),
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
-            ambiguities: sorted.ids.ambiguities(),
+            ambiguities,
             notices: seen::in_time_order(sorted.notices),
             services: sorted.services,
             assumed_version: assumed_version.or_else(|| agent::only(sorted.version_mentions.into_iter())),
@@ -203,13 +215,17 @@ fn positions<'a>(ids: impl Iterator<Item = Option<&'a str>>) -> FxHashMap<&'a st
 }
 
 fn writes(inputs: &[Input], allocs: &[Alloc<'_>], evals: &[Eval<'_>]) -> Vec<(u64, Time)> {
-    let of_allocs = allocs.iter().flat_map(|alloc| &alloc.revisions).flat_map(|revision| {
+    let of_allocs = allocs.par_iter().flat_map_iter(|alloc| &alloc.revisions).flat_map_iter(|revision| {
         [revision.index.zip(revision.time), revision.unchanged_until.and_then(|(index, time)| Some((index, time?)))]
     });
-    let of_evals = evals.iter().flat_map(|eval| &eval.revisions).map(|revision| revision.index.zip(revision.time));
-    let before_cut = inputs.iter().map(|input| Some((u64::MAX, input.cut?.last_write?)));
-    let mut writes: Vec<_> = of_allocs.chain(of_evals).chain(before_cut).flatten().collect();
-    writes.sort_unstable();
+    let of_evals =
+        evals.par_iter().flat_map_iter(|eval| &eval.revisions).map(|revision| revision.index.zip(revision.time));
+    let before_cut = inputs.par_iter().map(|input| Some((u64::MAX, input.cut?.last_write?)));
+    let mut writes: Vec<_> = of_allocs.chain(of_evals).chain(before_cut).flatten_iter().collect();
+    writes.par_sort_unstable();
+    // One write changes many objects.
+    writes.dedup();
+    writes.shrink_to_fit();
     // Some writes leave an object's time as it was, so a later index is never given an earlier time.
     for at in 1..writes.len() {
         writes[at].1 = writes[at].1.max(writes[at - 1].1);

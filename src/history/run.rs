@@ -24,43 +24,63 @@ pub(crate) struct Run<'h> {
     pub next_start: Option<&'h Event<'h>>,
 }
 
+/// Where a run and its parts are among its task's events. Every rule asks for runs, so they are found once.
+#[derive(Clone, Copy)]
+pub(super) struct Outline {
+    from: u32,
+    to: u32,
+    start: Option<u32>,
+    request: Option<u32>,
+    exit: Option<u32>,
+    restarts: bool,
+}
+
 /// A run ends with the decision to restart, or else where the next one starts.
-pub(super) fn split(events: &[Event<'_>]) -> Vec<Range<usize>> {
-    let (mut runs, mut from, mut has_run) = (Vec::new(), 0, false);
+pub(super) fn outline(events: &[Event<'_>]) -> Vec<Outline> {
+    let (mut runs, mut from, mut has_run) = (Vec::with_capacity(1), 0, false);
     for (at, event) in events.iter().enumerate() {
         if event.is(KnownEvent::Started) && has_run {
-            runs.push(from..at);
+            runs.push(Outline::of(events, from..at));
             from = at;
         }
         has_run |= event.is(KnownEvent::Started) || event.is(KnownEvent::Terminated);
         if event.is(KnownEvent::Restarting) {
-            runs.push(from..at + 1);
+            runs.push(Outline::of(events, from..at + 1));
             (from, has_run) = (at + 1, false);
         }
     }
-    runs.extend((from < events.len()).then_some(from..events.len()));
+    runs.extend((from < events.len()).then(|| Outline::of(events, from..events.len())));
     runs
 }
 
-impl<'h> Run<'h> {
-    pub(super) fn new(number: usize, events: &'h [Event<'h>], next: &'h [Event<'h>]) -> Self {
-        let position = |kind| events.iter().position(|event| event.is(kind));
+impl Outline {
+    fn of(events: &[Event<'_>], run: Range<usize>) -> Self {
+        let position = |kind| run.clone().find(|at| events[*at].is(kind));
         let start = position(KnownEvent::Started);
         // A task that is killed before it starts, or between restarts, gets `Killed` too.
-        let may_have_run = start.is_some() || number == 0 && position(KnownEvent::Received).is_none();
+        let may_have_run = start.is_some() || run.start == 0 && position(KnownEvent::Received).is_none();
         let exit = position(KnownEvent::Terminated).or_else(|| position(KnownEvent::Killed).filter(|_| may_have_run));
-        let while_running = &events[start.unwrap_or(0).min(exit.unwrap_or(usize::MAX))..exit.unwrap_or(events.len())];
-        let restarting = events.last().filter(|last| last.is(KnownEvent::Restarting));
-        let request =
-            while_running.iter().find(|event| event.is(KnownEvent::RestartSignaled) || event.is(KnownEvent::Killing));
+        let restarts = events[run.end - 1].is(KnownEvent::Restarting);
+        let request = (start.unwrap_or(run.start)..exit.unwrap_or(run.end))
+            .find(|at| events[*at].is(KnownEvent::RestartSignaled) || events[*at].is(KnownEvent::Killing))
+            .filter(|_| may_have_run || exit.is_some() || restarts);
+        let [start, request, exit] = [start, request, exit].map(|at| at.map(|at| at as u32));
+        Self { from: run.start as u32, to: run.end as u32, start, request, exit, restarts }
+    }
+}
+
+impl<'h> Run<'h> {
+    #[inline]
+    pub(super) fn new(number: usize, runs: &[Outline], events: &'h [Event<'h>]) -> Self {
+        let (run, event) = (runs[number], |at: u32| &events[at as usize]);
         Self {
             number,
-            events,
-            start: start.map(|at| &events[at]),
-            request: request.filter(|_| may_have_run || exit.is_some() || restarting.is_some()),
-            exit: exit.map(|at| &events[at]),
-            restarting,
-            next_start: next.iter().find(|event| event.is(KnownEvent::Started)),
+            events: &events[run.from as usize..run.to as usize],
+            start: run.start.map(event),
+            request: run.request.map(event),
+            exit: run.exit.map(event),
+            restarting: run.restarts.then(|| event(run.to - 1)),
+            next_start: runs.get(number + 1).and_then(|next| next.start).map(event),
         }
     }
 

@@ -16,6 +16,45 @@ pub(crate) struct Source<'a> {
     pub cite: &'a Cite,
 }
 
+/// A list that is never empty. Most events are shown by a log, by the servers or by both, and take no allocation.
+#[derive(Debug)]
+pub(crate) enum Sources<'a> {
+    One(Source<'a>),
+    Two([Source<'a>; 2]),
+    More(Vec<Source<'a>>),
+}
+
+impl<'a> Sources<'a> {
+    pub(super) fn push(&mut self, source: Source<'a>) {
+        match self {
+            Self::One(first) => *self = Self::Two([*first, source]),
+            Self::Two([first, second]) => *self = Self::More(vec![*first, *second, source]),
+            Self::More(sources) => sources.push(source),
+        }
+    }
+
+    pub(super) fn sort_by_path(&mut self) {
+        let sources = match self {
+            Self::One(_) => return,
+            Self::Two(sources) => &mut sources[..],
+            Self::More(sources) => sources,
+        };
+        sources.sort_by_key(|source| &source.input.path);
+    }
+}
+
+impl<'a> Deref for Sources<'a> {
+    type Target = [Source<'a>];
+
+    fn deref(&self) -> &[Source<'a>] {
+        match self {
+            Self::One(source) => std::slice::from_ref(source),
+            Self::Two(sources) => sources,
+            Self::More(sources) => sources,
+        }
+    }
+}
+
 impl Source<'_> {
     pub fn same_input(&self, other: &Self) -> bool {
         std::ptr::eq(self.input, other.input)
@@ -62,10 +101,18 @@ impl<'a, T> Seen<'a, T> {
 /// Log lines in time order, each once however many inputs hold it. Lines without a time are told apart by their number.
 pub(super) fn in_time_order<T: Eq + Hash>(mut lines: Vec<Seen<'_, T>>) -> Vec<Seen<'_, T>> {
     if lines.len() > 1 {
-        let mut known = FxHashSet::default();
-        lines.retain(|line| {
-            known.insert((line.value, line.time.map(|time| time.nanos / MILLISECOND).ok_or(line.source.cite.line)))
-        });
+        let moment = |line: &Seen<'_, T>| line.time.map(|time| time.nanos / MILLISECOND).ok_or(line.source.cite.line);
+        // An allocation has a handful of lines, and comparing their times is cheaper than hashing their texts.
+        if lines.len() > 16
+            || (1..lines.len()).any(|at| {
+                lines[..at]
+                    .iter()
+                    .any(|earlier| moment(earlier) == moment(&lines[at]) && earlier.value == lines[at].value)
+            })
+        {
+            let mut known = FxHashSet::default();
+            lines.retain(|line| known.insert((line.value, moment(line))));
+        }
         lines.sort_by_key(|line| (line.time.map(|time| (time.anchor, time.nanos)), line.source.cite.line));
     }
     lines

@@ -2,7 +2,7 @@
 
 use nforensics_parsers::facts::{
     AgentFact, AllocSnapshot, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState,
-    LevantStep, Mark, MarkKind, NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration,
+    LevantStep, Mark, MarkKind, NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration, Text,
 };
 use nforensics_parsers::time::Time;
 use nforensics_parsers::version::Version;
@@ -44,14 +44,24 @@ pub(super) struct Sorted<'a> {
 
 /// Events that name no allocation are never joined to one by their position. They are told apart by what they say
 /// first, so that the same table in two inputs is one timeline.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 enum AllocKey<'a> {
     Named(&'a str),
-    Unnamed(&'a str),
+    Unnamed(Text),
 }
 
 pub(super) fn sort(inputs: &[Input]) -> Sorted<'_> {
-    let mut sorted = Sorted { ids: known_ids(inputs), ..Sorted::default() };
+    // Large inputs mostly write every id in full, and then sorting need not wait for the ids to be known.
+    let (ids, sorted) = rayon::join(|| known_ids(inputs), || sort_by(inputs, Ids::default()));
+    if ids.are_all_full() {
+        return Sorted { ids, ..sorted };
+    }
+    drop(sorted);
+    sort_by(inputs, ids)
+}
+
+fn sort_by<'a>(inputs: &'a [Input], ids: Ids<'a>) -> Sorted<'a> {
+    let mut sorted = Sorted { ids, ..Sorted::default() };
     let mut agents = Agents::default();
     for input in inputs {
         sorted.add_input(input, &mut agents);
@@ -74,12 +84,15 @@ fn known_ids(inputs: &[Input]) -> Ids<'_> {
             Fact::Deployment(deployment) => ids.deployments.add(&deployment.id),
             Fact::Eval(eval) => ids.evals.add(&eval.id),
             Fact::Node(node) => ids.nodes.add(&node.id),
-            Fact::Agent(AgentFact::ClientStarted { node_id }) => ids.nodes.add(node_id),
-            Fact::Deploy(
+            Fact::Agent(fact) if let AgentFact::ClientStarted { node_id } = &**fact => ids.nodes.add(node_id),
+            Fact::Deploy(step) => match &**step {
                 DeployStep::PromoteRequested { deployment }
                 | DeployStep::PromoteRefused { deployment: Some(deployment), .. }
-                | DeployStep::Levant { step: LevantStep::DeploymentEnded { deployment, .. }, .. },
-            ) => ids.deployments.add(deployment),
+                | DeployStep::Levant { step: LevantStep::DeploymentEnded { deployment, .. }, .. } => {
+                    ids.deployments.add(deployment)
+                }
+                _ => {}
+            },
             _ => {}
         }
     }
@@ -89,8 +102,8 @@ fn known_ids(inputs: &[Input]) -> Ids<'_> {
 
 fn is_log_line(fact: &Fact) -> bool {
     match fact {
-        Fact::TaskEvent(event) => !matches!(event.channel, Channel::Stored | Channel::Table(_)),
-        Fact::Agent(fact) => !matches!(fact, AgentFact::ServerVersion { .. } | AgentFact::VersionMention(_)),
+        Fact::TaskEvent(event) => event.channel.is_log(),
+        Fact::Agent(fact) => !matches!(**fact, AgentFact::ServerVersion { .. } | AgentFact::VersionMention(_)),
         Fact::Mark(_) | Fact::Notice(_) => true,
         _ => false,
     }
@@ -101,8 +114,8 @@ impl<'a> Sorted<'a> {
         let log_time = |observation: &Observation| observation.time.filter(|_| is_log_line(&observation.fact));
         // A line without its time stays behind the last line that has one.
         let mut last_log_time: Option<Time> = input.observations.iter().find_map(log_time);
-        let mut unnamed: Option<(Channel, &'a str)> = None;
-        for (order, observation) in input.observations.iter().enumerate() {
+        let mut unnamed: Option<(Channel, Text)> = None;
+        for (observation, order) in input.observations.iter().zip(0_u32..) {
             let from_log = is_log_line(&observation.fact);
             let agent = from_log.then(|| agents.position(input, observation.host.as_deref()));
             let (time, source) = (observation.time, Source { input, cite: &observation.cite });
@@ -117,10 +130,9 @@ impl<'a> Sorted<'a> {
                     let key = match &event.alloc {
                         Some(id) => AllocKey::Named(self.ids.allocs.keep(id)),
                         None => {
-                            let block = unnamed.filter(|(channel, _)| *channel == event.channel);
-                            AllocKey::Unnamed(
-                                unnamed.insert(block.unwrap_or((event.channel, &observation.cite.excerpt))).1,
-                            )
+                            unnamed.take_if(|(channel, _)| *channel != event.channel);
+                            let block = unnamed.get_or_insert_with(|| (event.channel, observation.cite.excerpt()));
+                            AllocKey::Unnamed(block.1.clone())
                         }
                     };
                     let near = time.or(last_log_time.filter(|_| from_log));
@@ -150,19 +162,23 @@ impl<'a> Sorted<'a> {
                 Fact::Service(service) => self.services.push(seen!(service)),
                 Fact::Notice(notice) => self.notices.push(seen!(notice)),
                 Fact::Deploy(step) => self.deploy_steps.push(seen!(step)),
-                Fact::Agent(AgentFact::ServerVersion { version, .. }) => self.server_versions.push(*version),
-                Fact::Agent(AgentFact::VersionMention(version)) => self.version_mentions.push(*version),
+                Fact::Agent(fact) if let AgentFact::ServerVersion { version, .. } = **fact => {
+                    self.server_versions.push(version)
+                }
+                Fact::Agent(fact) if let AgentFact::VersionMention(version) = **fact => {
+                    self.version_mentions.push(version)
+                }
                 Fact::Agent(fact) => {
                     // A banner belongs to the lines after it; a panic or a signal to those before.
                     let next_time = || {
-                        input.observations[order..]
+                        input.observations[order as usize..]
                             .iter()
                             .take(64)
                             .filter(|later| later.host == observation.host)
                             .find_map(log_time)
                     };
-                    let around = if matches!(fact, AgentFact::Banner(_)) { next_time() } else { None };
-                    agents.add(Seen { time: around.or(last_log_time), ..seen!(fact) });
+                    let around = if matches!(**fact, AgentFact::Banner(_)) { next_time() } else { None };
+                    agents.add(Seen { time: around.or(last_log_time), ..seen!(&**fact) });
                 }
                 Fact::Recording(entry) => self.recording_entries.push(seen!(entry)),
                 Fact::Heartbeat => {}
@@ -172,9 +188,9 @@ impl<'a> Sorted<'a> {
     }
 
     fn alloc(&mut self, key: AllocKey<'a>) -> &mut AllocFacts<'a> {
+        let id = if let AllocKey::Named(id) = key { Some(id) } else { None };
         let at = *self.alloc_at.entry(key).or_insert(self.allocs.len());
         if at == self.allocs.len() {
-            let id = if let AllocKey::Named(id) = key { Some(id) } else { None };
             self.allocs.push(AllocFacts { id, ..AllocFacts::default() });
         }
         &mut self.allocs[at]

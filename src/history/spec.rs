@@ -2,6 +2,7 @@
 
 use nforensics_parsers::facts::{DesiredStatus, GroupSpec, JobSpec, KnownEvent, StoredJob, TaskSpec};
 use nforensics_parsers::time::Time;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::job::launcher_id;
@@ -76,7 +77,7 @@ impl<'a> Spec<'a> {
 
 /// An allocation's settings, oldest first, each with the time from which it held. An in-place update starts a new entry.
 #[derive(Default)]
-pub(super) struct Binding<'a>(Vec<(Option<Time>, Spec<'a>)>);
+pub(super) struct Binding<'a>(Box<[(Option<Time>, Spec<'a>)]>);
 
 impl<'a> Alloc<'a> {
     /// The settings that it ran under at that time, or at the end.
@@ -101,18 +102,21 @@ type NameMatches<'a> = FxHashMap<(Vec<&'a str>, bool), Option<(Spec<'a>, bool)>>
 impl<'a> History<'a> {
     pub(super) fn bind_specs(&mut self) {
         let newest_versions: Vec<_> = self.jobs.iter().map(|job| self.newest_deployed_version(job)).collect();
+        let in_job = |alloc: &Alloc<'a>| {
+            alloc.job.map(|job| Binding(self.binding_in_job(alloc, &self.jobs[job], newest_versions[job])[..].into()))
+        };
         let mut matches = NameMatches::default();
-        for at in 0..self.allocs.len() {
-            let alloc = &self.allocs[at];
-            let (binding, names_job) = match alloc.job {
-                Some(job) => (self.binding_in_job(alloc, &self.jobs[job], newest_versions[job]), false),
-                None => match self.match_task_names(alloc, &mut matches) {
-                    Some((spec, is_one_job)) => (vec![(None, spec)], is_one_job),
-                    None => (Vec::new(), false),
+        for (at, binding) in self.allocs.par_iter().map(in_job).collect::<Vec<_>>().into_iter().enumerate() {
+            let (binding, names_job) = match binding {
+                Some(binding) => (binding, false),
+                None if self.jobs.is_empty() => continue,
+                None => match self.match_task_names(&self.allocs[at], &mut matches) {
+                    Some((spec, is_one_job)) => (Binding([(None, spec)].into()), is_one_job),
+                    None => continue,
                 },
             };
             let alloc = &mut self.allocs[at];
-            alloc.binding = Binding(binding);
+            alloc.binding = binding;
             let Some(spec) = alloc.spec() else { continue };
             alloc.tasks.iter_mut().for_each(|task| task.role = task.role.or_else(|| spec.task(task)?.role.value));
             alloc.job_version = alloc.job_version.or(spec

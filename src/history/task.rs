@@ -1,7 +1,5 @@
 //! One task of an allocation.
 
-use std::ops::Range;
-
 use nforensics_parsers::facts::{KnownEvent, Mark, Role, TaskState};
 use nforensics_parsers::time::Time;
 
@@ -26,12 +24,15 @@ pub(crate) struct Task<'a> {
     pub role: Option<Role>,
     /// The task's own standard error log.
     pub stderr: Option<&'a Input>,
-    runs: Vec<Range<usize>>,
+    runs: Vec<run::Outline>,
+    /// One bit for each [`KnownEvent`] among its events.
+    kinds: u32,
 }
 
 impl<'a> Task<'a> {
     pub(super) fn set_events(&mut self, events: Vec<Event<'a>>) {
-        self.runs = run::split(&events);
+        self.runs = run::outline(&events);
+        self.kinds = events.iter().filter_map(|event| event.known).fold(0, |kinds, kind| kinds | 1 << kind as u32);
         self.events = events;
     }
 
@@ -44,13 +45,18 @@ impl<'a> Task<'a> {
         (0..self.runs.len()).map(|number| self.run(number))
     }
 
+    #[inline]
     pub fn run(&self, number: usize) -> Run<'_> {
-        let next = self.runs.get(number + 1).map_or(&[][..], |next| &self.events[next.clone()]);
-        Run::new(number, &self.events[self.runs[number].clone()], next)
+        Run::new(number, &self.runs, &self.events)
+    }
+
+    pub fn has(&self, kind: KnownEvent) -> bool {
+        self.kinds & 1 << kind as u32 != 0
     }
 
     pub fn events_of(&self, kind: KnownEvent) -> impl DoubleEndedIterator<Item = &Event<'a>> + Clone {
-        self.events.iter().filter(move |event| event.is(kind))
+        let searched = if self.has(kind) { &self.events[..] } else { &[] };
+        searched.iter().filter(move |event| event.is(kind))
     }
 
     /// The marks from `from` to `to`, both included.

@@ -97,7 +97,7 @@ impl Iterator for Chunks<'_> {
                 memchr::memrchr(b'\n', &buffer[..filled]).map(|newline| newline + 1)
             };
             if let Some(end) = end {
-                self.line += memchr::memchr_iter(b'\n', &buffer[..end]).count() as u64;
+                self.line += bytecount::count(&buffer[..end], b'\n') as u64;
                 return Some(Chunk::Lines { bytes: self.cut(buffer, end, filled), first_line: line });
             }
             self.in_long_line = filled >= LONG_LINE;

@@ -142,7 +142,7 @@ fn read_root(root: &Root, settings: ReadSettings) -> Evidence {
     let mut visit = |path: &str, stream: &mut dyn Read| {
         let mut stream = Lookahead::new(stream);
         if facts_file::is_facts_file(path, stream.peek(facts_file::SIGNATURE.len())) {
-            return facts_file::read(&mut stream, settings, &mut evidence);
+            return facts_file::read(path, &mut stream, settings, &mut evidence);
         }
         if own_reports::opens_with_key(stream.peek(64), manifest::SIGNATURE) {
             evidence.manifests.push((path.into(), Manifest::read(&mut stream)));

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use nforensics_parsers::Limits;
-use nforensics_parsers::read::{Contents, Reader, Scanned, scan};
+use nforensics_parsers::read::{Contents, Reader, Scanned, Scanner};
 
 use super::ReadSettings;
 use super::chunks::{Chunk, Chunks};
@@ -18,8 +18,24 @@ enum Ready {
 /// Chunks by their number in the stream.
 #[derive(Default)]
 struct Queues {
-    waiting: Mutex<VecDeque<(u64, Chunk)>>,
+    waiting: Mutex<Waiting>,
     ready: Mutex<BTreeMap<u64, Ready>>,
+}
+
+/// Under one lock, so that a scanner never gets a chunk from before its last.
+#[derive(Default)]
+struct Waiting {
+    chunks: VecDeque<(u64, Chunk)>,
+    /// Each with the thread that used it, whose cache holds its tables.
+    scanners: Vec<(Option<usize>, Scanner)>,
+}
+
+impl Waiting {
+    fn take_oldest(&mut self, thread: Option<usize>) -> Option<(u64, Chunk, Scanner)> {
+        let (number, chunk) = self.chunks.pop_front()?;
+        let own = self.scanners.iter().position(|(user, _)| *user == thread);
+        Some((number, chunk, own.map(|at| self.scanners.swap_remove(at).1).unwrap_or_default()))
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -29,11 +45,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Queues {
     /// False if no chunk was waiting.
     fn scan_oldest(&self, limits: Limits) -> bool {
-        let Some((number, chunk)) = lock(&self.waiting).pop_front() else { return false };
+        let thread = rayon::current_thread_index();
+        let Some((number, chunk, mut scanner)) = lock(&self.waiting).take_oldest(thread) else { return false };
         let ready = match chunk {
-            Chunk::Lines { bytes, first_line } => Ready::Scanned(Box::new(scan(bytes, first_line, limits))),
+            Chunk::Lines { bytes, first_line } => Ready::Scanned(Box::new(scanner.scan(bytes, first_line, limits))),
             Chunk::Piece { bytes, line, is_last } => Ready::Piece { bytes, line, is_last },
         };
+        lock(&self.waiting).scanners.push((thread, scanner));
         lock(&self.ready).insert(number, ready);
         true
     }
@@ -60,11 +78,11 @@ pub(super) fn read(stream: &mut dyn Read, settings: ReadSettings) -> (Contents, 
     rayon::in_place_scope(|scope| {
         for number in 0.. {
             let Some(chunk) = chunks.next() else { break };
-            lock(&queues.waiting).push_back((number, chunk));
+            lock(&queues.waiting).chunks.push_back((number, chunk));
             if helpers > 0 && !chunks.is_exhausted() {
                 scope.spawn(|_| _ = queues.scan_oldest(settings.records));
             }
-            if lock(&queues.waiting).len() > 2 * helpers {
+            if lock(&queues.waiting).chunks.len() > 2 * helpers {
                 queues.scan_oldest(settings.records);
             }
             absorb_ready(&mut chunks);

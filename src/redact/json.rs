@@ -17,7 +17,7 @@ impl Redactor {
 
     fn value(&mut self, key: &str, value: &mut Value) {
         match value {
-            Value::String(text) if !text.is_empty() => *text = self.string(key, text),
+            Value::String(text) if !text.is_empty() => *text = self.field(key, text),
             Value::Array(items) => items.iter_mut().for_each(|item| match item {
                 Value::Object(fields) => *fields = self.object(key, std::mem::take(fields)),
                 item => self.value(key, item),
@@ -56,7 +56,8 @@ impl Redactor {
         fields.into_iter().map(redact).collect()
     }
 
-    fn string(&mut self, key: &str, text: &str) -> String {
+    /// The value of a JSON key or of a log line's field.
+    pub fn field(&mut self, key: &str, text: &str) -> String {
         // Numbered, so that the same evidence gives the same bundle.
         if text.strip_prefix("redacted-").is_some_and(|hash| hash.len() == 8) {
             return self.stand_ins.of(Kind::Secret, text).into();

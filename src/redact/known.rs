@@ -156,10 +156,10 @@ impl<'a> Said<'a> {
             }
             Fact::Node(node) => self.hosts.extend(node.state.name.as_deref()),
             Fact::Service(service) => self.name([&service.name]),
-            Fact::Agent(AgentFact::ServerVersion { name, .. }) => {
+            Fact::Agent(fact) if let AgentFact::ServerVersion { name, .. } = &**fact => {
                 self.hosts.insert(name.rsplit_once('.').map_or(&**name, |(name, _region)| name));
             }
-            Fact::Deploy(DeployStep::Levant { job, .. }) => self.name(job),
+            Fact::Deploy(step) if let DeployStep::Levant { job, .. } = &**step => self.name(job),
             Fact::Notice(notice) => {
                 self.messages.insert(&notice.message);
                 for (key, value) in &notice.fields {

@@ -46,6 +46,7 @@ impl<'h> Subject<'h> {
 }
 
 /// One line of a proof.
+#[derive(Clone)]
 pub(crate) struct Step<'h> {
     pub time: Option<Time>,
     pub task: Option<&'h str>,
@@ -57,6 +58,7 @@ pub(crate) struct Step<'h> {
     pub sources: Vec<Source<'h>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Finding<'h> {
     pub severity: Severity,
     pub subject: Subject<'h>,
@@ -194,7 +196,7 @@ impl<'h> Finding<'h> {
             task: task.name,
             event: Some(event.kind.word()),
             note,
-            sources: event.sources.clone(),
+            sources: event.sources.to_vec(),
         });
         self
     }

@@ -4,6 +4,7 @@
 mod finding;
 mod need;
 mod outcomes;
+mod sweep;
 
 mod cluster;
 mod lifecycle;
@@ -75,10 +76,11 @@ pub(crate) fn check_all<'h>(history: &'h History<'h>, thresholds: &'h Thresholds
     let check = |rule: &&'static Rule| {
         let mut outcomes = Outcomes::new(rule, thresholds);
         (rule.check)(history, &mut outcomes);
-        outcomes.distrust_old_facts_files(history);
         outcomes
     };
     let mut outcomes: Vec<_> = ALL.par_iter().map(check).collect();
+    sweep::finish(&history.allocs, &mut outcomes);
+    outcomes.iter_mut().for_each(|outcomes| outcomes.distrust_old_facts_files(history));
     cluster::doubt_compared_clocks(&mut outcomes);
     outcomes
 }

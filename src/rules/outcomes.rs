@@ -7,6 +7,7 @@ use std::mem::discriminant;
 use nforensics_parsers::time::Nanos;
 use rustc_hash::FxHashMap;
 
+use super::sweep::Pending;
 use super::{Finding, Limit, Need, Rule, Threshold};
 use crate::facts_file::kinds::is_too_old_for;
 use crate::history::History;
@@ -28,7 +29,9 @@ pub(crate) struct Outcomes<'h> {
     pub not_checked: u64,
     /// Each need with its description.
     pub needs: Vec<(Need<'h>, String)>,
-    found_at: FxHashMap<SubjectKey<'h>, usize>,
+    pub(super) pending: Pending<'h>,
+    /// `None` in a part, whose findings are joined only in the whole.
+    found_at: Option<FxHashMap<SubjectKey<'h>, usize>>,
     thresholds: &'h Thresholds,
 }
 
@@ -40,18 +43,30 @@ impl<'h> Outcomes<'h> {
             checked: 0,
             not_checked: 0,
             needs: Vec::new(),
-            found_at: FxHashMap::default(),
+            pending: Pending::default(),
+            found_at: Some(FxHashMap::default()),
             thresholds,
         }
     }
 
+    /// For the answers on some of the subjects.
+    pub(super) fn part(&self) -> Self {
+        Self { found_at: None, ..Self::new(self.rule, self.thresholds) }
+    }
+
+    pub(super) fn absorb(&mut self, part: Self) {
+        part.findings.into_iter().for_each(|finding| self.found(finding));
+        part.needs.into_iter().for_each(|(need, _)| self.list(need));
+        (self.checked, self.not_checked) = (self.checked + part.checked, self.not_checked + part.not_checked);
+    }
+
     /// Of several findings on one subject, the worst and best proven stands, and counts the others.
     pub fn found(&mut self, finding: Finding<'h>) {
+        let Some(found_at) = &mut self.found_at else { return self.findings.push(finding) };
         let subject = &finding.subject;
         let node = subject.node_id.or(subject.node_name);
         let alloc = subject.alloc.map(|alloc| std::ptr::from_ref(alloc).addr());
-        match self.found_at.entry(([subject.namespace, subject.job, subject.task, subject.deployment_id, node], alloc))
-        {
+        match found_at.entry(([subject.namespace, subject.job, subject.task, subject.deployment_id, node], alloc)) {
             Entry::Vacant(entry) => {
                 entry.insert(self.findings.len());
                 self.findings.push(finding);
@@ -78,6 +93,10 @@ impl<'h> Outcomes<'h> {
 
     pub fn cannot_tell(&mut self, need: Need<'h>) {
         self.not_checked += 1;
+        self.list(need);
+    }
+
+    fn list(&mut self, need: Need<'h>) {
         let is_general = matches!(need, Need::Other(_) | Need::ClientLog(_));
         let of_its_kind = self.needs.iter().filter(|(known, _)| discriminant(known) == discriminant(&need)).count();
         if is_general || of_its_kind < NEEDS_OF_A_KIND {
@@ -111,9 +130,11 @@ impl<'h> Outcomes<'h> {
 
     /// For a rule about task events: having found no subject proves nothing if the evidence would not show one.
     pub fn require_task_events(&mut self, history: &'h History<'h>) {
-        if self.checked + self.not_checked == 0 && !history.shows_task_events() {
-            self.cannot_tell(Need::Allocs);
-        }
+        self.afterwards(|out| {
+            if out.checked + out.not_checked == 0 && !history.shows_task_events() {
+                out.cannot_tell(Need::Allocs);
+            }
+        });
     }
 
     /// The same for a rule about deployments.

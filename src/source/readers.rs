@@ -30,8 +30,8 @@ impl<'a> Lookahead<'a> {
             let was_full = self.end == self.buffer.len();
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
-            let size = if was_full { self.buffer.len() * 2 } else { self.buffer.len() };
-            self.buffer.resize(size.clamp(FIRST_CHUNK, LARGEST_CHUNK).max(wanted), 0);
+            let size = if was_full { self.buffer.len() * 4 } else { self.buffer.len() };
+            self.buffer.resize(size.clamp(FIRST_CHUNK, LARGEST_CHUNK.max(wanted).max(self.buffer.len())), 0);
             match self.source.read(&mut self.buffer[self.end..]) {
                 Ok(0) => self.ended = true,
                 Ok(count) => self.end += count,

@@ -1,11 +1,12 @@
 //! Holds every capture in `fixtures/captures` to its labels, with all its evidence and with each kind alone.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::common::{Capture, VIEWS, items, run};
+use crate::common::{Capture, VIEWS, items, run, run_with_input};
 
 fn fits(finding: &Value, label: &Value) -> bool {
     let subject = label.as_object().unwrap().iter().filter(|(key, _)| !["views", "upstream"].contains(&key.as_str()));
@@ -133,4 +134,36 @@ fn each_witnessed_start_is_one_event_however_many_sources_show_it() {
         };
         starts.iter().filter_map(differs).collect()
     });
+}
+
+/// Rules judge allocations a few dozen at a time, on any thread.
+#[test]
+fn answers_on_many_allocations_are_all_counted_and_keep_their_order() {
+    let log = (0..500_u32).map(|at| {
+        let event = |kind: &str, message: &str| {
+            format!(
+                "2024-06-11T09:{:02}:{:02}.000Z [INFO]  client.alloc_runner.task_runner: Task event: \
+                 alloc_id={:08x}-52d4-0b6f-e813-a94f20c6d7b1 task=web type={kind} msg=\"{message}\" failed=false\n",
+                at / 60,
+                at % 60,
+                0xffff_ffff - at
+            )
+        };
+        let exit = if at % 7 == 0 { "Exit Code: 137, Exit Message: OOM Killed" } else { "Exit Code: 0" };
+        event("Received", "Task received by client") + &event("Started", "Task started") + &event("Terminated", exit)
+    });
+    let report =
+        run_with_input(Path::new("."), &["analyze", "-", "--format=json"], log.collect::<String>().as_bytes()).json();
+    let killed = items(&report["findings"]).filter(|finding| finding["rule"] == "oom-killed");
+    let expected = (0..500_u32).step_by(7).map(|at| format!("{:08x}", 0xffff_ffff - at));
+    assert_eq!(
+        Vec::from_iter(killed.map(|finding| &finding["alloc_id"].as_str().unwrap()[..8])),
+        Vec::from_iter(expected)
+    );
+    let of_rule = |rule: &str| items(&report["coverage"]).find(|coverage| coverage["rule"] == rule).unwrap();
+    assert_eq!([&of_rule("oom-killed")["checked"], &of_rule("oom-killed")["not_checked"]], [500, 0]);
+    let unjudged = of_rule("poststart-fails-health");
+    assert_eq!(unjudged["not_checked"], 500);
+    let asked_for = items(&unjudged["needs"]).filter_map(|need| need.as_str().unwrap().rsplit(' ').next());
+    assert_eq!(Vec::from_iter(asked_for), ["ffffffff", "fffffffe", "fffffffd"]);
 }

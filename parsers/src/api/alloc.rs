@@ -1,15 +1,17 @@
 //! Allocations, their list entries, and the task states inside them.
 
+use std::num::NonZero;
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 
 use super::job::Lifecycle;
-use super::lenient::{Int, Members, Str, or_default};
+use super::lenient::{Int, Members, Raw, Str, or_default};
 use super::{Reading, quick};
 use crate::facts::{
     AllocShape, AllocSnapshot, AllocState, Channel, ClientStatus, DesiredStatus, EventDetails, EventKind, Fact,
-    KnownEvent, Role, TaskEvent, TaskPhase, TaskState, Text, Transition,
+    KnownEvent, Placement, Role, TaskEvent, TaskPhase, TaskState, Text, Transition,
 };
 use crate::time::{Nanos, Time};
 
@@ -22,7 +24,7 @@ pub(super) struct Allocation<'a> {
     name: Str<'a>,
     #[serde(rename = "JobID")]
     job_id: Str<'a>,
-    job: Option<&'a RawValue>,
+    job: Option<Raw<'a>>,
     job_version: Int,
     task_group: Str<'a>,
     #[serde(rename = "NodeID")]
@@ -40,7 +42,7 @@ pub(super) struct Allocation<'a> {
     desired_transition: DesiredTransition,
     #[serde(rename = "DeploymentID")]
     deployment_id: Str<'a>,
-    deployment_status: Option<&'a RawValue>,
+    deployment_status: Option<Raw<'a>>,
     previous_allocation: Str<'a>,
     next_allocation: Str<'a>,
     #[serde(deserialize_with = "or_default")]
@@ -114,7 +116,7 @@ pub(super) struct StoredEvent<'a> {
     display_message: Str<'a>,
     message: Str<'a>,
     /// Most events have been read before, so this is parsed only when one is new.
-    details: Option<&'a RawValue>,
+    details: Option<Raw<'a>>,
     fails_task: Option<bool>,
     exit_code: Int,
     signal: Int,
@@ -129,7 +131,7 @@ pub(super) struct StoredEvent<'a> {
 pub(super) struct ClientState<'a> {
     alloc: Allocation<'a>,
     #[serde(default)]
-    deploy_status: Option<&'a RawValue>,
+    deploy_status: Option<Raw<'a>>,
     tasks: Members<'a, ClientTask<'a>>,
 }
 
@@ -199,6 +201,7 @@ impl<'a> Reading<'_, 'a> {
             was_disconnected: alloc.alloc_states.iter().any(|change| &*change.value == "unknown"),
         };
         let snapshot = AllocSnapshot {
+            placement: self.placement(&id, &alloc),
             id,
             shape: match (alloc.job_version.0, alloc.alloc_modify_index.0) {
                 (Some(_), _) => AllocShape::Stub,
@@ -206,14 +209,6 @@ impl<'a> Reading<'_, 'a> {
                 // Someone picked fields out of it.
                 (None, None) => AllocShape::Row,
             },
-            namespace: self.text(&alloc.namespace),
-            job: self.text(&alloc.job_id),
-            group: self.text(&alloc.task_group),
-            name: self.text(&alloc.name),
-            node_id: self.text(&alloc.node_id),
-            node_name: self.text(&alloc.node_name),
-            create_index: alloc.create_index.index(),
-            created: alloc.create_time.time(),
             index: alloc.modify_index.index(),
             unchanged_until: None,
             state,
@@ -221,10 +216,28 @@ impl<'a> Reading<'_, 'a> {
             desired_cite: desired_status
                 .filter(|status| *status != DesiredStatus::Run)
                 .map(|_| self.cite(&alloc.desired_status)),
-            tasks,
+            tasks: tasks.into(),
         };
         let cite = self.cite(alloc.client_status.set().unwrap_or(&alloc.id));
         self.out.observe_at(cite, modified, Fact::Alloc(Box::new(snapshot)));
+    }
+
+    fn placement(&mut self, id: &Text, alloc: &Allocation<'a>) -> Arc<Placement> {
+        let written =
+            [&alloc.namespace, &alloc.job_id, &alloc.task_group, &alloc.name, &alloc.node_id, &alloc.node_name];
+        let (create_index, created) = (alloc.create_index.index(), alloc.create_time.time());
+        let is_same = |known: &Placement| {
+            let names = [&known.namespace, &known.job, &known.group, &known.name, &known.node_id, &known.node_name];
+            (known.create_index, known.created) == (create_index, created)
+                && names.map(Option::as_deref) == written.map(Str::set)
+        };
+        self.out.placement(id, is_same).unwrap_or_else(|| {
+            let [namespace, job, group, name, node_id, node_name] = written.map(|text| self.text(text));
+            self.out.keep_placement(
+                id,
+                Placement { namespace, job, group, name, node_id, node_name, create_index, created },
+            )
+        })
     }
 
     /// The client's copy of the allocation is the server's last word; its own task states and health are newer.
@@ -275,8 +288,7 @@ impl<'a> Reading<'_, 'a> {
         }
         let kind = EventKind::parse(&event.kind);
         let message = event.display_message.set().unwrap_or(&event.message);
-        let mut details =
-            EventDetails { fails_task: event.fails_task, reported, ..EventDetails::from_message(&kind, message) };
+        let mut details = EventDetails { fails_task: event.fails_task, ..EventDetails::from_message(&kind, message) };
         let stated = || -> Members<'_, Str<'_>> {
             event.details.and_then(|details| quick::from_str(details.get()).ok()).unwrap_or_default()
         };
@@ -292,15 +304,16 @@ impl<'a> Reading<'_, 'a> {
         } else if kind == KnownEvent::Killing {
             details.duration = event.kill_timeout.duration().filter(|timeout| *timeout > 0).or(details.duration);
         }
-        let cite = self.document.cite_event(&event.kind, self.out);
+        let cite = self.document.cite_event(&event.kind);
         let event = TaskEvent {
             alloc: alloc.cloned(),
             task: task.cloned(),
             kind,
             message: self.out.text(message),
             channel: Channel::Stored,
-            details,
+            details: self.out.details(details),
+            reported: reported.and_then(NonZero::new),
         };
-        self.out.observe_at(cite, time, Fact::TaskEvent(event));
+        self.out.observe_at(cite, time, Fact::TaskEvent(Box::new(event)));
     }
 }

@@ -1,10 +1,9 @@
 //! Deployments, evaluations, nodes, services and servers.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::Reading;
-use super::lenient::{Int, Members, Str, or_default};
+use super::lenient::{Int, Members, Raw, Str, or_default};
 use crate::facts::{
     AgentFact, DeploymentGroup, DeploymentSnapshot, DeploymentStatus, Drain, EvalSnapshot, Fact, NodeEvent,
     NodeSnapshot, NodeState, NodeStatus, PlacementFailure, ServiceRegistration, Text,
@@ -39,7 +38,7 @@ struct GroupProgress<'a> {
     promoted: Option<bool>,
     #[serde(deserialize_with = "or_default")]
     placed_canaries: Vec<Str<'a>>,
-    desired_canaries: Option<&'a RawValue>,
+    desired_canaries: Option<Raw<'a>>,
     desired_total: Int,
     placed_allocs: Int,
     healthy_allocs: Int,
@@ -80,7 +79,7 @@ pub(super) struct Evaluation<'a> {
 #[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
 struct Metrics<'a> {
     coalesced_failures: Int,
-    nodes_evaluated: Option<&'a RawValue>,
+    nodes_evaluated: Option<Raw<'a>>,
     class_filtered: Members<'a, Int>,
     constraint_filtered: Members<'a, Int>,
     dimension_exhausted: Members<'a, Int>,
@@ -149,7 +148,14 @@ pub(super) struct Member<'a> {
     tags: Members<'a, Str<'a>>,
 }
 
-fn number(raw: Option<&RawValue>) -> Int {
+/// With no room to spare. `collect` would take over the far larger buffer of what was parsed.
+fn exactly<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::with_capacity(items.size_hint().1.unwrap_or(0));
+    kept.extend(items);
+    kept
+}
+
+fn number(raw: Option<Raw<'_>>) -> Int {
     raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
 }
 
@@ -162,7 +168,7 @@ impl<'a> Reading<'_, 'a> {
             deployment.task_groups.sorted().0.into_iter().filter_map(|(name, group)| Some((name, group?))).map(
                 |(name, group)| DeploymentGroup {
                     name: self.out.text(&name),
-                    cite: self.cite(group.desired_canaries.map_or("", RawValue::get)),
+                    cite: self.cite(group.desired_canaries.map_or("", Raw::get)),
                     desired: group.desired_total.count(),
                     desired_canaries: number(group.desired_canaries).count(),
                     placed: group.placed_allocs.count(),
@@ -177,7 +183,7 @@ impl<'a> Reading<'_, 'a> {
                 },
             );
         let snapshot = DeploymentSnapshot {
-            groups: groups.collect(),
+            groups: exactly(groups),
             id,
             namespace: self.text(&deployment.namespace),
             job: self.text(&deployment.job_id),
@@ -197,7 +203,7 @@ impl<'a> Reading<'_, 'a> {
         let failures =
             eval.failed_groups.sorted().0.into_iter().map(|(group, metrics)| self.placement_failure(&group, metrics));
         let snapshot = EvalSnapshot {
-            placement_failures: failures.collect(),
+            placement_failures: exactly(failures),
             id,
             namespace: self.text(&eval.namespace),
             job: self.text(&eval.job_id),
@@ -230,7 +236,7 @@ impl<'a> Reading<'_, 'a> {
         let quotas = metrics.quota_exhausted.iter().map(|quota| (format!("quota {}", &**quota).into(), 0));
         PlacementFailure {
             group: self.out.text(group),
-            cite: self.cite(metrics.nodes_evaluated.map_or("", RawValue::get)),
+            cite: self.cite(metrics.nodes_evaluated.map_or("", Raw::get)),
             unplaced: Some(metrics.coalesced_failures.count().saturating_add(1)),
             nodes_evaluated: Some(number(metrics.nodes_evaluated).count()),
             filtered: [counted(metrics.constraint_filtered, ""), counted(metrics.class_filtered, "class ")].concat(),
@@ -279,7 +285,7 @@ impl<'a> Reading<'_, 'a> {
         let Some(build) = member.tags.get("build").filter(|_| is_nomad) else { return };
         if let Some(version) = Version::parse(build) {
             let (cite, name) = (self.cite(build), self.out.text(&member.name));
-            self.out.observe_at(cite, None, Fact::Agent(AgentFact::ServerVersion { name, version }));
+            self.out.observe_at(cite, None, AgentFact::ServerVersion { name, version }.into());
         }
     }
 }

@@ -1,6 +1,6 @@
 //! One JSON record and the lines that it came from.
 
-use crate::facts::Cite;
+use crate::facts::{Cite, Text};
 use crate::gather::{Gather, MAX_EXCERPT, clip};
 use crate::line::offset_in;
 
@@ -26,13 +26,13 @@ impl<'a> Document<'a> {
     /// Cites `"Key": value`, given the value as a slice of the record, with or without its quotes. Only the member is
     /// cited, since its neighbours may be secrets.
     pub fn cite(&self, value: &str, out: &mut Gather) -> Cite {
-        self.cite_range(self.member(value), out)
+        self.cite_range(self.member(value), |excerpt| out.text(excerpt))
     }
 
     /// Cites a task event by its `Type`, together with the `Time` if that stands next to it.
-    pub fn cite_event(&self, kind: &str, out: &mut Gather) -> Cite {
+    pub fn cite_event(&self, kind: &str) -> Cite {
         let (mut start, mut end) = self.member(kind);
-        let in_number = |c: char| c.is_ascii_digit() || " ,.e+".contains(c);
+        let in_number = |c: char| matches!(c, '0'..='9' | ' ' | ',' | '.' | 'e' | '+');
         let before = self.text[..start].trim_end_matches(in_number);
         if before.ends_with("\"Time\":") {
             start = before.len() - "\"Time\":".len();
@@ -40,7 +40,8 @@ impl<'a> Document<'a> {
             let number = &time[..time.len() - time.trim_start_matches(in_number).len()];
             end = self.text.len() - time.len() + number.trim_end_matches([',', ' ']).len();
         }
-        self.cite_range((start, end), out)
+        // With its time it is like no other, so it is not interned.
+        self.cite_range((start, end), |excerpt| excerpt.into())
     }
 
     pub fn on_one_line(&self, value: &str) -> bool {
@@ -61,15 +62,15 @@ impl<'a> Document<'a> {
             .trim_end_matches(' ')
             .strip_suffix(':')
             .and_then(|key| key.trim_end_matches(' ').strip_suffix('"'));
-        (key.and_then(|key| key.rfind('"')).unwrap_or(start), end)
+        (key.and_then(|key| key.bytes().rposition(|byte| byte == b'"')).unwrap_or(start), end)
     }
 
-    fn cite_range(&self, (start, end): (usize, usize), out: &mut Gather) -> Cite {
+    fn cite_range(&self, (start, end): (usize, usize), keep: impl FnOnce(&str) -> Text) -> Cite {
         let next = self.stretches.partition_point(|stretch| stretch.offset <= start).max(1);
         let stretch = self.stretches[next - 1];
         let other_line = self.stretches[next..].iter().find(|later| later.line != stretch.line);
         let end = other_line.map_or(end, |later| end.min(later.offset));
         let column = (stretch.column + start.saturating_sub(stretch.offset) + 1).try_into().unwrap_or(u32::MAX);
-        Cite { line: stretch.line, column, excerpt: out.text(clip(&self.text[start..end], MAX_EXCERPT).trim_end()) }
+        Cite::new(stretch.line, column, keep(clip(&self.text[start..end], MAX_EXCERPT).trim_end()))
     }
 }

@@ -7,8 +7,8 @@ use rustc_hash::FxBuildHasher;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::lenient::Str;
-use super::quick::Quick;
-use crate::facts::Text;
+use super::quick;
+use crate::facts::{FieldHashes, FieldHashesDraft};
 use crate::gather::Gather;
 
 /// What the servers keep about a version, as opposed to what its author wrote.
@@ -27,31 +27,33 @@ const BOOKKEEPING: [&str; 12] = [
     "ConsulToken",
 ];
 
-pub(super) fn of_job(text: &str, out: &mut Gather) -> Vec<(Text, u16)> {
-    let mut walk = Walk { path: String::new(), hashes: Vec::new(), out };
-    let walked = (&mut walk).deserialize(&mut Quick::new(text));
-    walk.hashes.shrink_to_fit();
-    walked.map(|()| walk.hashes).unwrap_or_default()
+/// Fails if the job is not JSON. One that is nested too deep has no hashes.
+pub(super) fn of_job(text: &str, out: &mut Gather) -> serde_json::Result<FieldHashes> {
+    let mut walk = Walk::default();
+    match quick::plain(text, &mut walk) {
+        Ok(()) => Ok(walk.found.finish(|paths| out.text(paths))),
+        Err(_) => serde_json::from_str(text).map(|IgnoredAny| FieldHashes::default()),
+    }
 }
 
-struct Walk<'a> {
+#[derive(Default)]
+struct Walk {
     path: String,
-    hashes: Vec<(Text, u16)>,
-    out: &'a mut Gather,
+    found: FieldHashesDraft,
 }
 
-impl Walk<'_> {
+impl Walk {
     /// The API leaves out what the CLI prints as zero, so only values that are set count.
     fn leaf<E>(&mut self, value: impl Hash, is_set: bool) -> Result<(), E> {
         if is_set {
             let hash = FxBuildHasher.hash_one(value);
-            self.hashes.push((self.out.text(&self.path), (hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48) as u16));
+            self.found.push(&self.path, (hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48) as u16);
         }
         Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
+impl<'de> DeserializeSeed<'de> for &mut Walk {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -59,7 +61,7 @@ impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Walk<'_> {
+impl<'de> Visitor<'de> for &mut Walk {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,15 +4,15 @@ use std::hash::BuildHasher;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 
-use super::lenient::{Int, Members, Str, or_default};
-use super::{Reading, field_hashes, quick};
+use super::lenient::{Int, Members, Raw, Str, or_default};
+use super::{Document, Reading, field_hashes, quick, repair};
 use crate::facts::{
     DEFAULT_KILL_TIMEOUT, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState, RescheduleSpec, RestartMode,
     RestartSpec, Role, ServiceSpec, Setting, StoredJob, TaskSpec, UpdateSpec,
 };
 use crate::gather::Flaw;
+use crate::line::offset_in;
 use crate::time::{Nanos, SECOND};
 
 #[derive(Default, Deserialize)]
@@ -31,13 +31,13 @@ struct Job<'a> {
     #[serde(deserialize_with = "or_default")]
     datacenters: Vec<Str<'a>>,
     /// An object in a job, a flag in a list entry.
-    periodic: Option<&'a RawValue>,
-    parameterized_job: Option<&'a RawValue>,
+    periodic: Option<Raw<'a>>,
+    parameterized_job: Option<Raw<'a>>,
     update: Option<Update<'a>>,
     reschedule: Option<Reschedule>,
     migrate: Option<Migrate>,
     /// Parsed only for a version that is new.
-    task_groups: Option<&'a RawValue>,
+    task_groups: Option<Raw<'a>>,
     #[serde(deserialize_with = "or_default")]
     job_summary: Summary<'a>,
     status: Str<'a>,
@@ -66,7 +66,7 @@ struct Periodic {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
 struct Disconnect<'a> {
-    stop_on_client_after: Option<&'a RawValue>,
+    stop_on_client_after: Option<Raw<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,8 +74,8 @@ struct Disconnect<'a> {
 struct Group<'a> {
     name: Str<'a>,
     count: Int,
-    shutdown_delay: Option<&'a RawValue>,
-    stop_after_client_disconnect: Option<&'a RawValue>,
+    shutdown_delay: Option<Raw<'a>>,
+    stop_after_client_disconnect: Option<Raw<'a>>,
     #[serde(deserialize_with = "or_default")]
     disconnect: Disconnect<'a>,
     update: Option<Update<'a>>,
@@ -93,8 +93,8 @@ struct Group<'a> {
 struct Update<'a> {
     max_parallel: Int,
     health_check: Str<'a>,
-    min_healthy_time: Option<&'a RawValue>,
-    healthy_deadline: Option<&'a RawValue>,
+    min_healthy_time: Option<Raw<'a>>,
+    healthy_deadline: Option<Raw<'a>>,
     progress_deadline: Int,
     canary: Int,
     auto_revert: Option<bool>,
@@ -130,9 +130,9 @@ struct Task<'a> {
     name: Str<'a>,
     driver: Str<'a>,
     lifecycle: Option<Lifecycle<'a>>,
-    leader: Option<&'a RawValue>,
-    shutdown_delay: Option<&'a RawValue>,
-    kill_timeout: Option<&'a RawValue>,
+    leader: Option<Raw<'a>>,
+    shutdown_delay: Option<Raw<'a>>,
+    kill_timeout: Option<Raw<'a>>,
     kill_signal: Str<'a>,
     #[serde(deserialize_with = "or_default")]
     resources: Resources,
@@ -201,7 +201,7 @@ fn inherited<B, T>(blocks: [Option<&B>; 2], field: impl Fn(&B) -> Option<T>) -> 
     blocks.into_iter().flatten().find_map(field)
 }
 
-fn is_set(value: Option<&RawValue>) -> bool {
+fn is_set(value: Option<Raw<'_>>) -> bool {
     value.is_some_and(|value| value.get() != "false")
 }
 
@@ -258,32 +258,50 @@ impl<'a> Reading<'_, 'a> {
     }
 
     /// A job inside a frame, whose other events stand even if it is damaged.
-    pub(super) fn inner_job(&mut self, job: &'a RawValue) {
-        if self.job(job.get()).is_err() {
-            self.damaged(job);
-        }
+    pub(super) fn inner_job(&mut self, job: Raw<'a>) {
+        self.read_skimmed(job, |reading, text| reading.job(text));
     }
 
     /// The copy that an allocation carries. Its status is that of long ago, so only the specification counts.
-    pub(super) fn embedded_job(&mut self, raw: &'a RawValue) -> Option<StoredJob> {
-        let read =
-            quick::from_str(raw.get()).and_then(|job: Job<'a>| self.job_spec(&job, raw.get()).map(|()| job.stored()));
-        read.inspect_err(|_| self.damaged(raw)).ok().flatten()
+    pub(super) fn embedded_job(&mut self, job: Raw<'a>) -> Option<StoredJob> {
+        let read = self.read_skimmed(job, |reading, text| {
+            let job = quick::from_str(text)?;
+            reading.job_spec(&job, text).map(|()| job.stored())
+        });
+        read.flatten()
     }
 
-    fn damaged(&mut self, part: &RawValue) {
-        let line = self.cite(part.get()).line;
-        self.out.tally.flaw(Flaw::Damaged, line);
+    /// Reads a part of the record that has not been checked, repairing it if need be.
+    fn read_skimmed<T>(
+        &mut self,
+        part: Raw<'a>,
+        read: impl for<'t> Fn(&mut Reading<'_, 't>, &'t str) -> serde_json::Result<T>,
+    ) -> Option<T> {
+        let read = read(self, part.get()).ok().or_else(|| {
+            let (start, text) = (offset_in(self.document.text, part.get())?, &repair(self.document.text));
+            let mut repaired = Reading { document: Document { text, ..self.document }, seen: self.seen, out: self.out };
+            read(&mut repaired, text.get(start..start + part.get().len())?).ok()
+        });
+        if read.is_none() {
+            let line = self.cite(part.get()).line;
+            self.out.tally.flaw(Flaw::Damaged, line);
+        }
+        read
     }
 
     fn job_spec(&mut self, job: &Job<'a>, text: &'a str) -> serde_json::Result<()> {
         let (Some(id), Some(groups)) = (self.text(job.id()), job.task_groups) else { return Ok(()) };
         let stored = job.stored();
-        if stored.is_some_and(|stored| !self.is_new((&*job.namespace, &id, stored.create_index), stored.version as i64))
-        {
+        // A copy of another length may be damaged, which must show whether or not this reader has met a sound one.
+        let copy = (&*job.namespace, &**job.id(), groups.get().len());
+        let version = stored.map(|stored| ((copy, stored.create_index), stored.version as i64));
+        if version.is_some_and(|(job, version)| self.is_known(job, version)) {
             return Ok(());
         }
         let groups: Vec<Group<'a>> = quick::from_str(groups.get())?;
+        let field_hashes = if stored.is_some() { field_hashes::of_job(text, self.out)? } else { Default::default() };
+        // Only now, so that each damaged copy is counted, and a sound one still read.
+        version.into_iter().for_each(|(job, version)| _ = self.is_new(job, version));
         let kind = JobKind::parse(job.kind.set().unwrap_or("service"));
         let periodic: Periodic =
             job.periodic.and_then(|periodic| quick::from_str(periodic.get()).ok()).unwrap_or_default();
@@ -302,7 +320,7 @@ impl<'a> Reading<'_, 'a> {
             parameterized: job.parameterized(),
             datacenters: job.datacenters.iter().map(|name| self.out.text(name)).collect(),
             groups: groups.iter().map(|group| self.group(job, kind.unwrap_or(JobKind::Service), group)).collect(),
-            field_hashes: if stored.is_some() { field_hashes::of_job(text, self.out) } else { Vec::new() },
+            field_hashes,
         };
         let cite = self.cite(job.id());
         self.out.observe_at(cite, None, Fact::JobSpec(Box::new(spec)));
@@ -341,7 +359,7 @@ impl<'a> Reading<'_, 'a> {
     fn update(&mut self, blocks: [Option<&Update<'a>>; 2]) -> UpdateSpec {
         let default = UpdateSpec::default();
         let mut duration =
-            |raw: Option<&RawValue>, default: Setting<Nanos>| self.duration(raw, default.value.unwrap_or(0));
+            |raw: Option<Raw<'_>>, default: Setting<Nanos>| self.duration(raw, default.value.unwrap_or(0));
         UpdateSpec {
             max_parallel: inherited(blocks, |block| block.max_parallel.get()).or(default.max_parallel),
             health_check: inherited(blocks, |block| HealthCheck::parse(&block.health_check)).or(default.health_check),
@@ -402,7 +420,7 @@ impl<'a> Reading<'_, 'a> {
         services.iter().map(spec).collect()
     }
 
-    fn duration(&mut self, raw: Option<&RawValue>, default: Nanos) -> Setting<Nanos> {
+    fn duration(&mut self, raw: Option<Raw<'_>>, default: Nanos) -> Setting<Nanos> {
         let Some(raw) = raw else { return Setting::by_default(default) };
         Setting {
             value: serde_json::from_str::<Int>(raw.get()).ok().and_then(Int::duration),

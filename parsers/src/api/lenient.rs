@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
 
 use crate::time::{Nanos, Time, checked_duration, parse_time};
 
@@ -33,6 +34,7 @@ impl Deref for Str<'_> {
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Str<'a> {
+    #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Any;
         impl<'de> Visitor<'de> for Any {
@@ -86,6 +88,7 @@ impl Int {
 }
 
 impl<'de> Deserialize<'de> for Int {
+    #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Any;
         impl Visitor<'_> for Any {
@@ -116,6 +119,39 @@ impl<'de> Deserialize<'de> for Int {
             }
         }
         deserializer.deserialize_any(Any)
+    }
+}
+
+/// A value as it is written, to be cited or parsed later. It may have been skimmed only, and so be damaged inside.
+#[derive(Clone, Copy)]
+pub struct Raw<'a>(&'a str);
+
+impl<'a> Raw<'a> {
+    pub fn get(self) -> &'a str {
+        self.0
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Written;
+        impl<'de> Visitor<'de> for Written {
+            type Value = Raw<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("any value")
+            }
+
+            fn visit_borrowed_str<E: Error>(self, text: &'de str) -> Result<Self::Value, E> {
+                Ok(Raw(text))
+            }
+        }
+        if deserializer.is_human_readable() {
+            <&RawValue>::deserialize(deserializer).map(|value| Raw(value.get()))
+        } else {
+            deserializer.deserialize_bytes(Written)
+        }
     }
 }
 
@@ -151,7 +187,11 @@ impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for Members<'a, T> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
+                let mut members = Vec::new();
+                while let Some(member) = map.next_entry()? {
+                    members.push(member);
+                }
+                Ok(Members(members))
             }
 
             fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {

@@ -5,6 +5,7 @@ mod alloc;
 mod cluster;
 mod document;
 mod field_hashes;
+mod gaps;
 mod job;
 mod lenient;
 mod quick;
@@ -17,7 +18,6 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 pub use document::{Document, Stretch};
 pub use lenient::Members;
@@ -27,7 +27,10 @@ pub use splitter::{Split, Splitter};
 
 use crate::facts::{DeployStep, Fact, Text};
 use crate::gather::{Format, Gather};
-use lenient::{Int, Str, or_default};
+use lenient::{Int, Raw, Str, or_default};
+
+/// How many events and job versions a reader remembers.
+const REMEMBERED: usize = 6_000;
 
 /// What a JSON record turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +59,10 @@ impl Reading<'_, '_> {
     /// True the first time that it is asked about this thing at this time or index.
     fn is_new(&mut self, thing: impl Hash, moment: i64) -> bool {
         self.seen.insert((FxBuildHasher.hash_one(thing), moment))
+    }
+
+    fn is_known(&self, thing: impl Hash, moment: i64) -> bool {
+        self.seen.contains(&(FxBuildHasher.hash_one(thing), moment))
     }
 
     fn text(&mut self, text: &Str<'_>) -> Option<Text> {
@@ -94,13 +101,17 @@ struct Payload<'a> {
     deployment: Option<Box<cluster::Deployment<'a>>>,
     #[serde(alias = "Eval")]
     evaluation: Option<Box<cluster::Evaluation<'a>>>,
-    job: Option<&'a RawValue>,
+    job: Option<Raw<'a>>,
     node: Option<Box<cluster::Node<'a>>>,
     service: Option<Box<cluster::Service<'a>>>,
 }
 
 impl ApiReader {
     pub fn read(&mut self, document: Document<'_>, out: &mut Gather) -> Outcome {
+        // Forgetting only costs a repeat, which the reader drops. A small table stays in the cache.
+        if self.seen.len() >= REMEMBERED {
+            self.seen.clear();
+        }
         let mut reading = Reading { document, seen: &mut self.seen, out };
         match reading.record() {
             Ok(Some(format)) => {
@@ -129,7 +140,8 @@ impl<'a> Reading<'_, 'a> {
             frame.events.into_iter().for_each(|event| self.stream_event(event));
             return Ok(Some(Format::EventStream));
         }
-        let members: Members<'a, &RawValue> = quick::from_str(text)?;
+        // This checks all of the record, so that one that was edited by hand is repaired.
+        let members: Members<'a, Raw<'a>> = serde_json::from_str(text)?;
         let has = |key: &str| members.get(key).is_some();
         let opens = |key: &str, bracket: char| {
             members.get(key).map(|value| value.get()).filter(|value| value.starts_with(bracket))
@@ -171,7 +183,7 @@ impl<'a> Reading<'_, 'a> {
             self.member(quick::from_str(member)?);
         } else if let Some(id) = opens("DeploymentID", '"').filter(|_| has("All") || has("Groups")) {
             let (cite, deployment) = (self.cite(id), id.trim_matches('"').into());
-            self.out.observe_at(cite, None, Fact::Deploy(DeployStep::PromoteRequested { deployment }));
+            self.out.observe_at(cite, None, DeployStep::PromoteRequested { deployment }.into());
             return Ok(Some(Format::DeployLog));
         } else if !(has("EvalID") && has("EvalCreateIndex")) {
             return Ok(None);

@@ -2,30 +2,44 @@
 //! stream's bytes are ignored, so this is what sets the pace. It takes only what is plain and never explains itself:
 //! whatever it turns down goes to serde_json.
 
+use std::cell::RefCell;
 use std::fmt;
 
-use serde::de::value::{BorrowedStrDeserializer, MapDeserializer};
+use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use super::gaps::{Fields, Gaps};
+use super::lenient::Raw;
 use super::skim::{closing_quote, container_end};
 
 /// Deeper values go to serde_json, which has a limit of its own.
 const MAX_DEPTH: u8 = 64;
 
+thread_local! {
+    /// They only save work: no result depends on what a thread has read before.
+    static GAPS: RefCell<Gaps> = RefCell::default();
+}
+
 pub(super) fn from_str<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
-    let mut quick = Quick::new(text);
-    match T::deserialize(&mut quick) {
-        Ok(value) if quick.peek() == END && quick.at >= text.len() => Ok(value),
-        _ => serde_json::from_str(text),
-    }
+    plain(text, std::marker::PhantomData).or_else(|NotPlain| serde_json::from_str(text))
+}
+
+/// Reads a text that is one plain value.
+pub(super) fn plain<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: S) -> Result<S::Value, NotPlain> {
+    GAPS.with_borrow_mut(|gaps| {
+        let mut quick = Quick { text, at: 0, depth: 0, gaps };
+        let value = seed.deserialize(&mut quick)?;
+        if quick.peek() == END && quick.at >= text.len() { Ok(value) } else { Err(NotPlain) }
+    })
 }
 
 const END: u8 = 0;
 
-pub(super) struct Quick<'a> {
+struct Quick<'g, 'a> {
     text: &'a str,
     at: usize,
     depth: u8,
+    gaps: &'g mut Gaps,
 }
 
 #[derive(Debug)]
@@ -45,13 +59,9 @@ impl serde::de::Error for NotPlain {
     }
 }
 
-impl<'a> Quick<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0 }
-    }
-
+impl<'g, 'a> Quick<'g, 'a> {
     /// The next byte that is not blank.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> u8 {
         loop {
             match self.text.as_bytes().get(self.at) {
@@ -62,7 +72,7 @@ impl<'a> Quick<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Result<(), NotPlain> {
         let found = self.peek();
         self.at += 1;
@@ -77,7 +87,7 @@ impl<'a> Quick<'a> {
     }
 
     /// At an opening quote.
-    #[inline]
+    #[inline(always)]
     fn string<V: Visitor<'a>>(&mut self, visitor: V) -> Result<V::Value, NotPlain> {
         let start = self.at;
         let (end, has_escapes) = closing_quote(self.text.as_bytes(), start + 1).ok_or(NotPlain)?;
@@ -87,6 +97,23 @@ impl<'a> Quick<'a> {
         } else {
             visitor.visit_borrowed_str(&self.text[start + 1..end])
         }
+    }
+
+    /// At a digit: the number, if it is a whole one of up to 19 digits.
+    #[inline(always)]
+    fn whole_number(&mut self) -> Option<i64> {
+        let (mut number, mut at) = (0_u64, self.at);
+        loop {
+            match self.text.as_bytes().get(at) {
+                Some(digit @ b'0'..=b'9') => number = number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')),
+                Some(b'-' | b'+' | b'.' | b'e' | b'E') => return None,
+                _ => break,
+            }
+            at += 1;
+        }
+        let number = number.try_into().ok().filter(|_| at - self.at <= 19)?;
+        self.at = at;
+        Some(number)
     }
 
     /// At a digit or a minus sign.
@@ -99,6 +126,7 @@ impl<'a> Quick<'a> {
         &self.text[start..self.at]
     }
 
+    #[inline(always)]
     fn skip(&mut self) -> Result<(), NotPlain> {
         let bytes = self.text.as_bytes();
         match self.peek() {
@@ -112,12 +140,54 @@ impl<'a> Quick<'a> {
         Ok(())
     }
 
+    /// Passes over the members that are not among `fields`. Stops at the value of the next one that is, and gives its
+    /// position; or after the closing brace.
+    #[inline(always)]
+    fn next_wanted(&mut self, fields: Fields, gap: usize, is_first: bool) -> Result<Option<usize>, NotPlain> {
+        let rest = self.text.as_bytes().get(self.at..).ok_or(NotPlain)?;
+        let Some((len, next)) = self.gaps.all[gap].at_start_of(rest) else {
+            return self.learn_gap(fields, gap, is_first);
+        };
+        self.at += len;
+        Ok(next)
+    }
+
+    #[inline(never)]
+    fn learn_gap(&mut self, fields: Fields, gap: usize, mut is_first: bool) -> Result<Option<usize>, NotPlain> {
+        let (bytes, start) = (self.text.as_bytes(), self.at);
+        let next = loop {
+            if self.peek() == b'}' {
+                self.at += 1;
+                break None;
+            }
+            if !std::mem::take(&mut is_first) {
+                self.expect(b',')?;
+            }
+            self.expect(b'"')?;
+            let (end, has_escapes) = closing_quote(bytes, self.at).ok_or(NotPlain)?;
+            let position = |key: &[u8]| fields.iter().position(|field| field.as_bytes() == key);
+            let wanted = if has_escapes {
+                position(unescaped(&self.text[self.at - 1..=end])?.as_bytes())
+            } else {
+                position(&bytes[self.at..end])
+            };
+            self.at = end + 1;
+            self.expect(b':')?;
+            if wanted.is_some() {
+                break wanted;
+            }
+            self.skip()?;
+        };
+        self.gaps.all[gap].remember(&bytes[start..self.at], next);
+        Ok(next)
+    }
+
     /// At an opening bracket.
     #[inline]
     fn inside<T>(
         &mut self,
         closer: u8,
-        visit: impl FnOnce(Elements<'_, 'a>) -> Result<T, NotPlain>,
+        visit: impl FnOnce(Elements<'_, 'g, 'a>) -> Result<T, NotPlain>,
     ) -> Result<T, NotPlain> {
         if self.depth == MAX_DEPTH {
             return Err(NotPlain);
@@ -134,7 +204,7 @@ fn unescaped(quoted: &str) -> Result<String, NotPlain> {
     serde_json::from_str(quoted).map_err(|_| NotPlain)
 }
 
-impl<'a> Deserializer<'a> for &mut Quick<'a> {
+impl<'a> Deserializer<'a> for &mut Quick<'_, 'a> {
     type Error = NotPlain;
 
     #[inline]
@@ -143,13 +213,14 @@ impl<'a> Deserializer<'a> for &mut Quick<'a> {
             b'"' => self.string(visitor),
             b'{' => self.inside(b'}', |members| visitor.visit_map(members)),
             b'[' => self.inside(b']', |items| visitor.visit_seq(items)),
-            b'0'..=b'9' | b'-' => match self.number() {
-                "0" => visitor.visit_u64(0),
-                number => match number.parse() {
+            b'0'..=b'9' if let Some(number) = self.whole_number() => visitor.visit_i64(number),
+            b'0'..=b'9' | b'-' => {
+                let number = self.number();
+                match number.parse() {
                     Ok(integer) => visitor.visit_i64(integer),
                     Err(_) => visitor.visit_f64(serde_json::from_str(number).map_err(|_| NotPlain)?),
-                },
-            },
+                }
+            }
             b'n' => self.word(b"null").and_then(|()| visitor.visit_unit()),
             b't' => self.word(b"true").and_then(|()| visitor.visit_bool(true)),
             _ => self.word(b"false").and_then(|()| visitor.visit_bool(false)),
@@ -175,40 +246,73 @@ impl<'a> Deserializer<'a> for &mut Quick<'a> {
         self.skip().and_then(|()| visitor.visit_unit())
     }
 
-    /// The only newtype here is serde_json's `RawValue`, which takes its text from a map keyed by its own name.
-    fn deserialize_newtype_struct<V: Visitor<'a>>(self, name: &'static str, visitor: V) -> Result<V::Value, NotPlain> {
+    #[inline]
+    fn deserialize_struct<V: Visitor<'a>>(self, _: &str, fields: Fields, visitor: V) -> Result<V::Value, NotPlain> {
+        if self.peek() != b'{' || self.depth == MAX_DEPTH {
+            return Err(NotPlain);
+        }
+        (self.at, self.depth) = (self.at + 1, self.depth + 1);
+        let first_gap = self.gaps.first_of(fields);
+        let value = visitor.visit_map(Wanted { quick: self, fields, first_gap, gap: first_gap });
+        self.depth -= 1;
+        value
+    }
+
+    /// How a [`Raw`] asks for a value as it is written.
+    #[inline]
+    fn deserialize_bytes<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, NotPlain> {
         self.peek();
         let start = self.at;
         self.skip()?;
-        let entry = (Borrowed(name), Borrowed(&self.text[start..self.at]));
-        visitor.visit_map(MapDeserializer::new(std::iter::once(entry)))
+        visitor.visit_borrowed_str(&self.text[start..self.at])
+    }
+
+    /// How a [`Raw`] tells this deserializer from serde_json's.
+    fn is_human_readable(&self) -> bool {
+        false
     }
 
     serde::forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple
-        tuple_struct map struct enum
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string byte_buf unit unit_struct newtype_struct
+        seq tuple tuple_struct map enum
     }
 }
 
-struct Borrowed<'a>(&'a str);
+/// The members of an object that a struct has a field for.
+struct Wanted<'q, 'g, 'a> {
+    quick: &'q mut Quick<'g, 'a>,
+    fields: Fields,
+    first_gap: usize,
+    gap: usize,
+}
 
-impl<'a> serde::de::IntoDeserializer<'a, NotPlain> for Borrowed<'a> {
-    type Deserializer = BorrowedStrDeserializer<'a, NotPlain>;
+impl<'a> MapAccess<'a> for Wanted<'_, '_, 'a> {
+    type Error = NotPlain;
 
-    fn into_deserializer(self) -> Self::Deserializer {
-        BorrowedStrDeserializer::new(self.0)
+    #[inline(always)]
+    fn next_key_seed<K: DeserializeSeed<'a>>(&mut self, seed: K) -> Result<Option<K::Value>, NotPlain> {
+        let Some(field) = self.quick.next_wanted(self.fields, self.gap, self.gap == self.first_gap)? else {
+            return Ok(None);
+        };
+        self.gap = self.first_gap + 1 + field;
+        seed.deserialize(BorrowedStrDeserializer::new(self.fields[field])).map(Some)
+    }
+
+    #[inline(always)]
+    fn next_value_seed<V: DeserializeSeed<'a>>(&mut self, seed: V) -> Result<V::Value, NotPlain> {
+        seed.deserialize(&mut *self.quick)
     }
 }
 
 /// The members of an object or the items of an array.
-struct Elements<'q, 'a> {
-    quick: &'q mut Quick<'a>,
+struct Elements<'q, 'g, 'a> {
+    quick: &'q mut Quick<'g, 'a>,
     closer: u8,
     is_first: bool,
 }
 
-impl Elements<'_, '_> {
+impl Elements<'_, '_, '_> {
     #[inline]
     fn has_next(&mut self) -> Result<bool, NotPlain> {
         match (self.quick.peek(), std::mem::take(&mut self.is_first)) {
@@ -221,7 +325,7 @@ impl Elements<'_, '_> {
     }
 }
 
-impl<'a> MapAccess<'a> for Elements<'_, 'a> {
+impl<'a> MapAccess<'a> for Elements<'_, '_, 'a> {
     type Error = NotPlain;
 
     #[inline]
@@ -240,7 +344,7 @@ impl<'a> MapAccess<'a> for Elements<'_, 'a> {
     }
 }
 
-impl<'a> SeqAccess<'a> for Elements<'_, 'a> {
+impl<'a> SeqAccess<'a> for Elements<'_, '_, 'a> {
     type Error = NotPlain;
 
     #[inline]
@@ -249,17 +353,34 @@ impl<'a> SeqAccess<'a> for Elements<'_, 'a> {
     }
 }
 
-/// For any text that serde_json reads, the same values and the same extent of each.
+/// For any text that serde_json reads, the same values and the same extent of each, whatever was read before.
 pub(crate) fn assert_agrees_with_serde_json(text: &str) {
+    use std::marker::PhantomData;
+
     use serde_json::Value;
-    use serde_json::value::RawValue;
+
+    #[derive(Debug, Default, PartialEq, serde::Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct Narrow {
+        index: Value,
+        name: Value,
+        status: Value,
+    }
+
     let Ok(expected) = serde_json::from_str::<Value>(text) else { return };
-    let raw = <&RawValue>::deserialize(&mut Quick::new(text)).map(RawValue::get);
+    let raw = plain(text, PhantomData::<Raw<'_>>).map(Raw::get);
     assert_eq!(raw.ok(), Some(text.trim_matches([' ', '\n', '\t', '\r'])));
     // Numbers past 64 bits and the sign of a zero are of no use here.
-    let has_odd_number =
-        text.contains("-0") || text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 19);
-    if let Ok(found) = Value::deserialize(&mut Quick::new(text)) {
-        assert!(found == expected || has_odd_number, "{text}");
+    if text.contains("-0")
+        || text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 19 && digits.parse::<i64>().is_err())
+    {
+        return;
+    }
+    if let Ok(found) = plain(text, PhantomData::<Value>) {
+        assert_eq!(found, expected, "{text}");
+    }
+    // The second time, every gap is known.
+    for found in [(); 2].into_iter().filter_map(|()| plain(text, PhantomData::<Narrow>).ok()) {
+        assert_eq!(Some(found), serde_json::from_str(text).ok(), "{text}");
     }
 }

@@ -1,5 +1,8 @@
 //! An allocation as one record shows it.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
 use super::{Cite, Role, Text, worded};
 use crate::time::Time;
 
@@ -32,15 +35,7 @@ pub struct AllocSnapshot {
     /// The full id or a prefix, as are the other ids here.
     pub id: Text,
     pub shape: AllocShape,
-    pub namespace: Option<Text>,
-    pub job: Option<Text>,
-    pub group: Option<Text>,
-    /// `job.group[index]`.
-    pub name: Option<Text>,
-    pub node_id: Option<Text>,
-    pub node_name: Option<Text>,
-    pub create_index: Option<u64>,
-    pub created: Option<Time>,
+    pub placement: Arc<Placement>,
     /// The Raft index of this state.
     pub index: Option<u64>,
     /// The index and time of the last write that left `state` as it is, where that is a later one.
@@ -50,7 +45,29 @@ pub struct AllocSnapshot {
     pub health_cite: Option<Cite>,
     pub desired_cite: Option<Cite>,
     /// Of several snapshots in one input, only the newest keeps these.
-    pub tasks: Vec<TaskState>,
+    pub tasks: Box<[TaskState]>,
+}
+
+impl Deref for AllocSnapshot {
+    type Target = Placement;
+
+    fn deref(&self) -> &Placement {
+        &self.placement
+    }
+}
+
+/// The part of an allocation that never changes, and that its snapshots share.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    pub namespace: Option<Text>,
+    pub job: Option<Text>,
+    pub group: Option<Text>,
+    /// `job.group[index]`.
+    pub name: Option<Text>,
+    pub node_id: Option<Text>,
+    pub node_name: Option<Text>,
+    pub create_index: Option<u64>,
+    pub created: Option<Time>,
 }
 
 /// The part of an allocation that changes.

@@ -80,9 +80,45 @@ pub struct JobSpec {
     pub parameterized: bool,
     pub datacenters: Vec<Text>,
     pub groups: Vec<GroupSpec>,
-    /// Each field of a stored job that is set: its path, as in `TaskGroups[0].Tasks[1].Env.PORT`, and a hash of its
-    /// value, too short to recover a secret from.
-    pub field_hashes: Vec<(Text, u16)>,
+    pub field_hashes: FieldHashes,
+}
+
+/// Each field of a stored job that is set: its path, as in `TaskGroups[0].Tasks[1].Env.PORT`, and a hash of its
+/// value, too short to recover a secret from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FieldHashes {
+    /// Each ends in [`Self::END`]. Most versions of a job have the same ones, and share this.
+    paths: Text,
+    hashes: Box<[u16]>,
+}
+
+impl FieldHashes {
+    const END: char = '\0';
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u16)> {
+        self.paths.split(Self::END).zip(self.hashes.iter().copied())
+    }
+}
+
+#[derive(Default)]
+pub struct FieldHashesDraft {
+    paths: String,
+    hashes: Vec<u16>,
+}
+
+impl FieldHashesDraft {
+    pub fn push(&mut self, path: &str, hash: u16) {
+        if memchr::memchr(FieldHashes::END as u8, path.as_bytes()).is_some() {
+            return self.push(&path.replace(FieldHashes::END, "\u{fffd}"), hash);
+        }
+        self.paths.push_str(path);
+        self.paths.push(FieldHashes::END);
+        self.hashes.push(hash);
+    }
+
+    pub fn finish(self, intern: impl FnOnce(&str) -> Text) -> FieldHashes {
+        FieldHashes { paths: intern(&self.paths), hashes: self.hashes[..].into() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,16 +3,16 @@
 
 mod agent;
 mod alloc;
+mod cite;
 mod cluster;
 mod deploy;
 mod job;
 mod recording;
 mod task;
 
-use std::sync::Arc;
-
 pub use agent::*;
 pub use alloc::*;
+pub use cite::*;
 pub use cluster::*;
 pub use deploy::*;
 pub use job::*;
@@ -21,19 +21,8 @@ pub use task::*;
 
 use crate::time::Time;
 
-/// An interned string.
-pub type Text = Arc<str>;
-
-/// Where in its input something is written.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Cite {
-    /// Counted from 1.
-    pub line: u64,
-    /// In bytes, counted from 1.
-    pub column: u32,
-    /// As written: one line or a part of it, at most 500 characters.
-    pub excerpt: Text,
-}
+/// An interned string. Facts are mostly these, so it is one pointer wide.
+pub type Text = arcstr::ArcStr;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observation {
@@ -47,10 +36,11 @@ pub struct Observation {
     pub fact: Fact,
 }
 
+/// Each is boxed, so that the small ones do not take the room of the large.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
-    TaskEvent(TaskEvent),
-    Mark(Mark),
+    TaskEvent(Box<TaskEvent>),
+    Mark(Box<Mark>),
     Alloc(Box<AllocSnapshot>),
     JobSpec(Box<JobSpec>),
     JobState(Box<JobState>),
@@ -58,12 +48,30 @@ pub enum Fact {
     Eval(Box<EvalSnapshot>),
     Node(Box<NodeSnapshot>),
     Service(Box<ServiceRegistration>),
-    Agent(AgentFact),
+    Agent(Box<AgentFact>),
     Notice(Box<Notice>),
-    Deploy(DeployStep),
+    Deploy(Box<DeployStep>),
     Recording(Box<RecordingEntry>),
     /// An empty frame of the event stream. Readers count these and do not pass them on.
     Heartbeat,
+}
+
+impl Fact {
+    pub fn about_agent(&self) -> Option<&AgentFact> {
+        if let Self::Agent(fact) = self { Some(fact) } else { None }
+    }
+}
+
+impl From<AgentFact> for Fact {
+    fn from(fact: AgentFact) -> Self {
+        Self::Agent(Box::new(fact))
+    }
+}
+
+impl From<DeployStep> for Fact {
+    fn from(step: DeployStep) -> Self {
+        Self::Deploy(Box::new(step))
+    }
 }
 
 /// Declares an enum whose variants Nomad spells as fixed words.

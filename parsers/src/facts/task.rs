@@ -1,5 +1,8 @@
 //! What happens to a task.
 
+use std::num::NonZero;
+use std::sync::Arc;
+
 use super::{Text, worded};
 use crate::time::{Nanos, Time, parse_duration};
 
@@ -72,8 +75,14 @@ pub enum Channel {
     Traced,
     /// A log line written as the event happened, such as `restarting task`.
     Implied,
-    /// A row of the events table that starts on this line. Rows are observed oldest first.
-    Table(u64),
+    /// A row of the events table that starts on this line, which only tells tables apart. Rows are observed oldest first.
+    Table(u32),
+}
+
+impl Channel {
+    pub fn is_log(self) -> bool {
+        matches!(self, Self::Logged | Self::Traced | Self::Implied)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +94,10 @@ pub struct TaskEvent {
     /// Nomad's display message; empty if the source has none.
     pub message: Text,
     pub channel: Channel,
-    pub details: EventDetails,
+    /// Shared, since most events have the same few.
+    pub details: Arc<EventDetails>,
+    /// The server's time on the first write seen to carry this event.
+    pub reported: Option<NonZero<Nanos>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -98,8 +110,6 @@ pub struct EventDetails {
     pub duration: Option<Nanos>,
     /// Why a task restarts. Empty when a user, a template, Vault or an identity asked for it.
     pub restart_reason: Option<Text>,
-    /// The server's time on the first write seen to carry this event.
-    pub reported: Option<Nanos>,
 }
 
 impl EventDetails {

@@ -1,6 +1,6 @@
 //! What an agent prints with no time or level: its banner, signals, monitor warnings and Go panics.
 
-use crate::facts::{AgentFact, Cite, Fact, Text};
+use crate::facts::{AgentFact, Cite, Text};
 use crate::gather::{Flaw, Format, Gather, clip};
 use crate::line::Line;
 use crate::time::Time;
@@ -51,10 +51,10 @@ impl UnstampedReader {
         if version.is_some() && !after_server_row {
             self.version = version;
         } else if let Some((cite, host, version)) = version.or(waiting) {
-            out.observe_on_host(cite, None, host, Fact::Agent(AgentFact::Banner(version)));
+            out.observe_on_host(cite, None, host, AgentFact::Banner(version).into());
         } else if let Some(said) = text.strip_prefix("==> ") {
             if said.starts_with("Caught signal") && !said.contains("hangup") {
-                out.observe(line, None, Fact::Agent(AgentFact::Stopping));
+                out.observe(line, None, AgentFact::Stopping.into());
             } else if said.contains("Nomad agent") {
                 out.tally.count(Format::AgentLog, 1);
                 return true;
@@ -104,7 +104,7 @@ impl UnstampedReader {
         // Tasks and other programs panic too.
         if panic.names_nomad {
             out.tally.count(Format::AgentLog, 1);
-            let fact = Fact::Agent(AgentFact::Panic { message: panic.message, frames: panic.frames });
+            let fact = AgentFact::Panic { message: panic.message, frames: panic.frames }.into();
             out.observe_on_host(panic.cite, panic.time, panic.host, fact);
         } else {
             out.tally.skipped += panic.lines;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::value::RawValue;
 
 use crate::api::Members;
+use crate::simd;
 use crate::time::{Nanos, checked_duration, parse_duration};
 
 #[derive(Debug, Default)]
@@ -25,10 +26,15 @@ impl<'a> Fields<'a> {
     }
 
     pub fn from_text(text: &'a str) -> Self {
-        let colons = memchr::memchr_iter(b':', text.as_bytes());
-        let Some(end) = colons.into_iter().find(|at| starts_field(&text[at + 1..])) else {
-            return Self::only_message(text);
-        };
+        let mut end = 0;
+        loop {
+            let Some(colon) = simd::find(&text.as_bytes()[end..], b':') else { return Self::only_message(text) };
+            end += colon;
+            if starts_field(&text[end + 1..]) {
+                break;
+            }
+            end += 1;
+        }
         let mut fields = Self { pairs: Vec::with_capacity(6), ..Self::only_message(&text[..end]) };
         let mut rest = text[end + 1..].trim_ascii();
         while let Some(key_len) = key_len(rest) {
@@ -86,6 +92,7 @@ impl<'a> Fields<'a> {
         self.get(key).is_some()
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&str> {
         self.pairs.iter().find(|(name, _)| name == key).map(|(_, value)| &**value)
     }
@@ -102,17 +109,21 @@ impl<'a> Fields<'a> {
 }
 
 /// The length of a leading `key`, if `=` follows it.
+#[inline(always)]
 fn key_len(text: &str) -> Option<usize> {
-    let len =
-        text.bytes().position(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'-' | b'.' | b'@'))?;
+    let is_in_key = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'@');
+    let usual = simd::lower_case_prefix(text.as_bytes());
+    let len = usual + text.as_bytes()[usual..].iter().position(|byte| *byte == b'=' || !is_in_key(*byte))?;
     (len > 0 && text.as_bytes()[len] == b'=').then_some(len)
 }
 
+#[inline]
 fn starts_field(text: &str) -> bool {
     text.starts_with([' ', '\n']) && key_len(text.trim_ascii_start()).is_some()
 }
 
 /// A value and what follows it; `None` if its quote never closes.
+#[inline(always)]
 fn value(text: &str) -> Option<(Cow<'_, str>, &str)> {
     match text.as_bytes().first() {
         Some(b'"') => quoted(&text[1..]),
@@ -124,7 +135,7 @@ fn value(text: &str) -> Option<(Cow<'_, str>, &str)> {
             Some((text[..end].into(), &text[end..]))
         }
         _ => {
-            let end = memchr::memchr2(b' ', b'\n', text.as_bytes()).unwrap_or(text.len());
+            let end = simd::find_either(text.as_bytes(), b' ', b'\n').unwrap_or(text.len());
             Some((text[..end].into(), &text[end..]))
         }
     }
@@ -132,8 +143,12 @@ fn value(text: &str) -> Option<(Cow<'_, str>, &str)> {
 
 /// Old releases escape nothing, so a quote closes the value only where the record ends or a field follows.
 fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
-    let mut closers =
-        memchr::memchr_iter(b'"', text.as_bytes()).filter(|at| at + 1 == text.len() || starts_field(&text[at + 1..]));
+    let closes = |at: &usize| at + 1 == text.len() || starts_field(&text[at + 1..]);
+    let first = simd::find_either(text.as_bytes(), b'"', b'\\')?;
+    if text.as_bytes()[first] == b'"' && closes(&first) {
+        return Some((text[..first].into(), &text[first + 1..]));
+    }
+    let mut closers = memchr::memchr_iter(b'"', text.as_bytes()).filter(closes);
     // A value that ends in a backslash looks escaped, since newer releases do not double it.
     let end = closers.clone().find(|at| !text[..*at].ends_with('\\')).or_else(|| closers.next())?;
     let value = &text[..end];
@@ -146,6 +161,7 @@ fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
 }
 
 /// A value of several lines, each behind a bar.
+#[cold]
 fn block(text: &str) -> (Cow<'_, str>, &str) {
     let (mut lines, mut rest) = (Vec::new(), text);
     while let Some(line) = rest.trim_ascii_start().strip_prefix('|') {

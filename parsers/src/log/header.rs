@@ -3,10 +3,11 @@
 use super::{Body, Record, Writer, json, writer};
 use crate::facts::Level;
 use crate::line::Line;
+use crate::simd::find_either;
 use crate::time::TimeReader;
 
 /// A leading `[LEVEL]`, and what follows it.
-#[inline]
+#[inline(always)]
 pub fn level(text: &str) -> Option<(Level, &str)> {
     let (level, len) = match text.as_bytes() {
         [b'[', b'T', b'R', b'A', b'C', b'E', b']', ..] => (Level::Trace, 7),
@@ -28,6 +29,7 @@ pub fn has_date(text: &str) -> bool {
 }
 
 /// A record as the agent wrote it. This is the path that nearly every line of a large log takes.
+#[inline(always)]
 pub fn timed<'a>(text: &'a str, times: &mut TimeReader) -> Option<Record<'a>> {
     let text = text.trim_ascii_start();
     if text.starts_with("{\"@") {
@@ -41,13 +43,20 @@ pub fn timed<'a>(text: &'a str, times: &mut TimeReader) -> Option<Record<'a>> {
         return None;
     }
     let body = if text.as_bytes()[4] == b'/' { Body::Prose(rest) } else { Body::Text(rest) };
-    Some(Record { time: Some(written.time), offset: written.offset, level: Some(level), logger, body })
+    Some(Record {
+        time: Some(written.time),
+        stamp: &text[..written.len],
+        offset: written.offset,
+        level: Some(level),
+        logger,
+        body,
+    })
 }
 
 /// `logger: `, after the `dir/file.go:123: ` of `log_include_location` if that is there.
-#[inline]
+#[inline(always)]
 fn logger(text: &str) -> Option<(&str, &str)> {
-    let end = memchr::memchr2(b':', b' ', text.as_bytes())?;
+    let end = find_either(text.as_bytes(), b':', b' ')?;
     let (name, rest) = (&text[..end], text[end..].strip_prefix(':')?);
     if name.ends_with(".go") {
         let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(": ")?;
@@ -103,5 +112,5 @@ pub fn find<'a>(line: &Line<'a>, times: &mut TimeReader) -> Option<Record<'a>> {
     let body = if is_prose { Body::Prose(rest) } else { Body::Text(rest) };
     // A time in front of a reformatted line is a log store's, but it is all there is.
     let time = times.leading(prefix).map(|written| written.time);
-    is_record.then_some(Record { time, offset: None, level, logger, body })
+    is_record.then_some(Record { time, stamp: "", offset: None, level, logger, body })
 }

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{Body, Record};
 use crate::facts::Level;
+use crate::simd::find_either;
 use crate::time::TimeReader;
 
 #[derive(Deserialize)]
@@ -33,9 +34,10 @@ pub fn record<'a>(object: &'a str, times: &mut TimeReader) -> Option<Record<'a>>
 
 /// hclog sorts its keys, so an untouched record can be judged without parsing all of it.
 fn head_as_written(object: &str) -> Option<[&str; 4]> {
+    #[inline(always)]
     fn member<'a>(text: &mut &'a str, lead: &str) -> Option<&'a str> {
         let rest = text.strip_prefix(lead)?;
-        let end = memchr::memchr2(b'"', b'\\', rest.as_bytes())?;
+        let end = find_either(rest.as_bytes(), b'"', b'\\')?;
         *text = rest[end..].strip_prefix("\",")?;
         Some(&rest[..end])
     }
@@ -67,5 +69,5 @@ fn build<'a>(
     };
     let written = times.leading(timestamp);
     let (time, offset) = (written.map(|written| written.time), written.and_then(|written| written.offset));
-    Record { time, offset, level, logger, body: Body::Json { message, object } }
+    Record { time, stamp: "", offset, level, logger, body: Body::Json { message, object } }
 }

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use super::Record;
 use super::fields::Fields;
 use super::messages::{Said, implied, notice, observe, refused_promote};
-use crate::facts::{AgentFact, Fact, KnownEvent, Level, MarkKind};
+use crate::facts::{AgentFact, KnownEvent, Level, MarkKind};
 use crate::gather::Gather;
 use crate::line::Line;
 use crate::time::parse_duration;
@@ -63,7 +63,7 @@ pub(super) fn read(record: &Record<'_>, text: &str, line: &Line<'_>, out: &mut G
         }
         let found = pattern.get_or_init(|| compile(sentence)).as_ref().and_then(|pattern| pattern.captures(text));
         if let Some((found, said)) = found.and_then(|found| reading(&found).map(|said| (found, said))) {
-            out.observe(line, record.time, Fact::Agent(AgentFact::NoLaterThan(Version::new(0, 8, 7))));
+            out.observe(line, record.time, AgentFact::NoLaterThan(Version::new(0, 8, 7)).into());
             return observe(
                 &found["alloc"],
                 found.name("task").map(|task| task.as_str()),
@@ -78,7 +78,7 @@ pub(super) fn read(record: &Record<'_>, text: &str, line: &Line<'_>, out: &mut G
         return out.observe(
             line,
             record.time,
-            Fact::Agent(AgentFact::ClientStarted { node_id: node.trim().trim_matches('"').into() }),
+            AgentFact::ClientStarted { node_id: node.trim().trim_matches('"').into() }.into(),
         );
     }
     if let Some(fact) = text

@@ -1,7 +1,7 @@
 //! What the messages of Nomad 0.9 and later mean.
 
 use super::fields::Fields;
-use super::{Body, Record, Writer, banner, writer};
+use super::{Body, Record, Writer, banner};
 use crate::facts::{
     AgentFact, Channel, DeployStep, EventDetails, EventKind, Fact, KnownEvent, Level, Mark, MarkKind, Notice, Refusal,
     TaskEvent,
@@ -20,7 +20,7 @@ pub(super) enum Said {
 type Reading = fn(&Fields<'_>) -> Option<Said>;
 
 /// For each message about one allocation: the key that it ends with, and how to read it.
-#[inline]
+#[inline(always)]
 fn about_alloc(headline: &str) -> Option<(&'static str, Reading)> {
     fn mark(kind: MarkKind) -> Option<Said> {
         Some(Said::Mark(kind))
@@ -114,13 +114,40 @@ pub(super) fn starts_with_key(text: &str) -> bool {
     )
 }
 
-pub(super) fn read(record: &Record<'_>, line: &Line<'_>, out: &mut Gather) {
+/// Whether its level, logger and headline show that it says nothing, whatever follows them.
+#[inline(always)]
+fn has_quiet_head(record: &Record<'_>, headline: &str) -> bool {
+    about_alloc(headline).is_none()
+        && match record.level {
+            Some(Level::Trace) => true,
+            Some(Level::Debug | Level::Info) => {
+                about_agent(record.logger, headline).is_none() && !NOTABLE_MESSAGES.contains(&headline)
+            }
+            _ => false,
+        }
+}
+
+pub(super) fn is_quiet(record: &Record<'_>) -> bool {
+    has_quiet_head(record, record.headline())
+}
+
+#[inline(always)]
+pub(super) fn read(record: &Record<'_>, writer: Writer, line: &Line<'_>, out: &mut Gather) {
     let headline = record.headline();
-    let known = about_alloc(headline).filter(|_| writer(record.logger) != Writer::Unknown);
+    if !has_quiet_head(record, headline) {
+        read_message(record, writer, headline, line, out);
+    }
+}
+
+#[inline(never)]
+fn read_message(record: &Record<'_>, writer: Writer, headline: &str, line: &Line<'_>, out: &mut Gather) {
+    let known = about_alloc(headline).filter(|_| writer != Writer::Unknown);
     if let Some((last_key, reading)) = known {
         read_about_alloc(record, last_key, reading, line, out);
-    } else if record.level != Some(Level::Trace) {
-        read_about_agent(record, headline, line, out);
+    } else if record.level != Some(Level::Trace)
+        && let Some(fact) = about_agent(record.logger, headline).and_then(|reading| reading(record, line, out))
+    {
+        out.observe(line, record.time, fact);
     }
     // Syslog cuts the level off; a line that reports an error is then the best sign of one.
     let is_alarm = match (record.level, record.body) {
@@ -146,7 +173,7 @@ fn read_about_alloc(record: &Record<'_>, last_key: &str, reading: Reading, line:
         Some(written.time).filter(|_| line.outer_time.is_none())
     });
     if fields.has_bare_empty {
-        out.observe(line, time, Fact::Agent(AgentFact::NoLaterThan(Version::new(1, 1, 17))));
+        out.observe(line, time, AgentFact::NoLaterThan(Version::new(1, 1, 17)).into());
     }
     let is_group_check = matches!(said, Said::Mark(MarkKind::CheckRestart { .. }));
     let task = fields.get("task").filter(|task| !(is_group_check && task.starts_with("group-")));
@@ -163,11 +190,17 @@ pub(super) fn observe(
 ) {
     let (alloc, task) = (out.text(alloc), task.map(|task| out.text(task)));
     let fact = match said {
-        Said::Mark(kind) => Fact::Mark(Mark { alloc, task, kind }),
+        Said::Mark(kind) => Fact::Mark(Box::new(Mark { alloc, task, kind })),
         Said::Event(..) if task.is_none() => return,
-        Said::Event(kind, channel, message, details) => {
-            Fact::TaskEvent(TaskEvent { alloc: Some(alloc), task, kind, message: out.text(&message), channel, details })
-        }
+        Said::Event(kind, channel, message, details) => Fact::TaskEvent(Box::new(TaskEvent {
+            alloc: Some(alloc),
+            task,
+            kind,
+            message: out.text(&message),
+            channel,
+            details: out.details(details),
+            reported: None,
+        })),
     };
     out.observe(line, time, fact);
 }
@@ -213,41 +246,44 @@ fn restart_requested(fields: &Fields<'_>, all_tasks: bool) -> Option<Said> {
     Some(Said::Mark(MarkKind::RestartRequested { by_check: fields.flag("failure")?, all_tasks, stored }))
 }
 
-fn read_about_agent(record: &Record<'_>, headline: &str, line: &Line<'_>, out: &mut Gather) {
-    let fact = match (record.logger, headline) {
+type AgentReading = fn(&Record<'_>, &Line<'_>, &mut Gather) -> Option<Fact>;
+
+/// How to read each message about the agent itself.
+fn about_agent(logger: &str, headline: &str) -> Option<AgentReading> {
+    Some(match (logger, headline) {
         ("client", "started client") => {
-            record.fields().get("node_id").map(|id| Fact::Agent(AgentFact::ClientStarted { node_id: id.into() }))
+            |record, _, _| Some(AgentFact::ClientStarted { node_id: record.fields().get("node_id")?.into() }.into())
         }
         ("agent", "Caught signal" | "requesting shutdown") => {
-            (!record.fields().message.contains("hangup")).then_some(Fact::Agent(AgentFact::Stopping))
+            |record, _, _| (!record.fields().message.contains("hangup")).then(|| AgentFact::Stopping.into())
         }
         // With `log_json`, each row of the banner is a record.
         ("agent", _) if headline.trim_start() == "Version" => {
-            banner::version_row(&record.fields().message).map(|version| Fact::Agent(AgentFact::Banner(version)))
+            |record, _, _| Some(AgentFact::Banner(banner::version_row(&record.fields().message)?).into())
         }
-        ("http", "request failed") => {
+        ("http", "request failed") => |record, _, _| {
             let fields = record.fields();
-            fields.get("path").zip(fields.get("error")).and_then(|(path, error)| refused_promote(path, error))
-        }
-        ("http", "request complete") => {
+            refused_promote(fields.get("path")?, fields.get("error")?)
+        },
+        ("http", "request complete") => |record, line, out| {
             if line.text.contains("no_shutdown_delay=true") {
                 notice(record, &record.fields(), line, out);
             }
             None
-        }
-        _ => None,
-    };
-    if let Some(fact) = fact {
-        out.observe(line, record.time, fact);
-    }
+        },
+        _ => return None,
+    })
 }
 
 pub(super) fn refused_promote(path: &str, error: &str) -> Option<Fact> {
     let deployment = path.split_once("/v1/deployment/promote/")?.1.split('?').next()?;
-    Some(Fact::Deploy(DeployStep::PromoteRefused {
-        deployment: Some(deployment.into()),
-        reason: Refusal::in_reply_to_promote(error)?,
-    }))
+    Some(
+        DeployStep::PromoteRefused {
+            deployment: Some(deployment.into()),
+            reason: Refusal::in_reply_to_promote(error)?,
+        }
+        .into(),
+    )
 }
 
 /// A command line, or the dump of an object such as a whole task.

@@ -3,25 +3,31 @@
 mod banner;
 mod fields;
 mod header;
+mod heads;
 mod json;
 mod legacy;
 mod messages;
+mod quiet;
 
 pub use banner::UnstampedReader;
 pub use header::{find, has_date, level, timed};
 pub use json::record as json_record;
 pub use messages::NOTABLE_MESSAGES;
+pub use quiet::{QuietLine, QuietLines};
 
 use crate::facts::Level;
 use crate::gather::{Format, Gather, ZoneHint};
 use crate::line::Line;
-use crate::time::{Anchor, MINUTE, Nanos, SECOND, Time};
+use crate::simd;
+use crate::time::{Anchor, Nanos, Time};
 use fields::Fields;
 
 /// A log record whose header has been read. Most records are rejected on their message, so the rest is read lazily.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
     pub time: Option<Time>,
+    /// The time as it is written before the level, if it is.
+    stamp: &'a str,
     /// The zone that the time was written in.
     offset: Option<Nanos>,
     level: Option<Level>,
@@ -49,9 +55,12 @@ enum Writer {
     Unknown,
 }
 
-#[inline]
+#[inline(always)]
 fn writer(logger: &str) -> Writer {
-    let family = if logger.starts_with("client.") { "client" } else { logger.split('.').next().unwrap_or(logger) };
+    if logger.starts_with("client.") {
+        return Writer::Client;
+    }
+    let family = simd::find(logger.as_bytes(), b'.').map_or(logger, |dot| &logger[..dot]);
     match family {
         "client" | "driver" | "fingerprint" | "watch" => Writer::Client,
         "nomad" | "worker" | "sched" => Writer::Server,
@@ -63,10 +72,10 @@ fn writer(logger: &str) -> Writer {
 
 impl<'a> Record<'a> {
     /// The message up to its first colon, which is enough to tell the known ones apart.
-    #[inline]
+    #[inline(always)]
     fn headline(&self) -> &'a str {
         let (Body::Text(text) | Body::Prose(text) | Body::Json { message: text, .. }) = self.body;
-        memchr::memchr(b':', text.as_bytes()).map_or(text.trim_end(), |end| &text[..end])
+        simd::find(text.as_bytes(), b':').map_or_else(|| text.trim_end(), |end| &text[..end])
     }
 
     fn fields(&self) -> Fields<'a> {
@@ -106,9 +115,10 @@ impl<'a> Record<'a> {
     }
 
     /// Counts the record and observes what it says.
+    #[inline(always)]
     pub fn read(&self, line: &Line<'_>, out: &mut Gather) {
-        let tally = &mut out.tally;
-        match writer(self.logger) {
+        let (tally, writer) = (&mut out.tally, writer(self.logger));
+        match writer {
             Writer::Unknown => tally.unattributed += 1,
             writer => {
                 tally.count(Format::AgentLog, 1);
@@ -123,39 +133,27 @@ impl<'a> Record<'a> {
         self.hint_at_zones(line, out);
         match self.body {
             Body::Prose(text) => legacy::read(self, text, line, out),
-            Body::Text(_) | Body::Json { .. } => messages::read(self, line, out),
+            Body::Text(_) | Body::Json { .. } => messages::read(self, writer, line, out),
         }
     }
 
+    #[inline(always)]
     fn hint_at_zones(&self, line: &Line<'_>, out: &mut Gather) {
         let Some(own) = self.time else { return };
-        let mut hint = |outer, instant, offset| out.hint(ZoneHint { outer, line: line.number, instant, offset });
+        let hint = |outer, instant, offset| ZoneHint { outer, line: line.number, instant, offset };
         match (self.offset, line.outer_time) {
             (Some(offset), outer) => {
-                hint(false, own, offset);
-                if let Some(offset) = outer.and_then(|outer| offset_between(outer, own)) {
-                    hint(true, own, offset);
+                out.hint(hint(false, own, offset));
+                if let Some(offset) = outer.and_then(|outer| out.zones.offset_between(outer, own)) {
+                    out.hint(hint(true, own, offset));
                 }
             }
             (None, Some(outer)) if outer.anchor == Anchor::Utc => {
-                offset_between(own, outer).into_iter().for_each(|offset| hint(false, outer, offset))
+                if let Some(offset) = out.zones.offset_between(own, outer) {
+                    out.hint(hint(false, outer, offset));
+                }
             }
             (None, _) => {}
         }
-    }
-}
-
-/// The zone of a wall-clock reading that was taken at about `instant`.
-pub fn offset_between(reading: Time, instant: Time) -> Option<Nanos> {
-    const QUARTER: Nanos = 15 * MINUTE;
-    let offset = |reading: Time| {
-        let difference = reading.nanos - instant.nanos;
-        let offset = (difference + QUARTER / 2).div_euclid(QUARTER) * QUARTER;
-        (offset.abs() <= 56 * QUARTER && (difference - offset).abs() <= 120 * SECOND).then_some(offset)
-    };
-    match reading.anchor {
-        Anchor::Utc => None,
-        Anchor::NoZone => offset(reading),
-        Anchor::NoYear => [0, 1, -1].into_iter().find_map(|years| offset(reading.in_year(instant.year() + years)?)),
     }
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::words::is_id;
-use crate::facts::{AllocSnapshot, Cite, DeployStep, Fact, LevantStep, Refusal, Text};
+use crate::facts::{AllocSnapshot, Cite, DeployStep, Fact, LevantStep, Placement, Refusal, Text};
 use crate::gather::{Format, Gather};
 use crate::line::Line;
 use crate::time::{Anchor, Time, TimeReader, parse_epoch, parse_time};
@@ -52,7 +52,8 @@ impl LevantReader {
             self.job = named;
         }
         if let Some(LevantStep::SawAlloc(id)) = &step {
-            let alloc = AllocSnapshot { id: id.clone(), job: self.job.clone(), ..AllocSnapshot::default() };
+            let placement = Placement { job: self.job.clone(), ..Placement::default() }.into();
+            let alloc = AllocSnapshot { id: id.clone(), placement, ..AllocSnapshot::default() };
             out.observe_at(Cite::of_line(line), None, Fact::Alloc(Box::new(alloc)));
         }
         let step = match step {
@@ -61,7 +62,7 @@ impl LevantReader {
             None => promote_step(record, out),
         };
         if let Some(step) = step {
-            out.observe(line, record.time, Fact::Deploy(step));
+            out.observe(line, record.time, step.into());
         }
     }
 }

@@ -9,7 +9,7 @@ mod tests;
 mod words;
 
 use crate::Limits;
-use crate::facts::{AgentFact, Fact};
+use crate::facts::AgentFact;
 use crate::gather::{Flaw, Gather};
 use crate::line::Line;
 use crate::version::Version;
@@ -126,6 +126,6 @@ fn mention_version(line: &Line<'_>, out: &mut Gather) -> bool {
     let (number, build) = rest.split_once(' ').unwrap_or((rest, ""));
     let is_build = build.is_empty() || (build.starts_with('(') && build.ends_with(')') && !build.contains(' '));
     let Some(version) = Version::parse(number).filter(|_| is_build) else { return false };
-    out.observe(line, None, Fact::Agent(AgentFact::VersionMention(version)));
+    out.observe(line, None, AgentFact::VersionMention(version).into());
     true
 }

@@ -1,7 +1,7 @@
 //! A deploy script's requests to promote a deployment, and the refusals that it got.
 
 use super::words::{command_id, is_id};
-use crate::facts::{DeployStep, Fact, Refusal};
+use crate::facts::{DeployStep, Refusal};
 use crate::gather::{Format, Gather};
 use crate::line::Line;
 use crate::time::TimeReader;
@@ -39,7 +39,7 @@ impl ScriptReader {
             return false;
         };
         out.tally.count(Format::DeployLog, 1);
-        out.observe(line, stamp.map(|stamp| stamp.time), Fact::Deploy(step));
+        out.observe(line, stamp.map(|stamp| stamp.time), step.into());
         true
     }
 }

@@ -1,12 +1,12 @@
 //! Puts log lines that were saved newest first in the order in which they were written, so that lines of the same
 //! instant keep their true order.
 
-use crate::facts::{Channel, Fact, Observation};
+use crate::facts::{Fact, Observation};
 
 /// Tables and JSON have an order of their own.
 fn is_log_line(observation: &Observation) -> bool {
     match &observation.fact {
-        Fact::TaskEvent(event) => !matches!(event.channel, Channel::Stored | Channel::Table(_)),
+        Fact::TaskEvent(event) => event.channel.is_log(),
         Fact::Mark(_) | Fact::Notice(_) | Fact::Agent(_) => true,
         Fact::Deploy(_) => observation.time.is_some(),
         _ => false,

@@ -1,6 +1,6 @@
 //! Reads one input, whatever mix of forms it holds.
 //!
-//! [`Reader`] can read everything, a line at a time. [`scan`] is a shortcut that may run on many chunks at once: it
+//! [`Reader`] can read everything, a line at a time. [`Scanner`] is a shortcut that may run on many chunks at once: it
 //! reads the records that stand by themselves, and leaves the other lines to the reader. Where an input is cut into
 //! chunks changes nothing.
 
@@ -9,7 +9,7 @@ mod reduce;
 mod scan;
 mod sequence;
 
-pub use scan::{Scanned, scan};
+pub use scan::{Scanned, Scanner};
 pub(crate) use sequence::MAX_CONTINUED;
 pub use sequence::Reader;
 
@@ -29,11 +29,12 @@ pub struct Contents {
 /// Reads an input that is all in memory.
 pub fn read_all(bytes: &[u8], limits: Limits) -> Contents {
     let mut reader = Reader::new(limits);
-    reader.absorb(scan(bytes.to_vec(), 1, limits));
+    reader.absorb(Scanner::default().scan(bytes.to_vec(), 1, limits));
     reader.finish()
 }
 
 /// A line less its ending, and less the zeros that truncating a log in place leaves.
+#[inline]
 pub(crate) fn without_ending(line: &str) -> &str {
     match line.as_bytes() {
         [0, ..] | [.., b'\r' | 0] | [0xEF, ..] => {

@@ -53,7 +53,8 @@ impl Reducer {
             tally.skipped += unattributed;
             (tally.span, tally.zone_hints) = Default::default();
             self.kept.retain(|kept| {
-                !matches!(kept.fact, Fact::Notice(_) | Fact::Agent(AgentFact::Stopping | AgentFact::Banner(_)))
+                !matches!(kept.fact, Fact::Notice(_))
+                    && !matches!(kept.fact.about_agent(), Some(AgentFact::Stopping | AgentFact::Banner(_)))
             });
         }
         tally.idle_heartbeats = self.idle_heartbeats;
@@ -78,7 +79,9 @@ impl Reducer {
             Fact::Service(service) => {
                 service.index.is_none_or(|index| self.is_new((&service.id, service.registered), index as i64))
             }
-            Fact::Agent(fact @ AgentFact::NoLaterThan(_)) => self.is_new((&*fact, &observation.host), 0),
+            Fact::Agent(fact) if matches!(**fact, AgentFact::NoLaterThan(_)) => {
+                self.is_new((&*fact, &observation.host), 0)
+            }
             Fact::Alloc(snapshot) => self.alloc_is_news(snapshot, time),
             Fact::Node(node) => {
                 self.differs_from_latest((Object::Node, None, node.id.clone()), |latest| match latest {
@@ -145,7 +148,10 @@ impl Reducer {
             return false;
         }
         if !snapshot.tasks.is_empty() && snapshot.shape >= latest.shape {
-            latest.tasks = Vec::new();
+            latest.tasks = Box::default();
+        }
+        if snapshot.placement == latest.placement {
+            snapshot.placement = latest.placement.clone();
         }
         *position = next;
         true

@@ -1,11 +1,13 @@
 //! The part of reading that needs no other chunk.
 
+use std::mem::take;
 use std::ops::Range;
 
 use super::without_ending;
 use crate::Limits;
 use crate::api::{ApiReader, Document, Outcome, Stretch};
-use crate::gather::{Flaw, Gather};
+use crate::facts::{Cite, Observation};
+use crate::gather::{Flaw, Gather, Tally};
 use crate::line::{Line, offset_in};
 use crate::log;
 use crate::time::TimeReader;
@@ -15,7 +17,8 @@ use crate::wrap::{self, Peeled};
 pub struct Scanned {
     /// Valid UTF-8.
     pub(super) bytes: Vec<u8>,
-    pub(super) gathered: Gather,
+    pub(super) observations: Vec<Observation>,
+    pub(super) tally: Tally,
     pub(super) leftovers: Vec<Leftover>,
     /// A record was read after the last leftover.
     pub(super) ends_in_record: bool,
@@ -46,75 +49,100 @@ enum Found<'a> {
     Wrapped(log::Record<'a>, Peeled<'a>),
     /// The record borrows from the decoded text, so it is parsed again.
     Decoded(Peeled<'a>),
+    Quiet(log::QuietLine),
 }
 
+/// Reads chunks of one input, in their order, though not necessarily all. It leaves out much of what an earlier chunk
+/// of its own has said.
 #[derive(Default)]
-struct Scanner {
+pub struct Scanner {
     out: Gather,
     api: ApiReader,
+    quiet: log::QuietLines,
     times: TimeReader,
     outer_times: TimeReader,
     leftovers: Vec<Leftover>,
     after_record: bool,
 }
 
-/// Reads the self-contained records among whole lines, the first of which has the number `first_line`.
-pub fn scan(bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
-    let Ok(text) = simdutf8::basic::from_utf8(&bytes) else {
-        return scan(String::from_utf8_lossy(&bytes).into_owned().into_bytes(), first_line, limits);
-    };
-    let mut scanner = Scanner::default();
-    let coloured = memchr::memchr(0x1b, text.as_bytes()).is_some();
-    let mut held: Option<Held<'_>> = None;
-    let unterminated = (!text.is_empty() && !text.ends_with('\n')).then_some(text.len());
-    let mut start = 0;
-    for (end, number) in memchr::memchr_iter(b'\n', text.as_bytes()).chain(unterminated).zip(first_line..) {
-        let (range, written) = (start..end, without_ending(&text[start..end]));
-        start = end + 1;
-        let peeled = match log::timed(written, &mut scanner.times) {
-            _ if written.len() > limits.max_record => Peeled { partial: true, ..Peeled::default() },
-            Some(record) if !coloured || !written.contains('\x1b') => {
-                let follows_record = held.is_some();
-                scanner.release(held.replace(Held {
-                    range,
-                    number,
-                    written,
-                    found: Found::Bare(record),
-                    follows_record,
-                }));
-                continue;
-            }
-            _ if written.starts_with("{\"Events\"") || written.starts_with("{\"Index\"") => {
-                Peeled { text: written.into(), ..Peeled::default() }
-            }
-            _ => wrap::peel(written, &mut scanner.outer_times),
-        };
-        if peeled.foreign && held.is_none() {
-            scanner.out.tally.skipped += 1;
-            continue;
-        }
-        match scanner.find_record(peeled, number, written) {
-            Ok(found) => {
-                let follows_record = held.is_some();
-                scanner.release(held.replace(Held { range, number, written, found, follows_record }));
-            }
-            Err(peeled) => {
-                if let Some(held) = held.take() {
-                    scanner.leave(held.range, held.number);
-                }
-                if peeled.partial || !scanner.json_line(&peeled, number, written) {
-                    scanner.leave(range, number);
-                }
-            }
-        }
-    }
-    if let Some(held) = held {
-        scanner.leave(held.range, held.number);
-    }
-    Scanned { gathered: scanner.out, leftovers: scanner.leftovers, ends_in_record: scanner.after_record, bytes }
-}
-
 impl Scanner {
+    /// Reads the self-contained records among whole lines, the first of which has the number `first_line`.
+    pub fn scan(&mut self, bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
+        let Ok(text) = simdutf8::basic::from_utf8(&bytes) else {
+            return self.scan(String::from_utf8_lossy(&bytes).into_owned().into_bytes(), first_line, limits);
+        };
+        self.scan_lines(text, first_line, limits);
+        self.out.forget_last_hints();
+        Cite::pack(&mut self.out.observations);
+        Scanned {
+            bytes,
+            observations: self.out.observations.drain(..).collect(),
+            tally: take(&mut self.out.tally),
+            leftovers: take(&mut self.leftovers),
+            ends_in_record: take(&mut self.after_record),
+        }
+    }
+
+    fn scan_lines(&mut self, text: &str, first_line: u64, limits: Limits) {
+        let mut held: Option<Held<'_>> = None;
+        let (mut start, mut number) = (0, first_line - 1);
+        while start < text.len() {
+            let (len, is_coloured) = line_len(&text.as_bytes()[start..]);
+            let (range, written) = (start..start + len, without_ending(&text[start..start + len]));
+            (start, number) = (range.end + 1, number + 1);
+            let follows_record = held.is_some();
+            let found = match log::timed(written, &mut self.times) {
+                _ if written.len() > limits.max_record => Err(Peeled { partial: true, ..Peeled::default() }),
+                Some(record) if !is_coloured => Ok(Found::Bare(record)),
+                _ if written.starts_with("{\"Events\"") || written.starts_with("{\"Index\"") => {
+                    Err(Peeled { text: written.into(), ..Peeled::default() })
+                }
+                _ => {
+                    let peeled = wrap::peel(written, &mut self.outer_times);
+                    self.find_record(peeled, number, written)
+                }
+            };
+            match found {
+                Ok(found) => {
+                    self.release(held.as_ref());
+                    let record = held.insert(Held { range, number, written, found, follows_record });
+                    if let Some(last) = self.pass_quiet_lines(record, text, limits) {
+                        (start, number) = (last.range.end + 1, last.number);
+                        held = Some(last);
+                    }
+                }
+                Err(peeled) if peeled.foreign && !follows_record => self.out.tally.skipped += 1,
+                Err(peeled) => {
+                    if let Some(held) = held.take() {
+                        self.leave(held.range, held.number);
+                    }
+                    if peeled.partial || !self.json_line(&peeled, number, written) {
+                        self.leave(range, number);
+                    }
+                }
+            }
+        }
+        if let Some(held) = held {
+            self.leave(held.range, held.number);
+        }
+    }
+
+    /// If quiet lines follow the held record: reads it, counts them, and gives the last of them to be held instead.
+    fn pass_quiet_lines<'a>(&mut self, held: &Held<'a>, text: &'a str, limits: Limits) -> Option<Held<'a>> {
+        let (record, line) = match &held.found {
+            Found::Bare(record) => (record, Line::bare(held.number, held.written)),
+            Found::Wrapped(record, peeled) if !peeled.filtered => (record, peeled.line(held.number, held.written)),
+            _ => return None,
+        };
+        let following = (text.as_bytes(), held.range.end + 1);
+        let run = self.quiet.after(record, &line, following, limits.max_record, &mut self.out)?;
+        self.release(Some(held));
+        run.count_all_but_last(&mut self.out);
+        self.after_record |= run.lines > 1;
+        let (number, found) = (held.number + run.lines, Found::Quiet(run.last));
+        Some(Held { range: run.last_range, number, written: "", found, follows_record: true })
+    }
+
     /// A log record that has a time, and so needs nothing from the line before it.
     fn find_record<'a>(&mut self, peeled: Peeled<'a>, number: u64, written: &'a str) -> Result<Found<'a>, Peeled<'a>> {
         if peeled.partial || peeled.foreign || peeled.has_several_lines() {
@@ -136,26 +164,29 @@ impl Scanner {
     }
 
     /// Reads a held record, now that another record follows it.
-    fn release(&mut self, held: Option<Held<'_>>) {
-        let Some(Held { range, number, written, found, follows_record }) = held else { return };
-        if !follows_record {
-            return self.leave(range, number);
-        }
-        let (record, peeled) = match &found {
-            Found::Bare(record) => (Some(*record), None),
-            Found::Wrapped(record, peeled) => (Some(*record), Some(peeled)),
-            Found::Decoded(peeled) => (log::find(&peeled.line(number, written), &mut self.times), Some(peeled)),
-        };
-        if peeled.is_some_and(|peeled| peeled.filtered) {
-            self.out.tally.flaw(Flaw::Filtered, number);
-        }
-        if let Some(record) = record {
-            record.read(
-                &peeled.map_or(Line::bare(number, written), |peeled| peeled.line(number, written)),
-                &mut self.out,
-            );
+    #[inline(always)]
+    fn release(&mut self, held: Option<&Held<'_>>) {
+        let Some(held) = held else { return };
+        match &held.found {
+            _ if !held.follows_record => return self.leave(held.range.clone(), held.number),
+            Found::Bare(record) => record.read(&Line::bare(held.number, held.written), &mut self.out),
+            Found::Quiet(line) => line.count(&mut self.out),
+            Found::Wrapped(record, peeled) => self.read_peeled(Some(record), peeled, held),
+            Found::Decoded(peeled) => {
+                let record = log::find(&peeled.line(held.number, held.written), &mut self.times);
+                self.read_peeled(record.as_ref(), peeled, held);
+            }
         }
         self.after_record = true;
+    }
+
+    fn read_peeled(&mut self, record: Option<&log::Record<'_>>, peeled: &Peeled<'_>, held: &Held<'_>) {
+        if peeled.filtered {
+            self.out.tally.flaw(Flaw::Filtered, held.number);
+        }
+        if let Some(record) = record {
+            record.read(&peeled.line(held.number, held.written), &mut self.out);
+        }
     }
 
     fn json_line(&mut self, peeled: &Peeled<'_>, number: u64, written: &str) -> bool {
@@ -172,10 +203,19 @@ impl Scanner {
         match self.leftovers.last_mut() {
             Some(last) if last.range.end + 1 == range.start => last.range.end = range.end,
             _ => {
-                let (position, after_record) = (self.out.observations.len(), std::mem::take(&mut self.after_record));
+                let (position, after_record) = (self.out.observations.len(), take(&mut self.after_record));
                 self.leftovers.push(Leftover { range, first_line: number, position, after_record });
             }
         }
+    }
+}
+
+/// The length of the first line, and whether it has a colour code.
+fn line_len(text: &[u8]) -> (usize, bool) {
+    match memchr::memchr2(b'\n', 0x1b, text) {
+        Some(at) if text[at] == b'\n' => (at, false),
+        Some(at) => (memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |len| at + len), true),
+        None => (text.len(), false),
     }
 }
 

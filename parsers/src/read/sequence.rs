@@ -77,8 +77,8 @@ impl Reader {
 
     /// Takes the next chunk, and gives its buffer back.
     pub fn absorb(&mut self, scanned: Scanned) -> Vec<u8> {
-        let Scanned { bytes, gathered, leftovers, ends_in_record } = scanned;
-        let (mut observations, mut taken) = (gathered.observations.into_iter(), 0);
+        let Scanned { bytes, observations, tally, leftovers, ends_in_record } = scanned;
+        let (mut observations, mut taken) = (observations.into_iter(), 0);
         for leftover in leftovers {
             if leftover.after_record {
                 self.pass_over_records();
@@ -96,7 +96,7 @@ impl Reader {
             self.pass_over_records();
         }
         self.reducer.extend(observations);
-        self.records.out.tally.absorb(gathered.tally);
+        self.records.out.tally.absorb(tally);
         bytes
     }
 

@@ -62,7 +62,7 @@ fn peel_layers<'a>(mut text: &'a str, mut found: Peeled<'a>, times: &mut TimeRea
 
 /// Programs that share a journal with Nomad. Any other name may be a script that runs it.
 fn is_foreign(program: &str) -> bool {
-    let program = program.rsplit('/').next().unwrap_or(program);
+    let program = program.bytes().rposition(|byte| byte == b'/').map_or(program, |slash| &program[slash + 1..]);
     matches!(
         program,
         "kernel" | "CRON" | "cron" | "crond" | "sshd" | "sudo" | "dockerd" | "containerd" | "rsyslogd" | "audit"

@@ -1,11 +1,12 @@
 //! Wrappers that only put something in front of the line.
 
-use nom::bytes::complete::{tag, take_till1, take_while_m_n};
+use nom::bytes::complete::{tag, take_while_m_n};
 use nom::character::complete::space1;
 use nom::{IResult, Parser};
 
 use super::{Peeled, is_foreign};
-use crate::time::{Anchor, PLACEHOLDER_YEAR, Precision, Time, TimeReader, fraction, month_number};
+use crate::simd;
+use crate::time::{Precision, Time, TimeReader, fraction};
 
 /// The line less one prefix, if it has one.
 pub(super) fn strip<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeReader) -> Option<&'a str> {
@@ -13,27 +14,40 @@ pub(super) fn strip<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeR
         b'>' => Some(text[1..].strip_prefix(' ').unwrap_or(&text[1..])),
         b' ' => text.trim_start_matches(' ').strip_prefix("> ").or_else(|| {
             let indented = text.trim_start_matches(' ');
-            indented.starts_with(char::is_alphabetic).then(|| syslog(indented, found)).flatten()
+            indented.starts_with(char::is_alphabetic).then(|| syslog(indented, found, times)).flatten()
         }),
         b'{' | b'"' | b'\t' => None,
         b'[' => bracketed(text, found, times),
         b'0'..=b'9' => timestamped(text, found, times).or_else(|| grep(text, found)),
-        _ => syslog(text, found).or_else(|| compose(text, found)).or_else(|| grep(text, found)),
+        _ => syslog(text, found, times).or_else(|| compose(text, found)).or_else(|| grep(text, found)),
     }
 }
 
 /// `Jun 11 07:14:02 host program[pid]: `, with the month in any language.
-fn syslog<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
-    let (rest, (month, day, clock)) = syslog_time(text).ok()?;
+fn syslog<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeReader) -> Option<&'a str> {
+    let (rest, (month, day, clock)) = usual_syslog_time(text).or_else(|| syslog_time(text).ok())?;
     let (nanos, precision, fraction_len) = fraction(rest.as_bytes());
     let rest = host_and_program(&rest[fraction_len..], found)?;
-    let time = month_number(month).and_then(|month| Time::civil(PLACEHOLDER_YEAR, month, day, clock));
-    found.outer_time =
-        time.map(|time| Time { precision, anchor: Anchor::NoYear, ..time.plus(nanos) }).or(found.outer_time);
+    let time = times.without_year(month, day, clock);
+    found.outer_time = time.map(|time| Time { precision, ..time.plus(nanos) }).or(found.outer_time);
     Some(rest)
 }
 
-fn syslog_time(input: &str) -> IResult<&str, (&str, u32, [u32; 3])> {
+/// The month, the day and the clock.
+type SyslogTime<'a> = (&'a str, u32, [u32; 3]);
+
+/// [`syslog_time`] for the fixed columns of an English journal, which may have millions of lines.
+fn usual_syslog_time(text: &str) -> Option<(&str, SyslogTime<'_>)> {
+    let head @ [_, _, _, b' ', _, _, b' ', _, _, b':', _, _, b':', _, _] = text.as_bytes().first_chunk()? else {
+        return None;
+    };
+    let digit = |at: usize| char::from(head[at]).to_digit(10);
+    let number = |at: usize| Some(digit(at)? * 10 + digit(at + 1)?);
+    let (day, clock) = (if head[4] == b' ' { digit(5) } else { number(4) }?, [number(7)?, number(10)?, number(13)?]);
+    head[..3].iter().all(u8::is_ascii_alphabetic).then(|| (&text[head.len()..], (&text[..3], day, clock)))
+}
+
+fn syslog_time(input: &str) -> IResult<&str, SyslogTime<'_>> {
     let number = || take_while_m_n(1, 2, |c: char| c.is_ascii_digit()).map_res(str::parse::<u32>);
     let month = take_while_m_n(2, 9, |c: char| c.is_alphanumeric() || c == '.');
     (month, space1, number(), tag(" "), number(), tag(":"), number(), tag(":"), number())
@@ -43,11 +57,11 @@ fn syslog_time(input: &str) -> IResult<&str, (&str, u32, [u32; 3])> {
 
 /// ` host program[pid]: `
 fn host_and_program<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
-    let word = || take_till1(|c| c == ' ');
-    let parsed: IResult<_, _> = (tag(" "), word(), tag(" "), word()).parse(text);
-    let (rest, (_, host, _, program)) = parsed.ok()?;
+    let up_to = |text: &'a str, end: u8| text.split_at(simd::find(text.as_bytes(), end).unwrap_or(text.len()));
+    let (host, rest) = up_to(text.strip_prefix(' ')?, b' ');
+    let (program, rest) = up_to(rest.strip_prefix(' ')?, b' ');
     let program = program.strip_suffix(':').filter(|_| host.starts_with(char::is_alphanumeric))?;
-    found.foreign = is_foreign(program.split('[').next().unwrap_or(program));
+    found.foreign = is_foreign(up_to(program, b'[').0);
     found.host = Some(host.into());
     Some(rest.strip_prefix(' ').unwrap_or(rest))
 }

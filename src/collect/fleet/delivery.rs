@@ -72,7 +72,7 @@ impl Fetcher<'_> {
     fn download(&self, allocation: &str, file_name: &str) -> Result<(), ApiError> {
         let mut bytes = Vec::new();
         self.open(allocation, FACTS_PATH)?.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(ApiError::passing)?;
-        facts_file::read(&mut &bytes[..], ReadSettings::default(), &mut Evidence::default())
+        facts_file::read("", &mut &bytes[..], ReadSettings::default(), &mut Evidence::default())
             .map_err(ApiError::passing)?;
         let path = self.order.folder.join(file_name);
         fs::write(&path, bytes).map_err(|error| ApiError::Lasting(format!("cannot write {}: {error}", path.display())))

@@ -2,6 +2,7 @@
 
 use nforensics_parsers::facts;
 
+use super::flat;
 use super::jobs::{JobSpec, JobState};
 use super::shapes::{choice, record};
 use super::values::*;
@@ -10,13 +11,13 @@ record!(Observation = facts::Observation {
     cite: Cite,
     time: Option<Time>,
     time_is_outer: bool,
-    host: Option<Name>,
+    host: Option<Host>,
     fact: Fact,
 });
 
 choice!(Fact = facts::Fact {
-    TaskEvent(event: TaskEvent),
-    Mark(mark: Mark),
+    TaskEvent(event: Box<TaskEvent>),
+    Mark(mark: Box<Mark>),
     Alloc(alloc: Box<AllocSnapshot>),
     JobSpec(spec: Box<JobSpec>),
     JobState(state: Box<JobState>),
@@ -24,9 +25,9 @@ choice!(Fact = facts::Fact {
     Eval(eval: Box<EvalSnapshot>),
     Node(node: Box<NodeSnapshot>),
     Service(service: Box<ServiceRegistration>),
-    Agent(fact: AgentFact),
+    Agent(fact: Box<AgentFact>),
     Notice(notice: Box<Notice>),
-    Deploy(step: DeployStep),
+    Deploy(step: Box<DeployStep>),
     Recording(entry: Box<RecordingEntry>),
     Heartbeat,
 });
@@ -35,23 +36,23 @@ record!(RecordingEntry = facts::RecordingEntry { recording: Name, step: Recordin
 
 choice!(RecordingStep = facts::RecordingStep {
     Began { streams: bool },
-    Agent { log: Name, name: Name, node_id: Option<Name>, is_server: bool, level: Option<Word> },
+    Agent { log: Path, name: Host, node_id: Option<Name>, is_server: bool, level: Option<Word> },
     Missed { denied: bool, message: Prose },
     Ended,
 });
 
-record!(TaskEvent = facts::TaskEvent {
+record!(TaskEvent = flat::TaskEvent {
     alloc: Option<Name>,
-    task: Option<Name>,
+    task: Option<Subject>,
     kind: EventType,
     message: Prose,
     channel: Channel,
     details: EventDetails,
 });
 
-choice!(Channel = facts::Channel { Stored, Logged, Traced, Implied, Table(line: Count) });
+choice!(Channel = facts::Channel { Stored, Logged, Traced, Implied, Table(line: TableLine) });
 
-record!(EventDetails = facts::EventDetails {
+record!(EventDetails = flat::EventDetails {
     exit_code: Option<i64>,
     signal: Option<u8>,
     oom_killed: Option<bool>,
@@ -61,13 +62,13 @@ record!(EventDetails = facts::EventDetails {
     reported: Option<Instant>,
 });
 
-record!(Mark = facts::Mark { alloc: Name, task: Option<Name>, kind: MarkKind });
+record!(Mark = facts::Mark { alloc: Name, task: Option<Subject>, kind: MarkKind });
 
 choice!(MarkKind = facts::MarkKind {
     RestartRequested { by_check: bool, all_tasks: bool, stored: Option<Time> },
     TaskDelay(delay: Duration),
     TaskDelayWaived,
-    GroupDelay { delay: Duration, group: Option<Name> },
+    GroupDelay { delay: Duration, group: Option<Subject> },
     GateOpened,
     Completed,
     HealthWatch { min_healthy_time: Option<Duration>, checks: Option<bool> },
@@ -80,15 +81,15 @@ choice!(MarkKind = facts::MarkKind {
 
 choice!(AllocShape = facts::AllocShape { Row, Status, Stub, Full });
 
-record!(AllocSnapshot = facts::AllocSnapshot {
+record!(AllocSnapshot = flat::AllocSnapshot {
     id: Name,
     shape: AllocShape,
-    namespace: Option<Name>,
-    job: Option<Name>,
-    group: Option<Name>,
+    namespace: Option<Subject>,
+    job: Option<Subject>,
+    group: Option<Subject>,
     name: Option<Name>,
     node_id: Option<Name>,
-    node_name: Option<Name>,
+    node_name: Option<Host>,
     create_index: Option<u64>,
     created: Option<Time>,
     index: Option<u64>,
@@ -125,7 +126,7 @@ record!(
 );
 
 record!(TaskState = facts::TaskState {
-    name: Name,
+    name: Subject,
     cite: Cite,
     phase: Option<Word>,
     role: Option<Word>,
@@ -138,8 +139,8 @@ record!(TaskState = facts::TaskState {
 
 record!(DeploymentSnapshot = facts::DeploymentSnapshot {
     id: Name,
-    namespace: Option<Name>,
-    job: Option<Name>,
+    namespace: Option<Subject>,
+    job: Option<Subject>,
     job_version: Option<u64>,
     job_create_index: Option<u64>,
     create_index: Option<u64>,
@@ -150,7 +151,7 @@ record!(DeploymentSnapshot = facts::DeploymentSnapshot {
 });
 
 record!(DeploymentGroup = facts::DeploymentGroup {
-    name: Name,
+    name: Subject,
     cite: Cite,
     desired: u32,
     desired_canaries: u32,
@@ -167,11 +168,11 @@ record!(DeploymentGroup = facts::DeploymentGroup {
 
 record!(EvalSnapshot = facts::EvalSnapshot {
     id: Name,
-    namespace: Option<Name>,
-    job: Option<Name>,
-    scheduler: Option<Name>,
-    triggered_by: Option<Name>,
-    status: Option<Name>,
+    namespace: Option<Subject>,
+    job: Option<Subject>,
+    scheduler: Option<Phrase>,
+    triggered_by: Option<Phrase>,
+    status: Option<Phrase>,
     description: Option<Prose>,
     deployment_id: Option<Name>,
     node_id: Option<Name>,
@@ -185,7 +186,7 @@ record!(EvalSnapshot = facts::EvalSnapshot {
 });
 
 record!(PlacementFailure = facts::PlacementFailure {
-    group: Name,
+    group: Subject,
     cite: Cite,
     unplaced: Option<u32>,
     nodes_evaluated: Option<u32>,
@@ -196,7 +197,7 @@ record!(PlacementFailure = facts::PlacementFailure {
 record!(NodeSnapshot = facts::NodeSnapshot { id: Name, index: Option<u64>, state: NodeState });
 
 record!(NodeState = facts::NodeState {
-    name: Option<Name>,
+    name: Option<Host>,
     datacenter: Option<Name>,
     version: Option<Release>,
     status: Option<Word>,
@@ -211,7 +212,7 @@ record!(NodeEvent = facts::NodeEvent { cite: Cite, time: Option<Time>, message: 
 
 record!(ServiceRegistration = facts::ServiceRegistration {
     id: Name,
-    name: Name,
+    name: Subject,
     alloc: Name,
     index: Option<u64>,
     registered: bool,
@@ -229,7 +230,7 @@ choice!(AgentFact = facts::AgentFact {
 
 record!(Notice = facts::Notice {
     level: Option<Word>,
-    logger: Name,
+    logger: Phrase,
     message: Prose,
     fields: Vec<LogField>,
     dropped_before: Count,
@@ -238,10 +239,10 @@ record!(Notice = facts::Notice {
 choice!(DeployStep = facts::DeployStep {
     PromoteRequested { deployment: Name },
     PromoteRefused { deployment: Option<Name>, reason: Refusal },
-    Levant { job: Option<Name>, step: LevantStep },
+    Levant { job: Option<Subject>, step: LevantStep },
 });
 
-choice!(Refusal = facts::Refusal { Terminal, TooFewHealthy { group: Name, healthy: u32, desired: u32 } });
+choice!(Refusal = facts::Refusal { Terminal, TooFewHealthy { group: Subject, healthy: u32, desired: u32 } });
 
 choice!(LevantStep = facts::LevantStep {
     Triggered,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shapes::record;
 use super::values::*;
-use super::{Kinds, Loaded, Shape, Texts, Wire};
+use super::{Kinds, Loaded, Loader, Shape, Wire};
 use crate::ingest;
 
 #[derive(Serialize, Deserialize)]
@@ -32,8 +32,8 @@ impl Wire<ingest::Input> for Input {
         Self { path: input.path_on_host().into(), tally: Wire::store(tally), first_misread: Wire::store(first_misread) }
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<ingest::Input> {
-        let (tally, first_misread) = (self.tally.load(texts)?, self.first_misread.load(texts)?);
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<ingest::Input> {
+        let (tally, first_misread) = (self.tally.load(loader)?, self.first_misread.load(loader)?);
         Ok(ingest::Input { path: self.path, tally, first_misread, ..ingest::Input::default() })
     }
 }
@@ -68,8 +68,8 @@ impl Wire<RecordCounts> for Records {
         Self(counts.iter().filter(|(_, count)| *count > 0).map(Wire::store).collect())
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<RecordCounts> {
-        let listed: Vec<(Format, u64)> = self.0.load(texts)?;
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<RecordCounts> {
+        let listed: Vec<(Format, u64)> = self.0.load(loader)?;
         let mut counts = RecordCounts::default();
         listed.into_iter().for_each(|(format, count)| counts[format as usize] = count);
         Ok(counts)
@@ -86,7 +86,7 @@ impl Wire<BTreeMap<Flaw, gather::Occurrences>> for Flaws {
         Self(flaws.iter().map(|(flaw, found)| (Wire::store(flaw), Wire::store(found))).collect())
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<BTreeMap<Flaw, gather::Occurrences>> {
-        self.0.into_iter().map(|flaw| flaw.load(texts)).collect()
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<BTreeMap<Flaw, gather::Occurrences>> {
+        self.0.into_iter().map(|flaw| flaw.load(loader)).collect()
     }
 }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::facts::PlacementFailure;
 use super::shapes::record;
 use super::values::*;
-use super::{Loaded, Shape, Texts, Wire};
+use super::{Loaded, Loader, Shape, Wire};
+use crate::redact::Redactor;
 
 /// The value, and where it is written.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -19,30 +20,46 @@ impl<T, W: Wire<T>> Wire<facts::Setting<T>> for Setting<W> {
         Self(Wire::store(value), Wire::store(cite))
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<facts::Setting<T>> {
-        Ok(facts::Setting { value: self.0.load(texts)?, cite: self.1.load(texts)? })
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<facts::Setting<T>> {
+        Ok(facts::Setting { value: self.0.load(loader)?, cite: self.1.load(loader)? })
     }
 }
 
+impl Wire<facts::FieldHashes> for Vec<(String, u16)> {
+    fn store(fields: &facts::FieldHashes) -> Self {
+        fields.iter().map(|(path, hash)| (path.into(), hash)).collect()
+    }
+
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<facts::FieldHashes> {
+        let mut draft = facts::FieldHashesDraft::default();
+        for (path, hash) in &self {
+            draft.push(&loader.redacted(path, Redactor::text), loader.field_hash(*hash));
+        }
+        Ok(draft.finish(|paths| loader.as_it_is(paths)))
+    }
+}
+
+impl Shape for String {}
+
 record!(JobSpec = facts::JobSpec {
-    namespace: Option<Name>,
-    id: Name,
+    namespace: Option<Subject>,
+    id: Subject,
     kind: Option<Word>,
     stored: Option<StoredJob>,
-    parent: Option<Name>,
-    idempotency_hash: Option<u64>,
+    parent: Option<Subject>,
+    idempotency_hash: Option<Hash>,
     periodic: bool,
     prohibit_overlap: bool,
     parameterized: bool,
     datacenters: Vec<Name>,
     groups: Vec<GroupSpec>,
-    field_hashes: Vec<(Name, u16)>,
+    field_hashes: Vec<(String, u16)>,
 });
 
 record!(StoredJob = facts::StoredJob { version: u64, create_index: u64, spec_index: u64, submitted: Option<Time> });
 
 record!(GroupSpec = facts::GroupSpec {
-    name: Name,
+    name: Subject,
     count: Option<u32>,
     shutdown_delay: Setting<Duration>,
     update: Option<UpdateSpec>,
@@ -79,7 +96,7 @@ record!(RestartSpec = facts::RestartSpec {
 });
 
 record!(TaskSpec = facts::TaskSpec {
-    name: Name,
+    name: Subject,
     driver: Option<Name>,
     role: Setting<Word>,
     leader: Setting<bool>,
@@ -93,7 +110,7 @@ record!(TaskSpec = facts::TaskSpec {
 });
 
 record!(ServiceSpec = facts::ServiceSpec {
-    name: Name,
+    name: Subject,
     native: bool,
     checks: u32,
     check_has_query: bool,
@@ -101,18 +118,18 @@ record!(ServiceSpec = facts::ServiceSpec {
 });
 
 record!(JobState = facts::JobState {
-    namespace: Option<Name>,
-    id: Name,
+    namespace: Option<Subject>,
+    id: Subject,
     kind: Option<Word>,
-    parent: Option<Name>,
+    parent: Option<Subject>,
     create_index: Option<u64>,
     index: Option<u64>,
     version: Option<u64>,
     submitted: Option<Time>,
-    status: Option<Name>,
+    status: Option<Phrase>,
     stop: Option<bool>,
     stable: Option<bool>,
     launcher: bool,
-    queued: Vec<(Name, u32)>,
+    queued: Vec<(Subject, u32)>,
     placement_failures: Vec<PlacementFailure>,
 });

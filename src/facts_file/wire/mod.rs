@@ -4,15 +4,16 @@
 //! To store a new field or variant, add it to its list in `facts.rs` or `jobs.rs`, with a type from `values.rs`.
 
 mod facts;
+mod flat;
 mod input;
 mod jobs;
+mod loader;
 mod shapes;
 mod values;
 
 pub(super) use facts::Observation;
 pub(super) use input::Input;
-/// Shares equal texts between the facts that are loaded.
-pub(super) use nforensics_parsers::gather::Gather as Texts;
+pub(super) use loader::Loader;
 
 use super::kinds::Kinds;
 
@@ -24,7 +25,7 @@ pub(super) trait Wire<T> {
     /// Leaves out any secret.
     fn store(fact: &T) -> Self;
     /// Refuses values that no reader gives, since later stages count on that.
-    fn load(self, texts: &mut Texts) -> Loaded<T>;
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<T>;
 }
 
 pub(super) trait Shape {
@@ -41,8 +42,8 @@ impl<T, W: Wire<T>> Wire<Option<T>> for Option<W> {
         fact.as_ref().map(W::store)
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<Option<T>> {
-        self.map(|wire| wire.load(texts)).transpose()
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<Option<T>> {
+        self.map(|wire| wire.load(loader)).transpose()
     }
 }
 
@@ -51,10 +52,10 @@ impl<T, W: Wire<T>> Wire<Vec<T>> for Vec<W> {
         fact.iter().map(W::store).collect()
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<Vec<T>> {
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<Vec<T>> {
         let mut facts = Vec::with_capacity(self.len());
         for wire in self {
-            facts.push(wire.load(texts)?);
+            facts.push(wire.load(loader)?);
         }
         Ok(facts)
     }
@@ -65,8 +66,8 @@ impl<T, W: Wire<T>> Wire<Box<T>> for Box<W> {
         W::store(fact).into()
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<Box<T>> {
-        (*self).load(texts).map(Box::new)
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<Box<T>> {
+        (*self).load(loader).map(Box::new)
     }
 }
 
@@ -75,8 +76,8 @@ impl<T, U, A: Wire<T>, B: Wire<U>> Wire<(T, U)> for (A, B) {
         (A::store(first), B::store(second))
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<(T, U)> {
-        Ok((self.0.load(texts)?, self.1.load(texts)?))
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<(T, U)> {
+        Ok((self.0.load(loader)?, self.1.load(loader)?))
     }
 }
 

@@ -18,8 +18,8 @@ macro_rules! record {
                 Self { $($field: super::Wire::store($field)),+ }
             }
 
-            fn load(self, texts: &mut super::Texts) -> super::Loaded<$fact $(:: $path)*> {
-                Ok($fact $(:: $path)* { $($field: super::Wire::load(self.$field, texts)?),+ })
+            fn load(self, loader: &mut super::Loader<'_>) -> super::Loaded<$fact $(:: $path)*> {
+                Ok($fact $(:: $path)* { $($field: super::Wire::load(self.$field, loader)?),+ })
             }
         }
 
@@ -60,12 +60,12 @@ macro_rules! choice {
             }
 
             #[allow(unused_variables, reason = "an enum of units has no text")]
-            fn load(self, texts: &mut super::Texts) -> super::Loaded<$fact> {
+            fn load(self, loader: &mut super::Loader<'_>) -> super::Loaded<$fact> {
                 type Source = $fact;
                 Ok(match self {
                     Self::Absent => return Err(concat!("it lacks its ", stringify!($name)).into()),
                     $(Self::$variant $(($inner))? $({ $($field),+ })? => Source::$variant
-                        $((super::Wire::load($inner, texts)?))? $({ $($field: super::Wire::load($field, texts)?),+ })?),+
+                        $((super::Wire::load($inner, loader)?))? $({ $($field: super::Wire::load($field, loader)?),+ })?),+
                 })
             }
         }

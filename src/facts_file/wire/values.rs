@@ -7,8 +7,10 @@ use nforensics_parsers::time::{self, Anchor, DAY, LARGEST, Nanos, Precision, che
 use nforensics_parsers::version::Version;
 use serde::{Deserialize, Serialize};
 
+use super::flat;
 use super::shapes::record;
-use super::{Loaded, Shape, Texts, Wire};
+use super::{Loaded, Loader, Shape, Wire};
+use crate::redact::Redactor;
 use crate::secrets;
 
 macro_rules! stored_as_they_are {
@@ -20,7 +22,7 @@ macro_rules! stored_as_they_are {
                 *fact
             }
 
-            fn load(self, _: &mut Texts) -> Loaded<Self> {
+            fn load(self, _: &mut Loader<'_>) -> Loaded<Self> {
                 Ok(self)
             }
         }
@@ -43,24 +45,55 @@ macro_rules! value {
                 Self(store(fact))
             }
 
-            fn load(self, texts: &mut Texts) -> Loaded<$fact> {
-                let load: fn(&$held, &mut Texts) -> Option<$fact> = $load;
-                load(&self.0, texts).ok_or_else(|| format!("{:?} is no valid {}", self.0, stringify!($name)))
+            fn load(self, loader: &mut Loader<'_>) -> Loaded<$fact> {
+                let load: fn(&$held, &mut Loader<'_>) -> Option<$fact> = $load;
+                load(&self.0, loader).ok_or_else(|| format!("{:?} is no valid {}", self.0, stringify!($name)))
             }
         }
     };
 }
 
+/// A wire type of a text, and how a bundle redacts it.
+macro_rules! text {
+    ($(#[$doc:meta])* $name:ident, $redact:expr) => {
+        value! { $(#[$doc])* $name(String) = Text, |text| text.to_string(), |text, loader| Some(loader.text(text, $redact)) }
+    };
+}
+
+text! {
+    /// An id, or anything else that may have a name in it.
+    Name, Redactor::text
+}
+text! {
+    /// The name of a job, group, task, service or namespace.
+    Subject, Redactor::name
+}
+text! {
+    Host, Redactor::host
+}
+text! {
+    Path, Redactor::path
+}
 value! {
-    /// An id, a name or one of Nomad's fixed phrases.
-    Name(String) = Text, |text| text.to_string(), |text, texts| Some(texts.text(text))
+    /// One of an open set of Nomad's own words.
+    Phrase(String) = Text, |text| text.to_string(), |text, loader| Some(loader.as_it_is(text))
 }
 value! {
     /// Free text, which may quote a credential.
-    Prose(String) = Text, |text| secrets::mask(text).into(), |text, texts| Some(texts.text(text))
+    Prose(String) = Text, |text| secrets::mask(text).into(), |text, loader| Some(loader.text(text, Redactor::text))
 }
 value! {
-    Excerpt(String) = Text, |text| secrets::cut(text).into(), |text, _| Some(clip(text, 4 * MAX_EXCERPT).into())
+    Excerpt(String) = Text,
+    |text| secrets::cut(text).into(),
+    |text, loader| Some(clip(&loader.redacted(text, Redactor::text), 4 * MAX_EXCERPT).into())
+}
+value! {
+    /// Of a value that may be a secret.
+    Hash(u64) = u64, |hash| *hash, |hash, loader| Some(loader.hash(*hash))
+}
+value! {
+    /// The line on which a table starts.
+    TableLine(u64) = u32, |line| u64::from(*line), |line, _| Some(*line as u32)
 }
 value! {
     /// A field of a log line. Its key may be all that marks the value as a secret.
@@ -70,7 +103,7 @@ value! {
         let written = format!("{lead}{value}");
         (key.to_string(), secrets::mask(&written).strip_prefix(&lead).unwrap_or_default().into())
     },
-    |(key, value), texts| Some((texts.text(key), texts.text(value)))
+    |(key, value), loader| Some((loader.as_it_is(key), loader.text(value, |redactor, value| redactor.field(key, value))))
 }
 value! {
     /// A line number or a count of records: small enough to be added up.
@@ -110,7 +143,7 @@ macro_rules! words {
                 Self(fact.word().into())
             }
 
-            fn load(self, _: &mut Texts) -> Loaded<$fact> {
+            fn load(self, _: &mut Loader<'_>) -> Loaded<$fact> {
                 <$fact>::parse(&self.0).ok_or_else(|| format!("the word {:?} is unknown", self.0))
             }
         }
@@ -131,7 +164,7 @@ words!(
     gather::Format,
 );
 
-record!(Cite = facts::Cite { line: Count, column: u32, excerpt: Excerpt });
+record!(Cite = flat::Cite { line: Count, column: u32, excerpt: Excerpt });
 
 /// Nanoseconds, then the precision (`ns`, `ms` or `s`) and what the time lacks (nothing, `zone` or `year`).
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -156,16 +189,16 @@ fn anchor_word(anchor: Anchor) -> &'static str {
 }
 
 impl Wire<time::Time> for Time {
-    fn store(time::Time { nanos, precision, anchor }: &time::Time) -> Self {
-        Self(Instant::store(nanos), precision_word(*precision).into(), anchor_word(*anchor).into())
+    fn store(&time::Time { nanos, precision, anchor }: &time::Time) -> Self {
+        Self(Instant::store(&nanos), precision_word(precision).into(), anchor_word(anchor).into())
     }
 
-    fn load(self, texts: &mut Texts) -> Loaded<time::Time> {
+    fn load(self, loader: &mut Loader<'_>) -> Loaded<time::Time> {
         let precisions = [Precision::Nanos, Precision::Millis, Precision::Seconds];
         let precision = precisions.into_iter().find(|precision| precision_word(*precision) == self.1);
         let anchor =
             [Anchor::Utc, Anchor::NoZone, Anchor::NoYear].into_iter().find(|anchor| anchor_word(*anchor) == self.2);
         let (precision, anchor) = precision.zip(anchor).ok_or("a time is of no known form")?;
-        Ok(time::Time { nanos: self.0.load(texts)?, precision, anchor })
+        Ok(time::Time { nanos: self.0.load(loader)?, precision, anchor })
     }
 }

@@ -143,11 +143,11 @@ fn coverage(outcomes: &Outcomes<'_>, recorded: bool) -> Coverage {
 
 fn evidence(source: &Source<'_>, note: &str) -> Evidence {
     let cite = source.cite;
-    let excerpt = secrets::cut(&cite.excerpt).into();
+    let excerpt = secrets::cut(&cite.excerpt()).into();
     Evidence {
         path: source.input.path.clone(),
         line: cite.line,
-        column: cite.column,
+        column: cite.column(),
         excerpt,
         note: note.into(),
         step: None,

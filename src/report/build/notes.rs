@@ -69,7 +69,7 @@ fn of_flaw(input: &Input, flaw: Flaw, found: Occurrences) -> Option<Note> {
                 .first_misread
                 .as_ref()
                 .filter(|cite| cite.line == line)
-                .map_or_else(String::new, |cite| format!(": {}", secrets::cut(&cite.excerpt)));
+                .map_or_else(String::new, |cite| format!(": {}", secrets::cut(&cite.excerpt())));
             format!("{} like Nomad's not understood, first at line {line}{shown}", count(found.count, "line"))
         }
         Flaw::Cut => format!(

@@ -58,7 +58,7 @@ fn sample<'h>(alloc: &'h Alloc<'h>) -> Option<Sample<'h>> {
             Some(Sample { alloc, task, event, theirs, is_ahead, skew })
         };
         let created = alloc.created.filter(|_| alloc.create_index.is_some() && event.is(KnownEvent::Received));
-        [against(event.details.reported.and_then(Time::from_unix_nanos), true), against(created, false)]
+        [against(event.reported, true), against(created, false)]
     });
     samples.flatten().max_by_key(|sample| sample.skew)
 }

@@ -49,7 +49,7 @@ impl Lapse<'_> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    for alloc in &history.allocs {
+    out.for_each_alloc(move |alloc, out| {
         let has_restarts = |task: &Task<'_>| task.runs().any(|run| run.restarting.is_some());
         // A log below TRACE shows the restarts and not the verdict.
         if alloc.verdicts.is_empty()
@@ -65,7 +65,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
                 Ok(lapse(alloc, task, verdict)?.map(|lapse| describe(history, alloc, task, verdict, lapse)))
             }));
         }
-    }
+    });
     out.require_task_events(history);
 }
 

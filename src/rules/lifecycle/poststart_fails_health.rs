@@ -36,7 +36,7 @@ fn has_the_bug(release: Release) -> Option<bool> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    for alloc in &history.allocs {
+    out.for_each_alloc(move |alloc, out| {
         let may_have_the_bug = || has_the_bug(history.client_release(alloc, None)) != Some(false);
         let has_finished = |task: &Task<'_>| {
             task.marks.iter().any(|mark| mark.kind == MarkKind::Completed)
@@ -50,7 +50,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
             }
             out.judge(alloc.verdicts.iter().map(|verdict| judge(history, alloc, hook, verdict)));
         }
-    }
+    });
     out.require_task_events(history);
 }
 

@@ -34,7 +34,10 @@ fn has_the_bug(release: Release) -> Option<bool> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    for alloc in history.allocs.iter().filter(|alloc| !alloc.tasks.is_empty()) {
+    out.for_each_alloc(move |alloc, out| {
+        if alloc.tasks.is_empty() {
+            return;
+        }
         let got_healthy = alloc.verdicts.last().is_some_and(|verdict| verdict.healthy);
         let may_have_the_bug = || has_the_bug(history.client_release(alloc, None)) != Some(false);
         let has_hook =
@@ -47,12 +50,14 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         } else if let Some(hook) = alloc.tasks.iter().find(|task| task.role == Some(Role::Poststop)) {
             out.judge([if got_healthy { Ok(None) } else { judge(history, alloc, hook) }]);
         }
-    }
-    let lacks_allocs =
-        |deployment: &&Deployment<'_>| history.allocs_at(&deployment.allocs).all(|alloc| alloc.tasks.is_empty());
-    for deployment in history.deployments.iter().filter(lacks_allocs) {
-        out.judge(judge_by_counts(history, deployment));
-    }
+    });
+    out.afterwards(|out| {
+        let lacks_allocs =
+            |deployment: &&Deployment<'_>| history.allocs_at(&deployment.allocs).all(|alloc| alloc.tasks.is_empty());
+        for deployment in history.deployments.iter().filter(lacks_allocs) {
+            out.judge(judge_by_counts(history, deployment));
+        }
+    });
     out.require_task_events(history);
 }
 

@@ -31,10 +31,10 @@ pub(super) static RULE: Rule = Rule {
 };
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    for alloc in &history.allocs {
+    out.for_each_alloc(move |alloc, out| {
         let restarts = alloc.restarts.iter().map(|restart| judge(history, alloc, restart));
         out.judge(restarts.chain(may_hide_a_restart(alloc).then_some(Err(Need::AllocJson(alloc)))));
-    }
+    });
     out.require_task_events(history);
 }
 

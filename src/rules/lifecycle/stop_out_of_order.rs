@@ -44,7 +44,10 @@ struct Ended<'h> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let margin = out.duration(&MARGIN);
-    for alloc in history.allocs.iter().filter(|alloc| alloc.tasks.len() > 1) {
+    out.for_each_alloc(move |alloc, out| {
+        if alloc.tasks.len() < 2 {
+            return;
+        }
         let on_restarts = alloc.restarts.iter().map(|restart| {
             let was_running = |run: &Run<'_>| run.request.is_some() || run.find(KnownEvent::RestartSignaled).is_none();
             let ended = restart
@@ -56,7 +59,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let stopped: Vec<_> = alloc.tasks.iter().filter_map(stopped_by_nomad).collect();
         let on_stop = (stopped.len() > 1).then(|| judge(history, alloc, &stopped, None, margin));
         out.judge(on_restarts.chain(on_stop).chain(may_hide_a_restart(alloc).then_some(Err(Need::AllocJson(alloc)))));
-    }
+    });
     out.require_task_events(history);
 }
 

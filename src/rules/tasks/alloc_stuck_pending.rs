@@ -45,7 +45,7 @@ const PULL_ERROR: &str = "error reading image pull progress";
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (wait, lines) = (out.duration(&WAIT), ClientLines::starting(history, &[PREVIOUS_ERROR, PULL_ERROR]));
-    history.allocs.iter().for_each(|alloc| out.judge([judge(history, alloc, &lines, wait)]));
+    out.for_each_alloc(move |alloc, out| out.judge([judge(history, alloc, &lines, wait)]));
     out.require_task_events(history);
 }
 

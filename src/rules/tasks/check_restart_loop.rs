@@ -53,7 +53,7 @@ struct Limits {
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let limits =
         Limits { least: out.count(&RESTARTS), error_at: out.count(&ERROR_RESTARTS), window: out.duration(&WINDOW) };
-    judge_tasks(history, out, |case| [judge(case, limits)]);
+    judge_tasks(history, out, move |case| [judge(case, limits)]);
 }
 
 fn requests<'h>(task: &'h Task<'h>) -> impl DoubleEndedIterator<Item = (Run<'h>, &'h Event<'h>)> {

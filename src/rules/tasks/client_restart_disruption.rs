@@ -55,10 +55,10 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     for line in &lines.strays {
         out.found(of_line(history, subject_of(history, line), line, &lines.strays));
     }
-    judge_tasks(history, out, |case| {
+    judge_tasks(history, out, move |case| {
         case.task.runs().map(move |run| judge(case, run, window)).chain([of_log(case, &lines)])
     });
-    soften_reboots(history, &mut out.findings, window);
+    out.afterwards(move |out| soften_reboots(history, &mut out.findings, window));
 }
 
 fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, window: Nanos) -> Answer<'h> {

@@ -59,7 +59,7 @@ struct Crash<'h> {
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (least, window) = (out.count(&EXITS), out.duration(&WINDOW));
     let hook_failures = ClientLines::starting(history, &["prestart failed"]);
-    judge_tasks(history, out, |case| [judge(case, &hook_failures, least, window)]);
+    judge_tasks(history, out, move |case| [judge(case, &hook_failures, least, window)]);
 }
 
 fn crash<'h>(case: TaskCase<'h>, run: Run<'h>, only_restarts_shown: bool) -> Option<Crash<'h>> {

@@ -29,7 +29,7 @@ pub(super) static RULE: Rule = Rule {
     caused_by: &["vault-failure", "template-blocked", "template-killed-task", "restarts-exhausted"],
     check: |history, out| {
         let wait = out.duration(&WAIT);
-        judge_tasks(history, out, |case| judge(case, wait));
+        judge_tasks(history, out, move |case| judge(case, wait));
     },
 };
 

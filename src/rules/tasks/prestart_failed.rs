@@ -28,7 +28,7 @@ pub(super) static RULE: Rule = Rule {
     caused_by: &["restarts-exhausted", "template-killed-task", "vault-failure"],
     check: |history, out| {
         let wait = out.duration(&WAIT);
-        judge_tasks(history, out, |case| judge(case, wait));
+        judge_tasks(history, out, move |case| judge(case, wait));
     },
 };
 

@@ -28,14 +28,14 @@ pub(super) fn tasks_of<'h>(
 pub(super) fn judge_tasks<'h, A: IntoIterator<Item = Answer<'h>>>(
     history: &'h History<'h>,
     out: &mut Outcomes<'h>,
-    mut judge: impl FnMut(TaskCase<'h>) -> A,
+    judge: impl Fn(TaskCase<'h>) -> A + Send + Sync + 'h,
 ) {
-    for alloc in &history.allocs {
+    out.for_each_alloc(move |alloc, out| {
         if hides_tasks(alloc) {
             out.cannot_tell(Need::AllocJson(alloc));
         }
         tasks_of(history, alloc).for_each(|case| out.judge(judge(case)));
-    }
+    });
     out.require_task_events(history);
 }
 

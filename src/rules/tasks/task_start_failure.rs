@@ -38,7 +38,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         out.found(of_line(history, subject_of(history, line), line, Severity::Error));
     }
     history.allocs.iter().filter_map(|alloc| refused(history, alloc)).for_each(|finding| out.found(finding));
-    judge_tasks(history, out, |case| {
+    judge_tasks(history, out, move |case| {
         let of_events = case.task.runs().filter_map(move |run| of_run(case, run)).map(|finding| Ok(Some(finding)));
         of_events.chain([of_log(case, &lines)])
     });

@@ -27,7 +27,7 @@ pub(super) static RULE: Rule = Rule {
     caused_by: &[],
     check: |history, out| {
         let wait = out.duration(&WAIT);
-        judge_tasks(history, out, |case| {
+        judge_tasks(history, out, move |case| {
             case.task.runs().map(move |run| judge(case, run, wait)).chain([case.clear_if_shown()])
         });
     },

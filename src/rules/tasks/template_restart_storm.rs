@@ -71,9 +71,9 @@ fn restarts_by<'h>(case: TaskCase<'h>, trigger: Trigger) -> impl Iterator<Item =
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (least, window) = (out.count(&RESTARTS), out.duration(&WINDOW));
-    let mut of_groups = whole_groups(history, out.duration(&TOGETHER));
-    judge_tasks(history, out, |case| {
-        [Ok(of_groups.remove(&std::ptr::from_ref(case.task))), repeated(case, least, window)]
+    let of_groups = whole_groups(history, out.duration(&TOGETHER));
+    judge_tasks(history, out, move |case| {
+        [Ok(of_groups.get(&std::ptr::from_ref(case.task).addr()).cloned()), repeated(case, least, window)]
     });
 }
 
@@ -132,8 +132,8 @@ impl Lives {
     }
 }
 
-/// For each task that was restarted in all allocations of its group together, the finding.
-fn whole_groups<'h>(history: &'h History<'h>, together: Nanos) -> FxHashMap<*const Task<'h>, Finding<'h>> {
+/// By the address of each task that was restarted in all allocations of its group together, the finding.
+fn whole_groups<'h>(history: &'h History<'h>, together: Nanos) -> FxHashMap<usize, Finding<'h>> {
     let mut restarts: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for case in history.allocs.iter().flat_map(|alloc| tasks_of(history, alloc)) {
         for restart in restarts_by(case, Trigger::Template).filter(|restart| restart.event.time.is_some()) {
@@ -169,8 +169,8 @@ fn whole_groups<'h>(history: &'h History<'h>, together: Nanos) -> FxHashMap<*con
             let wave: Vec<_> =
                 near.iter().filter(|restart| allocs.insert(std::ptr::from_ref(restart.case.alloc))).collect();
             for (task, finding) in of_wave(&wave).filter(|_| wave.len() >= size) {
-                if findings.get(&task).is_none_or(|known| known.severity < finding.severity) {
-                    findings.insert(task, finding);
+                if findings.get(&task.addr()).is_none_or(|known| known.severity < finding.severity) {
+                    findings.insert(task.addr(), finding);
                 }
             }
             rest = &rest[near.len()..];

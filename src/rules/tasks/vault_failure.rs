@@ -55,7 +55,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     {
         out.found(of_line(history, subject_of(history, line), line, is_final(line)));
     }
-    judge_tasks(history, out, |case| [refused(case, &lines), Ok(churning(case, &lines, least, window))]);
+    judge_tasks(history, out, move |case| [refused(case, &lines), Ok(churning(case, &lines, least, window))]);
 }
 
 fn is_final(line: &Line<'_>) -> bool {

@@ -68,6 +68,19 @@ fn a_whole_recording_covers_every_rule_and_a_part_of_one_does_not() {
 }
 
 #[test]
+fn what_a_bundle_leaves_out_of_a_recording_is_no_gap() {
+    let recording = Recording::of(&skipping_the_delay(3600), &BRIEFLY);
+    assert_eq!(run(recording.scratch.path(), &["extract", "evidence", "-o", "facts"]).code, 0);
+    for evidence in ["evidence", "facts"] {
+        let ran = run(recording.scratch.path(), &["bundle", evidence, "-o", "ticket.zip"]);
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+        let report = recording.analyze(&["ticket.zip"]).json();
+        assert!(items(&report["findings"]).any(|finding| finding["rule"] == "shutdown-delay-skipped"), "{evidence}");
+        assert!(items(&report["notes"]).all(|note| note["incomplete"] == false), "{evidence}: {}", report["notes"]);
+    }
+}
+
+#[test]
 fn gaps_and_denials_make_the_verdict_incomplete() {
     Recording::of(&refusing(&["nodes"], 403, ""), &[]).assert_incomplete("recording-denied", "lacks node:read");
     Recording::of(&refusing(&["jobs"], 400, "no"), &[]).assert_incomplete("recording-gap", "some or all jobs");

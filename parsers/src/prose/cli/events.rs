@@ -219,12 +219,13 @@ impl EventTable {
             let event = TaskEvent {
                 alloc: alloc.cloned(),
                 task: task.as_ref().map(|task| task.name.clone()),
-                details: EventDetails::from_message(&row.kind, &row.message),
+                details: out.details(EventDetails::from_message(&row.kind, &row.message)),
                 message: out.text(&row.message),
                 kind: row.kind,
-                channel: Channel::Table(self.first_line),
+                channel: Channel::Table(self.first_line as u32),
+                reported: None,
             };
-            out.observe_at(row.cite, row.time, Fact::TaskEvent(event));
+            out.observe_at(row.cite, row.time, Fact::TaskEvent(Box::new(event)));
         }
     }
 

@@ -3,7 +3,7 @@
 use super::stamp;
 use crate::facts::{
     AllocShape, AllocSnapshot, AllocState, Cite, ClientStatus, DeploymentSnapshot, DeploymentStatus, DesiredStatus,
-    Drain, EvalSnapshot, Fact, JobKind, JobState, NodeSnapshot, NodeState, NodeStatus, Observation, Text,
+    Drain, EvalSnapshot, Fact, JobKind, JobState, NodeSnapshot, NodeState, NodeStatus, Observation, Placement, Text,
 };
 use crate::line::Line;
 use crate::time::Time;
@@ -112,9 +112,7 @@ impl Fields {
             reschedules: self.read("Reschedule Attempts", |used| used.split('/').next()?.parse().ok()).unwrap_or(0),
             ..AllocState::default()
         };
-        AllocSnapshot {
-            id,
-            shape: AllocShape::Status,
+        let placement = Placement {
             namespace: self.text("Namespace"),
             group: name.as_deref().and_then(|name| group_in_name(name, job.as_deref())).map(Text::from),
             job,
@@ -122,6 +120,12 @@ impl Fields {
             node_id: self.text("Node ID"),
             node_name: self.text("Node Name"),
             created: self.read("Created", stamp::whole).or_else(|| self.read("Created At", stamp::whole)),
+            create_index: None,
+        };
+        AllocSnapshot {
+            id,
+            shape: AllocShape::Status,
+            placement: placement.into(),
             state,
             health_cite: self.cite("Deployment Health").cloned(),
             desired_cite: self.cite("Desired Status").cloned(),

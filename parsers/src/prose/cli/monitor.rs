@@ -1,5 +1,7 @@
 //! What `nomad job run` and its kin print while they follow an evaluation, and why a placement failed.
 
+use std::sync::Arc;
+
 use super::stamp;
 use super::subject::Subject;
 use crate::facts::{AllocSnapshot, Cite, ClientStatus, EvalSnapshot, Fact, Observation, PlacementFailure};
@@ -60,15 +62,16 @@ fn alloc(line: &Line<'_>, id: &str, rest: &str, subject: &mut Subject, out: &mut
     let (first, after) = quoted(rest)?;
     let (second, _) = quoted(after)?;
     let mut alloc = AllocSnapshot { id: out.text(id), ..AllocSnapshot::default() };
+    let placement = Arc::make_mut(&mut alloc.placement);
     if rest.starts_with(" created: node") || rest.starts_with(" modified: node") {
-        (alloc.node_id, alloc.group) = (Some(out.text(first)), Some(out.text(second)));
+        (placement.node_id, placement.group) = (Some(out.text(first)), Some(out.text(second)));
     } else if rest.starts_with(" status changed:") {
         alloc.state.client_status = ClientStatus::parse(second);
     } else {
         return None;
     }
     match subject.eval() {
-        Some(eval) => (alloc.job, alloc.state.eval_id) = (eval.job.clone(), Some(eval.id.clone())),
+        Some(eval) => (placement.job, alloc.state.eval_id) = (eval.job.clone(), Some(eval.id.clone())),
         None => out.tally.count(Format::CliText, 1),
     }
     out.observe_at(Cite::of_line(line), None, Fact::Alloc(Box::new(alloc)));

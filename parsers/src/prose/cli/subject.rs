@@ -94,7 +94,7 @@ impl Subject {
     pub fn close(&mut self, out: &mut Gather) {
         self.end_task();
         self.had_events = false;
-        let (tasks, asked_for) = (std::mem::take(&mut self.tasks), self.asked_for.take());
+        let (tasks, asked_for) = (std::mem::take(&mut self.tasks).into_boxed_slice(), self.asked_for.take());
         if let Some(alloc) = self.alloc() {
             alloc.tasks = tasks;
         } else if let (Some(id), Some(cite)) = (asked_for, tasks.first().map(|task| task.cite.clone())) {

@@ -1,5 +1,7 @@
 //! The tables of the CLI other than a task's events.
 
+use std::sync::Arc;
+
 use super::columns::{Columns, Row};
 use super::fields::{deployment, job_state, node_state};
 use super::stamp;
@@ -7,7 +9,7 @@ use super::subject::{Subject, role_of_label, task_state};
 use crate::facts::{
     AgentFact, AllocSnapshot, AllocState, Channel, Cite, ClientStatus, DeploymentGroup, DeploymentSnapshot,
     DeploymentStatus, DesiredStatus, EvalSnapshot, EventDetails, EventKind, Fact, JobKind, JobState, NodeEvent,
-    NodeSnapshot, TaskEvent, TaskPhase, Text,
+    NodeSnapshot, Placement, TaskEvent, TaskPhase, Text,
 };
 use crate::gather::Gather;
 use crate::line::Line;
@@ -63,13 +65,17 @@ fn text(row: &Row<'_>, name: &str, out: &mut Gather) -> Option<Text> {
 }
 
 fn alloc_row(row: &Row<'_>, line: &Line<'_>, subject: &mut Subject, out: &mut Gather) -> Option<()> {
-    let mut alloc = AllocSnapshot {
-        id: text(row, "ID", out)?,
+    let placement = Placement {
         job: text(row, "Job ID", out),
         group: text(row, "Task Group", out),
         node_id: text(row, "Node ID", out),
         node_name: text(row, "Node Name", out),
         created: row.get("Created").or_else(|| row.get("Created At")).and_then(stamp::whole),
+        ..Placement::default()
+    };
+    let mut alloc = AllocSnapshot {
+        id: text(row, "ID", out)?,
+        placement: placement.into(),
         state: AllocState {
             client_status: Some(ClientStatus::parse(row.get("Status").or_else(|| row.get("Client Status"))?)?),
             desired_status: Some(DesiredStatus::parse(row.get("Desired").or_else(|| row.get("Desired Status"))?)?),
@@ -80,13 +86,14 @@ fn alloc_row(row: &Row<'_>, line: &Line<'_>, subject: &mut Subject, out: &mut Ga
         desired_cite: Some(Cite::of_line(line)),
         ..AllocSnapshot::default()
     };
+    let placement = Arc::make_mut(&mut alloc.placement);
     // A job's table also lists the allocations of its earlier deployments.
     if let Some(job) = subject.job() {
-        (alloc.job, alloc.namespace) = (Some(job.id.clone()), job.namespace.clone());
+        (placement.job, placement.namespace) = (Some(job.id.clone()), job.namespace.clone());
     } else if let Some(deployment) = subject.deployment() {
-        (alloc.job, alloc.state.deployment_id) = (deployment.job.clone(), Some(deployment.id.clone()));
+        (placement.job, alloc.state.deployment_id) = (deployment.job.clone(), Some(deployment.id.clone()));
     } else if let Some(node) = subject.node() {
-        alloc.node_id = Some(node.id.clone());
+        placement.node_id = Some(node.id.clone());
     }
     out.observe_at(Cite::of_line(line), row.get("Modified").and_then(stamp::whole), Fact::Alloc(Box::new(alloc)));
     Some(())
@@ -194,16 +201,17 @@ fn short_task_row(row: &Row<'_>, line: &Line<'_>, subject: &mut Subject, out: &m
             task: Some(name),
             kind: EventKind::parse(kind),
             message: Text::default(),
-            channel: Channel::Table(line.number),
-            details: EventDetails::default(),
+            channel: Channel::Table(line.number as u32),
+            reported: None,
+            details: out.details(EventDetails::default()),
         };
-        out.observe_at(Cite::of_line(line), row.get("Time").and_then(stamp::whole), Fact::TaskEvent(event));
+        out.observe_at(Cite::of_line(line), row.get("Time").and_then(stamp::whole), Fact::TaskEvent(Box::new(event)));
     }
     Some(())
 }
 
 fn server_row(row: &Row<'_>, line: &Line<'_>, _: &mut Subject, out: &mut Gather) -> Option<()> {
     let fact = AgentFact::ServerVersion { name: text(row, "Name", out)?, version: Version::parse(row.get("Build")?)? };
-    out.observe_at(Cite::of_line(line), None, Fact::Agent(fact));
+    out.observe_at(Cite::of_line(line), None, fact.into());
     Some(())
 }

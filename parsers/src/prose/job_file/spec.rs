@@ -51,7 +51,7 @@ pub fn job_spec(job: &Block) -> JobSpec {
             .map(|dc| (&**dc).into())
             .collect(),
         groups: groups.collect(),
-        field_hashes: Vec::new(),
+        field_hashes: Default::default(),
     }
 }
 

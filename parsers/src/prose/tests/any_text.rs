@@ -28,7 +28,7 @@ proptest! {
             lines.insert(at.index(lines.len()), line);
         }
         for seen in read(&lines.join("\n")).observations {
-            prop_assert!(lines[seen.cite.line as usize - 1][seen.cite.column as usize - 1..].starts_with(&*seen.cite.excerpt));
+            prop_assert!(lines[seen.cite.line as usize - 1][seen.cite.column() as usize - 1..].starts_with(&*seen.cite.excerpt()));
         }
     }
 

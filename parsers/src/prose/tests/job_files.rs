@@ -52,7 +52,7 @@ fn spec(text: &str) -> JobSpec {
     let out = read(text);
     assert_eq!(flaws(&out), [], "{text}");
     let [(spec, _)] = facts!(out, JobSpec)[..] else { panic!("one job in {text}") };
-    (**spec).clone()
+    spec.clone()
 }
 
 fn with_task(body: &str) -> JobSpec {
@@ -63,7 +63,7 @@ fn with_task(body: &str) -> JobSpec {
 fn settings_are_inherited_field_by_field() {
     let job = spec(&format!("Our job:\n```hcl\n{JOB}```\nThanks"));
     assert_eq!((&*job.id, job.kind, &job.namespace), ("shop-eu", Some(JobKind::Service), &None));
-    assert_eq!(job.datacenters, ["dc1".into(), "dc2".into()]);
+    assert_eq!(job.datacenters, ["dc1", "dc2"]);
     let [group] = &job.groups[..] else { panic!("one group") };
     let update = group.update.as_ref().unwrap();
     assert_eq!(
@@ -83,7 +83,7 @@ fn settings_are_inherited_field_by_field() {
 fn a_setting_cites_itself_and_no_secret_is_kept() {
     let job = spec(JOB);
     let cite = job.groups[0].tasks[0].shutdown_delay.cite.as_ref().unwrap();
-    assert_eq!((cite.line, cite.column, &*cite.excerpt), (20, 33, "shutdown_delay = \"6s\""));
+    assert_eq!((cite.line, cite.column(), &*cite.excerpt()), (20, 33, "shutdown_delay = \"6s\""));
     assert!(!format!("{:?}", read(JOB).observations).contains("hunter2"));
 }
 

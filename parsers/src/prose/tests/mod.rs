@@ -41,7 +41,7 @@ macro_rules! facts {
     ($out:expr, $variant:ident) => {
         $out.observations
             .iter()
-            .filter_map(|seen| if let Fact::$variant(fact) = &seen.fact { Some((fact, seen)) } else { None })
+            .filter_map(|seen| if let Fact::$variant(fact) = &seen.fact { Some((&**fact, seen)) } else { None })
             .collect::<Vec<_>>()
     };
 }

@@ -2,7 +2,7 @@
 //! restart between the stored request and the exit.
 
 use nforensics_parsers::facts::{KnownEvent, MarkKind};
-use nforensics_parsers::time::{Gap, Nanos, Time, format_duration};
+use nforensics_parsers::time::{Gap, Nanos, format_duration};
 
 use super::task_delay::exit_note;
 use super::{Ending, TOLERANCE};
@@ -88,8 +88,7 @@ fn on_stop<'h>(ending: &Ending<'h>, spec: &Spec<'h>, delay: Nanos) -> Answer<'h>
     // Only the write that ordered the stop has its time. Measuring to the write that reported `Killing` stays on one clock.
     let order =
         ending.alloc.stop_order().filter(|order| order.index.is_some() && order.index == order.state.plan_index);
-    let after_order =
-        || killing.details.reported.and_then(Time::from_unix_nanos)?.since(order?.time?).filter(|gap| gap.nanos > 0);
+    let after_order = || killing.reported?.since(order?.time?).filter(|gap| gap.nanos > 0);
     let Some(gap) = cause.map_or_else(after_order, |cause| killing.time?.since(cause.time?)) else {
         return if was_logged(ending, killing) { Ok(None) } else { Err(Need::EventHistory) };
     };

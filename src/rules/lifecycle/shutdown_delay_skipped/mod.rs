@@ -55,7 +55,7 @@ struct Ending<'h> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    for alloc in &history.allocs {
+    out.for_each_alloc(move |alloc, out| {
         let turns = alloc.restarts.iter().flat_map(|restart| {
             restart.positions().iter().enumerate().map(move |(turn, position)| (*position, (restart, turn)))
         });
@@ -70,7 +70,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
                 endings.iter().flat_map(|ending| [task_delay::judge(ending, &shown), group_delay::judge(ending)]),
             );
         }
-    }
+    });
     out.require_task_events(history);
 }
 

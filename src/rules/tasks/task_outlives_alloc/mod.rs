@@ -48,7 +48,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         out.found(of_line(history, subject_of(history, line), line));
     }
     let (job_stops, outages) = (stopped::job_stops(history), cut_off::outages(history));
-    judge_tasks(history, out, |case| {
+    judge_tasks(history, out, move |case| {
         [
             stopped::judge(case, &job_stops, grace),
             Ok(cut_off::judge(case, &outages, grace)),

@@ -93,7 +93,7 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
     let node_status = alloc.node_id.and_then(|id| history.node(id)).and_then(|node| node.latest().state.status);
     let seen_running = match exit {
         // Both clocks must say so: one can be wrong, and the other hears of an exit late.
-        Some(exit) => exit.time.min(exit.details.reported.and_then(Time::from_unix_nanos)),
+        Some(exit) => exit.time.min(exit.reported),
         None if !is_running || matches!(node_status, Some(NodeStatus::Down | NodeStatus::Disconnected)) => {
             return Ok(None);
         }

@@ -1,0 +1,97 @@
+//! Where a fact is written, and in what words.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Fact, Observation, Text};
+
+/// Enough to compress well, and few enough to unpack for the sake of one.
+const EXCERPTS_IN_A_BLOCK: usize = 64;
+
+#[derive(Clone)]
+pub struct Cite {
+    /// Counted from 1.
+    pub line: u64,
+    excerpt: Excerpt,
+}
+
+/// The column is in here because it fits beside the tag.
+#[derive(Clone)]
+enum Excerpt {
+    Plain { column: u32, text: Text },
+    Packed { column: u32, position: u8, block: Arc<Block> },
+}
+
+/// Excerpts compressed together.
+struct Block {
+    bytes: Box<[u8]>,
+    ends: Box<[u32]>,
+}
+
+impl Cite {
+    pub fn new(line: u64, column: u32, excerpt: Text) -> Self {
+        Self { line, excerpt: Excerpt::Plain { column, text: excerpt } }
+    }
+
+    /// In bytes, counted from 1.
+    pub fn column(&self) -> u32 {
+        let (Excerpt::Plain { column, .. } | Excerpt::Packed { column, .. }) = self.excerpt;
+        column
+    }
+
+    /// As written: one line or a part of it, at most 500 characters.
+    pub fn excerpt(&self) -> Text {
+        match &self.excerpt {
+            Excerpt::Plain { text, .. } => text.clone(),
+            Excerpt::Packed { position, block, .. } => block.unpack(usize::from(*position)),
+        }
+    }
+
+    /// Compresses the excerpts that are each like no other. They would be half of all facts, and few are ever shown.
+    pub fn pack(observations: &mut [Observation]) {
+        let is_unique =
+            |seen: &&mut Observation| matches!(seen.fact, Fact::TaskEvent(_) | Fact::Mark(_) | Fact::Service(_));
+        let mut cites: Vec<_> = observations.iter_mut().filter(is_unique).map(|seen| &mut seen.cite).collect();
+        for cites in cites.chunks_mut(EXCERPTS_IN_A_BLOCK).filter(|cites| cites.len() > 1) {
+            let block = Arc::new(Block::of(cites));
+            for (cite, position) in cites.iter_mut().zip(0..) {
+                cite.excerpt = Excerpt::Packed { column: cite.column(), position, block: block.clone() };
+            }
+        }
+    }
+}
+
+impl Block {
+    fn of(cites: &[&mut Cite]) -> Self {
+        let mut plain = Vec::with_capacity(256 * cites.len());
+        let end_of = |cite: &&mut Cite| {
+            match &cite.excerpt {
+                Excerpt::Plain { text, .. } => plain.extend_from_slice(text.as_bytes()),
+                Excerpt::Packed { .. } => plain.extend_from_slice(cite.excerpt().as_bytes()),
+            }
+            plain.len() as u32
+        };
+        let ends = cites.iter().map(end_of).collect();
+        Self { bytes: lz4_flex::block::compress(&plain)[..].into(), ends }
+    }
+
+    fn unpack(&self, position: usize) -> Text {
+        let start_of = |position: usize| self.ends[..position].last().map_or(0, |end| *end as usize);
+        let plain = lz4_flex::block::decompress(&self.bytes, start_of(self.ends.len())).unwrap_or_default();
+        String::from_utf8_lossy(&plain[start_of(position)..start_of(position + 1)]).into()
+    }
+}
+
+impl PartialEq for Cite {
+    fn eq(&self, other: &Self) -> bool {
+        (self.line, self.column()) == (other.line, other.column()) && self.excerpt() == other.excerpt()
+    }
+}
+
+impl Eq for Cite {}
+
+impl fmt::Debug for Cite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {:?}", self.line, self.column(), self.excerpt())
+    }
+}
