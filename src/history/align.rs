@@ -223,7 +223,7 @@ impl<'a> Event<'a> {
 pub(super) fn merge<'a>(sightings: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
     let rank = |channel| if let Channel::Table(_) = channel { Channel::Table(0) } else { channel };
     // Stable, so each witness keeps its order and the inputs theirs.
-    sightings.sort_by_key(|sighting| (rank(sighting.channel), sighting.time_is_outer));
+    sightings.sort_by_cached_key(|sighting| (rank(sighting.channel), sighting.time_is_outer));
     let (stored, others) =
         sightings.split_at_mut(sightings.partition_point(|sighting| sighting.channel == Channel::Stored));
     let mut events = merge_stored(stored);
@@ -241,7 +241,7 @@ pub(super) fn merge<'a>(sightings: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
 
 /// Stored events are the same if their type and time are. The result is sorted by those.
 fn merge_stored<'a>(stored: &mut [Sighting<'a>]) -> Vec<Event<'a>> {
-    stored.sort_by_key(|sighting| (sighting.kind, sighting.nanos()));
+    stored.sort_by_cached_key(|sighting| (sighting.kind, sighting.nanos()));
     let mut events: Vec<Event<'a>> = Vec::with_capacity(stored.len());
     for sighting in stored.iter() {
         let event = sighting.new_event(sighting.nanos(), 0);

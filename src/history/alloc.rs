@@ -48,10 +48,17 @@ pub(crate) struct Alloc<'a> {
     pub job: Option<usize>,
     pub agent: Option<usize>,
     pub(super) binding: Binding<'a>,
-    /// As its revisions name them.
-    pub(super) deployment_ids: Vec<&'a str>,
+    pub(super) for_linking: ForLinking<'a>,
     first_time: Option<Time>,
     last_time: Option<Time>,
+}
+
+/// What later steps take of the revisions. It is noted while those are in the cache, and freed when it is used.
+#[derive(Default)]
+pub(super) struct ForLinking<'a> {
+    pub deployment_ids: Vec<&'a str>,
+    /// Raft indexes with the server's time of that write.
+    pub writes: Vec<(u64, Time)>,
 }
 
 /// The client's judgement of an allocation's health.
@@ -115,12 +122,11 @@ impl<'a> Alloc<'a> {
         snapshots.dedup_by(|later, earlier| later.value == earlier.value);
 
         let named = snapshots.iter().filter_map(|snapshot| snapshot.value.state.deployment_id.as_deref());
-        for id in named {
-            if alloc.deployment_ids.last() != Some(&id) {
-                alloc.deployment_ids.reserve_exact(1);
-                alloc.deployment_ids.push(id);
-            }
-        }
+        let writes = snapshots.iter().flat_map(|snapshot| {
+            [snapshot.index.zip(snapshot.time), snapshot.unchanged_until.and_then(|(index, time)| Some((index, time?)))]
+        });
+        alloc.for_linking = ForLinking { deployment_ids: named.collect(), writes: writes.flatten().collect() };
+        alloc.for_linking.deployment_ids.dedup();
         // A copy, since an allocator may keep the spare room of a list that is shrunk.
         alloc.revisions = snapshots.to_vec();
         let times = |task: &Task<'a>| {
@@ -177,7 +183,7 @@ impl<'a> Alloc<'a> {
             anchor => (anchor.map_or(3, |anchor| anchor as u8), matches!(sighting.channel, Channel::Table(_))),
         };
         let best = sightings.iter().map(clock).min();
-        sightings.sort_by_key(|sighting| (sighting.task, clock(sighting)));
+        sightings.sort_by_cached_key(|sighting| (sighting.task, clock(sighting)));
         for alike in sightings.chunk_by_mut(|a, b| a.task == b.task && clock(a) == clock(b)) {
             let (name, is_placed) = (alike[0].task, Some(clock(&alike[0])) == best);
             let events = align::merge(alike);

@@ -119,7 +119,7 @@ impl<'a> History<'a> {
                 verdict.deployment_id = verdict.deployment_id.or(alloc.deployment_id);
                 verdict.outside_deployment = is_outside;
             }
-            for id in std::mem::take(&mut alloc.deployment_ids).into_iter().chain(alloc.deployment_id) {
+            for id in std::mem::take(&mut alloc.for_linking.deployment_ids).into_iter().chain(alloc.deployment_id) {
                 let Some(deployment) =
                     self.deployment_at.get(self.ids.deployments.resolve(id)).map(|at| &mut self.deployments[*at])
                 else {

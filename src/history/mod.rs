@@ -114,7 +114,7 @@ impl<'a> History<'a> {
             services.sort_by_cached_key(|service| (service.index, &service.value.id, service.registered));
             services.dedup_by(|later, earlier| later.value == earlier.value);
         };
-        let (allocs, (evals, (deployments, ()))) = rayon::join(
+        let (mut allocs, (evals, (deployments, ()))) = rayon::join(
             || Alloc::all(sorted.allocs, &sorted.ids),
             || {
                 rayon::join(
@@ -129,10 +129,10 @@ impl<'a> History<'a> {
         let recordings = Recording::all(&sorted.recording_entries, inputs);
         recordings.iter().for_each(|recording| recording.name_agents(&mut sorted.agents));
 
-        let (writes, (horizons, ambiguities)) = rayon::join(
-            || writes(inputs, &allocs, &evals),
-            || (coverage::Horizons::of(inputs, &sorted.agents, &recordings), sorted.ids.ambiguities()),
-        );
+        let horizons = coverage::Horizons::of(inputs, &sorted.agents, &recordings);
+        let of_allocs = allocs.iter_mut().map(|alloc| std::mem::take(&mut alloc.for_linking.writes)).collect();
+        let revisions_of_evals: Vec<_> =
+            evals.iter().flat_map(|eval| &eval.revisions).map(|eval| (eval.value, eval.time)).collect();
         let mut history = Self {
             inputs,
             alloc_at: positions(allocs.iter().map(|alloc| alloc.id)),
@@ -140,12 +140,12 @@ impl<'a> History<'a> {
             eval_at: positions(evals.iter().map(|eval| Some(eval.id))),
             node_at: positions(nodes.iter().map(|node| Some(node.id))),
             jobs_named: FxHashMap::default(),
-            writes,
+            writes: Vec::new(),
             horizons,
             recordings,
             refused_promotes: deploy_tools::refused_promotes(&sorted.deploy_steps, &sorted.ids),
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
-            ambiguities,
+            ambiguities: sorted.ids.ambiguities(),
             notices: seen::in_time_order(sorted.notices),
             services: sorted.services,
             assumed_version: assumed_version.or_else(|| agent::only(sorted.version_mentions.into_iter())),
@@ -159,14 +159,17 @@ impl<'a> History<'a> {
             evals,
             nodes,
         };
-        history.link_agents();
-        history.gather_jobs(sorted.job_specs, sorted.job_states);
-        history.link_deployments();
-        history.link_replacements();
-        history.bind_specs();
-        history.attach_task_logs();
-        history.find_alloc_restarts();
-        history
+        let link = || {
+            history.link_agents();
+            history.gather_jobs(sorted.job_specs, sorted.job_states);
+            history.link_deployments();
+            history.link_replacements();
+            history.bind_specs();
+            history.attach_task_logs();
+            history.find_alloc_restarts();
+        };
+        let ((), writes) = rayon::join(link, || writes(inputs, of_allocs, revisions_of_evals));
+        Self { writes, ..history }
     }
 
     pub fn alloc(&self, id: &str) -> Option<&Alloc<'a>> {
@@ -214,15 +217,15 @@ fn positions<'a>(ids: impl Iterator<Item = Option<&'a str>>) -> FxHashMap<&'a st
     ids.enumerate().filter_map(|(at, id)| Some((id?, at))).collect()
 }
 
-fn writes(inputs: &[Input], allocs: &[Alloc<'_>], evals: &[Eval<'_>]) -> Vec<(u64, Time)> {
-    let of_allocs = allocs.par_iter().flat_map_iter(|alloc| &alloc.revisions).flat_map_iter(|revision| {
-        [revision.index.zip(revision.time), revision.unchanged_until.and_then(|(index, time)| Some((index, time?)))]
-    });
-    let of_evals =
-        evals.par_iter().flat_map_iter(|eval| &eval.revisions).map(|revision| revision.index.zip(revision.time));
-    let before_cut = inputs.par_iter().map(|input| Some((u64::MAX, input.cut?.last_write?)));
-    let mut writes: Vec<_> = of_allocs.chain(of_evals).chain(before_cut).flatten_iter().collect();
-    writes.par_sort_unstable();
+fn writes(
+    inputs: &[Input],
+    of_allocs: Vec<Vec<(u64, Time)>>,
+    evals: Vec<(&EvalSnapshot, Option<Time>)>,
+) -> Vec<(u64, Time)> {
+    let of_evals = evals.into_iter().map(|(eval, time)| eval.index.zip(time));
+    let before_cut = inputs.iter().map(|input| Some((u64::MAX, input.cut?.last_write?)));
+    let mut writes: Vec<_> = of_allocs.into_iter().flatten().chain(of_evals.chain(before_cut).flatten()).collect();
+    writes.sort_unstable();
     // One write changes many objects.
     writes.dedup();
     writes.shrink_to_fit();

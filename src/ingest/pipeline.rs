@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use nforensics_parsers::Limits;
 use nforensics_parsers::read::{Contents, Reader, Scanned, Scanner};
@@ -15,80 +15,121 @@ enum Ready {
     Piece { bytes: Vec<u8>, line: u64, is_last: bool },
 }
 
-/// Chunks by their number in the stream.
+/// Chunks go by their number in the stream.
 #[derive(Default)]
-struct Queues {
-    waiting: Mutex<Waiting>,
-    ready: Mutex<BTreeMap<u64, Ready>>,
-}
-
-/// Under one lock, so that a scanner never gets a chunk from before its last.
-#[derive(Default)]
-struct Waiting {
-    chunks: VecDeque<(u64, Chunk)>,
-    /// Each with the thread that used it, whose cache holds its tables.
+struct State {
+    waiting: VecDeque<(u64, Chunk)>,
+    /// Each with the thread that uses it. A thread takes chunks in their order, as a scanner needs them.
     scanners: Vec<(Option<usize>, Scanner)>,
+    ready: BTreeMap<u64, Ready>,
+    /// `None` while a thread is using it.
+    reader: Option<Box<Reader>>,
+    /// The chunk that the reader needs.
+    next: u64,
+    spare: Vec<Vec<u8>>,
+    has_panicked: bool,
 }
 
-impl Waiting {
-    fn take_oldest(&mut self, thread: Option<usize>) -> Option<(u64, Chunk, Scanner)> {
-        let (number, chunk) = self.chunks.pop_front()?;
-        let own = self.scanners.iter().position(|(user, _)| *user == thread);
-        Some((number, chunk, own.map(|at| self.scanners.swap_remove(at).1).unwrap_or_default()))
+struct Pipeline {
+    state: Mutex<State>,
+    moved_on: Condvar,
+    limits: Limits,
+}
+
+/// Wakes the calling thread if the chunk that it waits for will never come.
+struct PanicAlarm<'a>(&'a Pipeline);
+
+impl Drop for PanicAlarm<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.state().has_panicked = true;
+            self.0.moved_on.notify_all();
+        }
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+impl Pipeline {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 
-impl Queues {
     /// False if no chunk was waiting.
-    fn scan_oldest(&self, limits: Limits) -> bool {
-        let thread = rayon::current_thread_index();
-        let Some((number, chunk, mut scanner)) = lock(&self.waiting).take_oldest(thread) else { return false };
+    fn work_on_oldest(&self) -> bool {
+        let (_alarm, thread) = (PanicAlarm(self), rayon::current_thread_index());
+        let mut state = self.state();
+        let Some((number, chunk)) = state.waiting.pop_front() else { return false };
+        let own = state.scanners.iter().position(|(user, _)| *user == thread);
+        let mut scanner = own.map(|at| state.scanners.swap_remove(at).1).unwrap_or_default();
+        drop(state);
         let ready = match chunk {
-            Chunk::Lines { bytes, first_line } => Ready::Scanned(Box::new(scanner.scan(bytes, first_line, limits))),
+            Chunk::Lines { bytes, first_line } => {
+                Ready::Scanned(Box::new(scanner.scan(bytes, first_line, self.limits)))
+            }
             Chunk::Piece { bytes, line, is_last } => Ready::Piece { bytes, line, is_last },
         };
-        lock(&self.waiting).scanners.push((thread, scanner));
-        lock(&self.ready).insert(number, ready);
+        let mut state = self.state();
+        state.scanners.push((thread, scanner));
+        state.ready.insert(number, ready);
+        self.absorb_ready(state);
         true
+    }
+
+    /// So a chunk's facts mostly stay with the thread that has them in its cache, and that can free them cheaply.
+    fn absorb_ready<'a>(&'a self, mut state: MutexGuard<'a, State>) {
+        let Some(mut reader) = state.reader.take() else { return };
+        while let (next, ready) = (state.next, &mut state.ready)
+            && let Some(ready) = ready.remove(&next)
+        {
+            drop(state);
+            let buffer = match ready {
+                Ready::Scanned(scanned) => reader.absorb(*scanned),
+                Ready::Piece { bytes, line, is_last } => {
+                    reader.absorb_piece(&bytes, line, is_last);
+                    bytes
+                }
+            };
+            state = self.state();
+            state.next += 1;
+            state.spare.push(buffer);
+            self.moved_on.notify_all();
+        }
+        state.reader = Some(reader);
+    }
+
+    /// Keeps memory bounded where the reader is slower than the scanners. It waits only for a thread that is at work.
+    fn wait_for_room(&self, room: usize) -> Option<Vec<u8>> {
+        let is_full = |state: &mut State| state.ready.len() > room && !state.has_panicked;
+        self.moved_on.wait_while(self.state(), is_full).unwrap_or_else(PoisonError::into_inner).spare.pop()
     }
 }
 
-/// The calling thread reads, since an archive's member cannot be sent to another. It never waits for the others: when
-/// they fall behind, it scans. So memory stays bounded whether they are idle or busy with other files.
+/// The calling thread reads, since an archive's member cannot be sent to another. When the others fall behind or are
+/// busy with other files, it scans too.
 pub(super) fn read(stream: &mut dyn Read, settings: ReadSettings) -> (Contents, io::Result<()>) {
     let mut chunks = Chunks::new(stream, settings.chunk_bytes);
-    let (queues, mut reader, mut next) = (Queues::default(), Reader::new(settings.records), 0);
-    let mut absorb_ready = |chunks: &mut Chunks<'_>| {
-        while let Some(ready) = { lock(&queues.ready).remove(&next) } {
-            next += 1;
-            match ready {
-                Ready::Scanned(scanned) => chunks.recycle(reader.absorb(*scanned)),
-                Ready::Piece { bytes, line, is_last } => {
-                    reader.absorb_piece(&bytes, line, is_last);
-                    chunks.recycle(bytes);
-                }
-            }
-        }
-    };
+    let state = State { reader: Some(Box::new(Reader::new(settings.records))), ..State::default() };
+    let pipeline = Pipeline { state: Mutex::new(state), moved_on: Condvar::new(), limits: settings.records };
     let helpers = rayon::current_num_threads() - 1;
     rayon::in_place_scope(|scope| {
         for number in 0.. {
+            pipeline.wait_for_room(4 * (helpers + 1)).into_iter().for_each(|buffer| chunks.recycle(buffer));
             let Some(chunk) = chunks.next() else { break };
-            lock(&queues.waiting).chunks.push_back((number, chunk));
+            let mut state = pipeline.state();
+            if state.has_panicked {
+                return;
+            }
+            state.waiting.push_back((number, chunk));
+            let is_behind = state.waiting.len() > 2 * helpers;
+            drop(state);
             if helpers > 0 && !chunks.is_exhausted() {
-                scope.spawn(|_| _ = queues.scan_oldest(settings.records));
+                scope.spawn(|_| _ = pipeline.work_on_oldest());
             }
-            if lock(&queues.waiting).chunks.len() > 2 * helpers {
-                queues.scan_oldest(settings.records);
+            if is_behind {
+                pipeline.work_on_oldest();
             }
-            absorb_ready(&mut chunks);
         }
-        while queues.scan_oldest(settings.records) {}
+        while pipeline.work_on_oldest() {}
     });
-    absorb_ready(&mut chunks);
-    (reader.finish(), chunks.finish())
+    let reader = pipeline.state().reader.take();
+    (reader.map(|reader| reader.finish()).unwrap_or_default(), chunks.finish())
 }

@@ -1,8 +1,10 @@
 //! Allocations, their list entries, and the task states inside them.
 
+use std::hash::BuildHasher;
 use std::num::NonZero;
 use std::sync::Arc;
 
+use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -13,7 +15,7 @@ use crate::facts::{
     AllocShape, AllocSnapshot, AllocState, Channel, ClientStatus, DesiredStatus, EventDetails, EventKind, Fact,
     KnownEvent, Placement, Role, TaskEvent, TaskPhase, TaskState, Text, Transition,
 };
-use crate::time::{Nanos, Time};
+use crate::time::Nanos;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
@@ -160,9 +162,7 @@ impl<'a> Reading<'_, 'a> {
                 .get(&name)
                 .and_then(|lifecycle| Lifecycle::role(lifecycle.as_ref()));
             let state = self.task_state(&name, &task, role);
-            for event in &task.events {
-                self.task_event(id.as_ref(), Some(&state.name), event, modified.map(|time| time.nanos));
-            }
+            self.task_events(id.as_ref(), Some(&state.name), &task.events, modified.map(|time| time.nanos));
             tasks.push(state);
         }
         let Some(id) = id.filter(|_| !self.document.truncated) else { return };
@@ -254,11 +254,11 @@ impl<'a> Reading<'_, 'a> {
     }
 
     pub(super) fn unnamed_task(&mut self, task: StoredTask<'a>) {
-        task.events.into_iter().for_each(|event| self.unnamed_event(event));
+        self.task_events(None, None, &task.events, None);
     }
 
     pub(super) fn unnamed_event(&mut self, event: StoredEvent<'a>) {
-        self.task_event(None, None, &event, None);
+        self.task_events(None, None, &[event], None);
     }
 
     fn task_state(&mut self, name: &str, task: &StoredTask<'a>, role: Option<Role>) -> TaskState {
@@ -275,6 +275,22 @@ impl<'a> Reading<'_, 'a> {
         }
     }
 
+    /// Observes those that are new.
+    fn task_events(
+        &mut self,
+        alloc: Option<&Text>,
+        task: Option<&Text>,
+        events: &[StoredEvent<'a>],
+        reported: Option<Nanos>,
+    ) {
+        let owner = FxBuildHasher.hash_one((alloc, task));
+        for event in events.iter().filter(|event| !event.kind.is_empty()) {
+            if self.is_new((owner, &*event.kind), event.time.time().map_or(0, |time| time.nanos)) {
+                self.task_event(alloc, task, event, reported);
+            }
+        }
+    }
+
     fn task_event(
         &mut self,
         alloc: Option<&Text>,
@@ -282,10 +298,6 @@ impl<'a> Reading<'_, 'a> {
         event: &StoredEvent<'a>,
         reported: Option<Nanos>,
     ) {
-        let time: Option<Time> = event.time.time();
-        if event.kind.is_empty() || !self.is_new((alloc, task, &*event.kind), time.map_or(0, |time| time.nanos)) {
-            return;
-        }
         let kind = EventKind::parse(&event.kind);
         let message = event.display_message.set().unwrap_or(&event.message);
         let mut details = EventDetails { fails_task: event.fails_task, ..EventDetails::from_message(&kind, message) };
@@ -304,7 +316,7 @@ impl<'a> Reading<'_, 'a> {
         } else if kind == KnownEvent::Killing {
             details.duration = event.kill_timeout.duration().filter(|timeout| *timeout > 0).or(details.duration);
         }
-        let cite = self.document.cite_event(&event.kind);
+        let (cite, time) = (self.document.cite_event(&event.kind), event.time.time());
         let event = TaskEvent {
             alloc: alloc.cloned(),
             task: task.cloned(),

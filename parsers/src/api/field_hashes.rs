@@ -109,11 +109,9 @@ impl<'de> Visitor<'de> for &mut Walk {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let parent = self.path.len();
+        let (parent, is_scaling) = (self.path.len(), self.path.ends_with("Scaling"));
         while let Some(key) = members.next_key::<Str<'de>>()? {
-            if parent == 0 && BOOKKEEPING.contains(&&*key)
-                || self.path.ends_with("Scaling") && (key.ends_with("Index") || &*key == "ID")
-            {
+            if parent == 0 && BOOKKEEPING.contains(&&*key) || is_scaling && (key.ends_with("Index") || &*key == "ID") {
                 members.next_value::<IgnoredAny>()?;
                 continue;
             }

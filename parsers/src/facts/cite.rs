@@ -78,7 +78,7 @@ impl Block {
     fn unpack(&self, position: usize) -> Text {
         let start_of = |position: usize| self.ends[..position].last().map_or(0, |end| *end as usize);
         let plain = lz4_flex::block::decompress(&self.bytes, start_of(self.ends.len())).unwrap_or_default();
-        String::from_utf8_lossy(&plain[start_of(position)..start_of(position + 1)]).into()
+        str::from_utf8(&plain[start_of(position)..start_of(position + 1)]).unwrap_or_default().into()
     }
 }
 

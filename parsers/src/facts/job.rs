@@ -1,6 +1,7 @@
 //! The settings of a job that bear on how its tasks start, stop and become healthy.
 
 use super::{Cite, Text, worded};
+use crate::simd;
 use crate::time::{MINUTE, Nanos, SECOND, Time};
 
 worded!(JobKind { Service = "service", Batch = "batch", System = "system", Sysbatch = "sysbatch" });
@@ -100,15 +101,21 @@ impl FieldHashes {
     }
 }
 
-#[derive(Default)]
 pub struct FieldHashesDraft {
     paths: String,
     hashes: Vec<u16>,
 }
 
+impl Default for FieldHashesDraft {
+    /// With room for a small job.
+    fn default() -> Self {
+        Self { paths: String::with_capacity(8 << 10), hashes: Vec::with_capacity(256) }
+    }
+}
+
 impl FieldHashesDraft {
     pub fn push(&mut self, path: &str, hash: u16) {
-        if memchr::memchr(FieldHashes::END as u8, path.as_bytes()).is_some() {
+        if simd::find(path.as_bytes(), FieldHashes::END as u8).is_some() {
             return self.push(&path.replace(FieldHashes::END, "\u{fffd}"), hash);
         }
         self.paths.push_str(path);
