@@ -7,7 +7,7 @@ use crate::facts::Refusal;
 use crate::gather::{Gather, MAX_EXCERPT};
 use crate::line::Line;
 use crate::prose::ProseReader;
-use crate::read::{Reader, Scanner, read_all};
+use crate::read::{Reader, Scanner, SeenByAll, read_all};
 use crate::time::{TimeReader, format_duration, parse_duration, parse_epoch, parse_time};
 use crate::version::Version;
 use crate::{log, wrap};
@@ -110,10 +110,17 @@ pub fn job_file(bytes: &[u8]) {
 
 /// Where an input is cut into chunks, and which scanner gets each, changes nothing.
 pub fn whole_input(bytes: &[u8]) {
-    let (mut reader, mut scanners) = (Reader::new(Limits::default()), <[Scanner; 3]>::default());
-    for (line, number) in bytes.split_inclusive(|byte| *byte == b'\n').zip(1..) {
-        reader.absorb(scanners[line.len() % 3].scan(line.to_vec(), number, Limits::default()));
+    let (mut reader, seen) = (Reader::new(Limits::default()), SeenByAll::default());
+    let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').zip(1..).collect();
+    // Each scanner does all its lines before the next begins, so it meets what the others read both earlier and later.
+    let mut scanned = Vec::new();
+    for share in 0..3 {
+        let mut scanner = Scanner::beside(seen.clone());
+        let own = lines.iter().filter(|(line, _)| line.len() % 3 == share);
+        scanned.extend(own.map(|(line, number)| (*number, scanner.scan(line.to_vec(), *number, Limits::default()))));
     }
+    scanned.sort_by_key(|(number, _)| *number);
+    scanned.into_iter().for_each(|(_, scanned)| _ = reader.absorb(scanned));
     let (by_line, at_once) = (reader.finish(), read_all(bytes, Limits::default()));
     assert_eq!(by_line.tally, at_once.tally);
     by_line.observations.iter().zip(&at_once.observations).for_each(|(one, other)| assert_eq!(one, other));

@@ -1,9 +1,9 @@
 //! A job: its versions, its files, and what belongs to it.
 
-use std::collections::BTreeSet;
-
 use nforensics_parsers::facts::{JobKind, JobSpec, JobState, StoredJob};
 use nforensics_parsers::time::SECOND;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 use super::History;
 use super::seen::Seen;
@@ -74,13 +74,16 @@ impl<'a> History<'a> {
                 eval.namespace.as_deref(),
             ))
         };
-        let mut names = BTreeSet::new();
+        let of_evals: Vec<_> = self.evals.par_iter().map(eval_job).collect();
+        let mut names = FxHashSet::default();
         names.extend(specs.iter().map(|spec| (&*spec.value.id, spec.value.namespace.as_deref())));
         names.extend(states.iter().map(|state| (&*state.value.id, state.value.namespace.as_deref())));
         names.extend(self.allocs.iter().filter_map(|alloc| Some((alloc.job_id?, alloc.namespace))));
         names.extend(self.deployments.iter().filter_map(|deployment| Some((deployment.job_id?, deployment.namespace))));
-        names.extend(self.evals.iter().filter_map(eval_job));
-        for same_id in Vec::from_iter(names).chunk_by(|a, b| a.0 == b.0) {
+        names.extend(of_evals.iter().flatten());
+        let mut names = Vec::from_iter(names);
+        names.sort_unstable();
+        for same_id in names.chunk_by(|a, b| a.0 == b.0) {
             let nameless_joins_named = same_id.len() == 2 && same_id[0].1.is_none();
             for (id, namespace) in &same_id[usize::from(nameless_joins_named)..] {
                 self.jobs_named.entry(id).or_default().push(self.jobs.len());
@@ -101,7 +104,7 @@ impl<'a> History<'a> {
                 self.jobs[at].states.push(state);
             }
         }
-        for job in &mut self.jobs {
+        self.jobs.par_iter_mut().for_each(|job| {
             let submitted = |stored: &StoredJob| stored.submitted.map_or(0, |time| time.nanos);
             job.versions.sort_by_key(|(stored, _)| (stored.create_index, stored.version, submitted(stored)));
             job.versions.dedup_by(|(a, _), (b, _)| {
@@ -110,7 +113,7 @@ impl<'a> History<'a> {
             });
             job.states.sort_by_key(|state| (state.index, state.version));
             job.states.dedup_by(|later, earlier| later.value == earlier.value);
-        }
+        });
         for at in 0..self.allocs.len() {
             let Some(job) = self.allocs[at].job_id.and_then(|id| self.job_position(self.allocs[at].namespace, id))
             else {
@@ -128,8 +131,8 @@ impl<'a> History<'a> {
             (self.deployments[at].job, self.deployments[at].namespace) = (Some(job), self.jobs[job].namespace);
             self.jobs[job].deployments.push(at);
         }
-        for at in 0..self.evals.len() {
-            if let Some(job) = eval_job(&self.evals[at]).and_then(|(id, namespace)| self.job_position(namespace, id)) {
+        for (at, name) in of_evals.into_iter().enumerate() {
+            if let Some(job) = name.and_then(|(id, namespace)| self.job_position(namespace, id)) {
                 self.jobs[job].evals.push(at);
             }
         }

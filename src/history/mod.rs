@@ -118,12 +118,13 @@ impl<'a> History<'a> {
             || Alloc::all(sorted.allocs, &sorted.ids),
             || {
                 rayon::join(
-                    || Eval::all(sorted.evals),
-                    || (Deployment::all(sorted.deployments), order_services(&mut sorted.services)),
+                    || Eval::all(sorted.objects.evals),
+                    || (Deployment::all(sorted.objects.deployments), order_services(&mut sorted.objects.services)),
                 )
             },
         );
-        let mut nodes: Vec<_> = sorted.nodes.into_iter().map(|(id, revisions)| Node::build(id, revisions)).collect();
+        let mut nodes: Vec<_> =
+            sorted.objects.nodes.into_iter().map(|(id, revisions)| Node::build(id, revisions)).collect();
         nodes.sort_by_key(|node| node.id);
 
         let recordings = Recording::all(&sorted.recording_entries, inputs);
@@ -147,7 +148,7 @@ impl<'a> History<'a> {
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
             ambiguities: sorted.ids.ambiguities(),
             notices: seen::in_time_order(sorted.notices),
-            services: sorted.services,
+            services: sorted.objects.services,
             assumed_version: assumed_version.or_else(|| agent::only(sorted.version_mentions.into_iter())),
             server_versions: sorted.server_versions,
             common_client_version: None,
@@ -161,7 +162,7 @@ impl<'a> History<'a> {
         };
         let link = || {
             history.link_agents();
-            history.gather_jobs(sorted.job_specs, sorted.job_states);
+            history.gather_jobs(sorted.objects.job_specs, sorted.objects.job_states);
             history.link_deployments();
             history.link_replacements();
             history.bind_specs();

@@ -26,12 +26,7 @@ pub(super) struct AllocFacts<'a> {
 pub(super) struct Sorted<'a> {
     pub ids: Ids<'a>,
     pub allocs: Vec<AllocFacts<'a>>,
-    pub deployments: FxHashMap<&'a str, Vec<Seen<'a, DeploymentSnapshot>>>,
-    pub evals: FxHashMap<&'a str, Vec<Seen<'a, EvalSnapshot>>>,
-    pub nodes: FxHashMap<&'a str, Vec<Seen<'a, NodeSnapshot>>>,
-    pub job_specs: Vec<Seen<'a, JobSpec>>,
-    pub job_states: Vec<Seen<'a, JobState>>,
-    pub services: Vec<Seen<'a, ServiceRegistration>>,
+    pub objects: Objects<'a>,
     pub notices: Vec<Seen<'a, Notice>>,
     /// In the order of each input.
     pub deploy_steps: Vec<Seen<'a, DeployStep>>,
@@ -40,6 +35,17 @@ pub(super) struct Sorted<'a> {
     pub server_versions: Vec<Version>,
     pub version_mentions: Vec<Version>,
     alloc_at: FxHashMap<AllocKey<'a>, usize>,
+}
+
+/// What the servers keep, apart from allocations.
+#[derive(Default)]
+pub(super) struct Objects<'a> {
+    pub deployments: FxHashMap<&'a str, Vec<Seen<'a, DeploymentSnapshot>>>,
+    pub evals: FxHashMap<&'a str, Vec<Seen<'a, EvalSnapshot>>>,
+    pub nodes: FxHashMap<&'a str, Vec<Seen<'a, NodeSnapshot>>>,
+    pub job_specs: Vec<Seen<'a, JobSpec>>,
+    pub job_states: Vec<Seen<'a, JobState>>,
+    pub services: Vec<Seen<'a, ServiceRegistration>>,
 }
 
 /// Events that name no allocation are never joined to one by their position. They are told apart by what they say
@@ -52,12 +58,21 @@ enum AllocKey<'a> {
 
 pub(super) fn sort(inputs: &[Input]) -> Sorted<'_> {
     // Large inputs mostly write every id in full, and then sorting need not wait for the ids to be known.
-    let (ids, sorted) = rayon::join(|| known_ids(inputs), || sort_by(inputs, Ids::default()));
+    let (mut sorted, (ids, objects)) = rayon::join(
+        || sort_by(inputs, Ids::default()),
+        || {
+            let ids = known_ids(inputs);
+            let objects = Objects::of(inputs, &ids);
+            (ids, objects)
+        },
+    );
     if ids.are_all_full() {
-        return Sorted { ids, ..sorted };
+        sorted.ids = ids;
+    } else {
+        drop(sorted);
+        sorted = sort_by(inputs, ids);
     }
-    drop(sorted);
-    sort_by(inputs, ids)
+    Sorted { objects, ..sorted }
 }
 
 fn sort_by<'a>(inputs: &'a [Input], ids: Ids<'a>) -> Sorted<'a> {
@@ -109,6 +124,35 @@ fn is_log_line(fact: &Fact) -> bool {
     }
 }
 
+impl<'a> Objects<'a> {
+    fn of(inputs: &'a [Input], ids: &Ids<'a>) -> Self {
+        let mut all = Self::default();
+        for input in inputs {
+            for Observation { cite, time, fact, .. } in &input.observations {
+                macro_rules! seen {
+                    ($value:expr) => {
+                        Seen { value: $value, time: *time, source: Source { input, cite }, agent: None }
+                    };
+                }
+                match fact {
+                    Fact::JobSpec(spec) => all.job_specs.push(seen!(spec)),
+                    Fact::JobState(state) => all.job_states.push(seen!(state)),
+                    Fact::Deployment(it) => {
+                        all.deployments.entry(ids.deployments.keep(&it.id)).or_default().push(seen!(it))
+                    }
+                    Fact::Eval(it) => {
+                        all.evals.entry(ids.evals.keep(&it.id)).or_insert_with(|| Vec::with_capacity(2)).push(seen!(it))
+                    }
+                    Fact::Node(it) => all.nodes.entry(ids.nodes.keep(&it.id)).or_default().push(seen!(it)),
+                    Fact::Service(service) => all.services.push(seen!(service)),
+                    _ => {}
+                }
+            }
+        }
+        all
+    }
+}
+
 impl<'a> Sorted<'a> {
     fn add_input(&mut self, input: &'a Input, agents: &mut Agents<'a>) {
         let log_time = |observation: &Observation| observation.time.filter(|_| is_log_line(&observation.fact));
@@ -148,18 +192,6 @@ impl<'a> Sorted<'a> {
                 Fact::Alloc(snapshot) => {
                     self.alloc(AllocKey::Named(self.ids.allocs.keep(&snapshot.id))).snapshots.push(seen!(snapshot))
                 }
-                Fact::JobSpec(spec) => self.job_specs.push(seen!(spec)),
-                Fact::JobState(state) => self.job_states.push(seen!(state)),
-                Fact::Deployment(snapshot) => {
-                    self.deployments.entry(self.ids.deployments.keep(&snapshot.id)).or_default().push(seen!(snapshot))
-                }
-                Fact::Eval(snapshot) => {
-                    self.evals.entry(self.ids.evals.keep(&snapshot.id)).or_default().push(seen!(snapshot))
-                }
-                Fact::Node(snapshot) => {
-                    self.nodes.entry(self.ids.nodes.keep(&snapshot.id)).or_default().push(seen!(snapshot))
-                }
-                Fact::Service(service) => self.services.push(seen!(service)),
                 Fact::Notice(notice) => self.notices.push(seen!(notice)),
                 Fact::Deploy(step) => self.deploy_steps.push(seen!(step)),
                 Fact::Agent(fact) if let AgentFact::ServerVersion { version, .. } = **fact => {
@@ -181,7 +213,13 @@ impl<'a> Sorted<'a> {
                     agents.add(Seen { time: around.or(last_log_time), ..seen!(&**fact) });
                 }
                 Fact::Recording(entry) => self.recording_entries.push(seen!(entry)),
-                Fact::Heartbeat => {}
+                Fact::JobSpec(_)
+                | Fact::JobState(_)
+                | Fact::Deployment(_)
+                | Fact::Eval(_)
+                | Fact::Node(_)
+                | Fact::Service(_)
+                | Fact::Heartbeat => {}
             }
         }
         agents.close_input(input);

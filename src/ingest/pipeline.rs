@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use nforensics_parsers::Limits;
-use nforensics_parsers::read::{Contents, Reader, Scanned, Scanner};
+use nforensics_parsers::read::{Contents, Reader, Scanned, Scanner, SeenByAll};
 
 use super::ReadSettings;
 use super::chunks::{Chunk, Chunks};
@@ -33,6 +33,8 @@ struct State {
 struct Pipeline {
     state: Mutex<State>,
     moved_on: Condvar,
+    /// `None` with one thread.
+    seen: Option<SeenByAll>,
     limits: Limits,
 }
 
@@ -59,8 +61,9 @@ impl Pipeline {
         let mut state = self.state();
         let Some((number, chunk)) = state.waiting.pop_front() else { return false };
         let own = state.scanners.iter().position(|(user, _)| *user == thread);
-        let mut scanner = own.map(|at| state.scanners.swap_remove(at).1).unwrap_or_default();
+        let own = own.map(|at| state.scanners.swap_remove(at).1);
         drop(state);
+        let mut scanner = own.unwrap_or_else(|| self.seen.clone().map(Scanner::beside).unwrap_or_default());
         let ready = match chunk {
             Chunk::Lines { bytes, first_line } => {
                 Ready::Scanned(Box::new(scanner.scan(bytes, first_line, self.limits)))
@@ -108,8 +111,10 @@ impl Pipeline {
 pub(super) fn read(stream: &mut dyn Read, settings: ReadSettings) -> (Contents, io::Result<()>) {
     let mut chunks = Chunks::new(stream, settings.chunk_bytes);
     let state = State { reader: Some(Box::new(Reader::new(settings.records))), ..State::default() };
-    let pipeline = Pipeline { state: Mutex::new(state), moved_on: Condvar::new(), limits: settings.records };
     let helpers = rayon::current_num_threads() - 1;
+    let seen = (helpers > 0).then(SeenByAll::default);
+    let pipeline = Pipeline { state: Mutex::new(state), moved_on: Condvar::new(), seen, limits: settings.records };
+
     rayon::in_place_scope(|scope| {
         for number in 0.. {
             pipeline.wait_for_room(4 * (helpers + 1)).into_iter().for_each(|buffer| chunks.recycle(buffer));

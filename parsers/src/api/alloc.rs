@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::job::Lifecycle;
 use super::lenient::{Int, Members, Raw, Str, or_default};
+use super::seen::Key;
 use super::{Reading, quick};
 use crate::facts::{
     AllocShape, AllocSnapshot, AllocState, Channel, ClientStatus, DesiredStatus, EventDetails, EventKind, Fact,
@@ -283,9 +284,11 @@ impl<'a> Reading<'_, 'a> {
         events: &[StoredEvent<'a>],
         reported: Option<Nanos>,
     ) {
-        let owner = FxBuildHasher.hash_one((alloc, task));
+        let (owner, line) = (FxBuildHasher.hash_one((alloc, task)), self.first_line());
         for event in events.iter().filter(|event| !event.kind.is_empty()) {
-            if self.is_new((owner, &*event.kind), event.time.time().map_or(0, |time| time.nanos)) {
+            let key = Key::of((owner, &*event.kind), event.time.time().map_or(0, |time| time.nanos));
+            if !self.seen.has(key, line) {
+                self.seen.add(key, line);
                 self.task_event(alloc, task, event, reported);
             }
         }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::lenient::{Int, Members, Raw, Str, or_default};
+use super::seen::Key;
 use super::{Document, Reading, field_hashes, quick, repair};
 use crate::facts::{
     DEFAULT_KILL_TIMEOUT, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState, RescheduleSpec, RestartMode,
@@ -294,14 +295,15 @@ impl<'a> Reading<'_, 'a> {
         let stored = job.stored();
         // A copy of another length may be damaged, which must show whether or not this reader has met a sound one.
         let copy = (&*job.namespace, &**job.id(), groups.get().len());
-        let version = stored.map(|stored| ((copy, stored.create_index), stored.version as i64));
-        if version.is_some_and(|(job, version)| self.is_known(job, version)) {
+        let version = stored.map(|stored| Key::of((copy, stored.create_index), stored.version as i64));
+        let line = self.first_line();
+        if version.is_some_and(|version| self.seen.has(version, line)) {
             return Ok(());
         }
         let groups: Vec<Group<'a>> = quick::from_str(groups.get())?;
         let field_hashes = if stored.is_some() { field_hashes::of_job(text, self.out)? } else { Default::default() };
         // Only now, so that each damaged copy is counted, and a sound one still read.
-        version.into_iter().for_each(|(job, version)| _ = self.is_new(job, version));
+        version.into_iter().for_each(|version| self.seen.add(version, line));
         let kind = JobKind::parse(job.kind.set().unwrap_or("service"));
         let periodic: Periodic =
             job.periodic.and_then(|periodic| quick::from_str(periodic.get()).ok()).unwrap_or_default();

@@ -11,26 +11,23 @@ mod lenient;
 mod quick;
 mod recording;
 mod repair;
+mod seen;
 mod skim;
 mod splitter;
 
-use std::hash::{BuildHasher, Hash};
-
-use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::Deserialize;
 
 pub use document::{Document, Stretch};
 pub use lenient::Members;
 pub(crate) use quick::assert_agrees_with_serde_json;
 pub use repair::repair;
+pub use seen::SeenByAll;
 pub use splitter::{Split, Splitter};
 
 use crate::facts::{DeployStep, Fact, Text};
 use crate::gather::{Format, Gather};
 use lenient::{Int, Raw, Str, or_default};
-
-/// How many events and job versions a reader remembers.
-const REMEMBERED: usize = 6_000;
+use seen::Seen;
 
 /// What a JSON record turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,27 +39,22 @@ pub enum Outcome {
     Damaged,
 }
 
-/// Remembers what it has read, since each later frame repeats a task's events and a job's specification.
+/// Leaves out the task events and job versions that it has read before.
 #[derive(Default)]
 pub struct ApiReader {
-    seen: FxHashSet<(u64, i64)>,
+    seen: Seen,
 }
 
 /// A record being read.
 struct Reading<'r, 'a> {
     document: Document<'a>,
-    seen: &'r mut FxHashSet<(u64, i64)>,
+    seen: &'r mut Seen,
     out: &'r mut Gather,
 }
 
 impl Reading<'_, '_> {
-    /// True the first time that it is asked about this thing at this time or index.
-    fn is_new(&mut self, thing: impl Hash, moment: i64) -> bool {
-        self.seen.insert((FxBuildHasher.hash_one(thing), moment))
-    }
-
-    fn is_known(&self, thing: impl Hash, moment: i64) -> bool {
-        self.seen.contains(&(FxBuildHasher.hash_one(thing), moment))
+    fn first_line(&self) -> u64 {
+        self.document.stretches.first().map_or(0, |first| first.line)
     }
 
     fn text(&mut self, text: &Str<'_>) -> Option<Text> {
@@ -107,11 +99,11 @@ struct Payload<'a> {
 }
 
 impl ApiReader {
+    pub fn beside(others: SeenByAll) -> Self {
+        Self { seen: Seen::beside(others) }
+    }
+
     pub fn read(&mut self, document: Document<'_>, out: &mut Gather) -> Outcome {
-        // Forgetting only costs a repeat, which the reader drops. A small table stays in the cache.
-        if self.seen.len() >= REMEMBERED {
-            self.seen.clear();
-        }
         let mut reading = Reading { document, seen: &mut self.seen, out };
         match reading.record() {
             Ok(Some(format)) => {

@@ -7,6 +7,7 @@
 mod direction;
 mod reduce;
 mod scan;
+mod segments;
 mod sequence;
 
 pub use scan::{Scanned, Scanner};
@@ -14,6 +15,7 @@ pub(crate) use sequence::MAX_CONTINUED;
 pub use sequence::Reader;
 
 use crate::Limits;
+pub use crate::api::SeenByAll;
 use crate::facts::Observation;
 use crate::gather::Tally;
 

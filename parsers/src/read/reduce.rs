@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Contents;
+use super::segments::Segments;
 use crate::facts::{AgentFact, AllocSnapshot, Channel, Cite, Fact, JobState, Notice, Observation, Text};
 use crate::gather::{Format, Tally};
 
@@ -21,7 +22,7 @@ enum Object {
 
 #[derive(Default)]
 pub(super) struct Reducer {
-    kept: Vec<Observation>,
+    kept: Segments<Observation>,
     /// A hash of what was seen, and its exact time or index.
     seen: FxHashSet<(u64, i64)>,
     latest: FxHashMap<(Object, Option<Text>, Text), usize>,
@@ -43,8 +44,10 @@ impl Reducer {
         }
     }
 
-    pub fn finish(mut self, mut tally: Tally, first_misread: Option<Cite>) -> Contents {
-        super::direction::put_oldest_first(&mut self.kept, &self.breaks);
+    pub fn finish(self, mut tally: Tally, first_misread: Option<Cite>) -> Contents {
+        drop((self.seen, self.latest));
+        let mut kept = self.kept.into_vec();
+        super::direction::put_oldest_first(&mut kept, &self.breaks);
         // Lines that any HashiCorp agent could have written count only beside lines that are plainly Nomad's.
         let unattributed = std::mem::take(&mut tally.unattributed);
         if tally.records_of(Format::AgentLog) > 0 {
@@ -52,7 +55,7 @@ impl Reducer {
         } else {
             tally.skipped += unattributed;
             (tally.span, tally.zone_hints) = Default::default();
-            self.kept.retain(|kept| {
+            kept.retain(|kept| {
                 !matches!(kept.fact, Fact::Notice(_))
                     && !matches!(kept.fact.about_agent(), Some(AgentFact::Stopping | AgentFact::Banner(_)))
             });
@@ -60,8 +63,8 @@ impl Reducer {
         tally.idle_heartbeats = self.idle_heartbeats;
         tally.zone_hints.sort_by_key(|hint| (hint.outer, hint.line));
         tally.zone_hints.dedup_by(|later, earlier| later.adds_nothing_to(earlier));
-        self.kept.shrink_to_fit();
-        Contents { observations: self.kept, tally, first_misread }
+
+        Contents { observations: kept, tally, first_misread }
     }
 
     fn push(&mut self, mut observation: Observation) {
@@ -97,11 +100,11 @@ impl Reducer {
             }
             Fact::Notice(notice) => {
                 let (count, last) = self.notices.entry(likeness(notice)).or_insert((0, 0));
-                if *count >= LIKE_NOTICES {
-                    if let Fact::Notice(replaced) = &self.kept[*last].fact {
+                if let Some(replaced) = self.kept.get_mut(*last).filter(|_| *count >= LIKE_NOTICES) {
+                    if let Fact::Notice(replaced) = &replaced.fact {
                         notice.dropped_before = replaced.dropped_before + 1;
                     }
-                    self.kept[*last] = observation;
+                    *replaced = observation;
                     return;
                 }
                 (*count, *last) = (*count + 1, self.kept.len());

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::without_ending;
 use crate::Limits;
-use crate::api::{ApiReader, Document, Outcome, Stretch};
+use crate::api::{ApiReader, Document, Outcome, SeenByAll, Stretch};
 use crate::facts::{Cite, Observation};
 use crate::gather::{Flaw, Gather, Tally};
 use crate::line::{Line, offset_in};
@@ -66,6 +66,11 @@ pub struct Scanner {
 }
 
 impl Scanner {
+    /// One of several for an input, which spare one another work.
+    pub fn beside(others: SeenByAll) -> Self {
+        Self { api: ApiReader::beside(others), ..Self::default() }
+    }
+
     /// Reads the self-contained records among whole lines, the first of which has the number `first_line`.
     pub fn scan(&mut self, bytes: Vec<u8>, first_line: u64, limits: Limits) -> Scanned {
         let Ok(text) = simdutf8::basic::from_utf8(&bytes) else {
