@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use lzma_rust2::XzReader;
-use nforensics_parsers::facts::Cite;
+use nforensics_parsers::facts::Packer;
 
 use super::wire::{Loaded, Loader, Wire};
 use super::{FORMAT_VERSION, Origin, Record, SIGNATURE, SLICE_SUFFIX, kinds};
@@ -143,7 +143,7 @@ fn read_records(
     }
     for input in &mut file.evidence.inputs {
         input.observations.shrink_to_fit();
-        Cite::pack(&mut input.observations);
+        Packer::default().pack(&mut input.observations);
     }
     Ok(file.evidence)
 }

@@ -28,7 +28,7 @@ static NO_DETAILS: EventDetails = EventDetails {
     restart_reason: None,
 };
 
-/// An observation that may show an event. All of them are held at once, so this is kept small.
+/// An observation that may show an event.
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'a> {
     pub input: &'a Input,
@@ -181,7 +181,7 @@ impl<'a> Sighting<'a> {
             details: Details::Seen(self.details),
             trigger: self.trigger,
             channel: self.channel,
-            sources: Sources::One(self.source),
+            sources: Sources::one(self.source),
             place: Place {
                 nanos,
                 from_table: self.is_table(),

@@ -7,10 +7,11 @@ use nforensics_parsers::time::{Anchor, SECOND, Time};
 use rayon::prelude::*;
 
 use super::align::{self, Sighting};
+use super::alloc_index::{AllocFacts, AllocIndex};
 use super::episodes::AllocRestart;
 use super::ids::{Ids, real_part};
 use super::seen::{self, Seen, Source};
-use super::sort::AllocFacts;
+
 use super::spec::Binding;
 use super::{History, Task};
 
@@ -74,8 +75,9 @@ pub(crate) struct Verdict<'a> {
 
 impl<'a> Alloc<'a> {
     /// Oldest first.
-    pub(super) fn all(facts: Vec<AllocFacts<'a>>, ids: &Ids<'a>) -> Vec<Self> {
-        let mut allocs: Vec<_> = facts.into_par_iter().map(|facts| Self::build(facts, ids)).collect();
+    pub(super) fn all(index: AllocIndex<'a>, ids: &Ids<'a>) -> Vec<Self> {
+        let mut allocs: Vec<_> =
+            (0..index.len()).into_par_iter().map(|number| Self::build(index.facts_of(number), ids)).collect();
         allocs.sort_by_cached_key(|alloc| (alloc.first_time.map(|time| time.nanos), alloc.id));
         allocs
     }
@@ -125,9 +127,11 @@ impl<'a> Alloc<'a> {
         let writes = snapshots.iter().flat_map(|snapshot| {
             [snapshot.index.zip(snapshot.time), snapshot.unchanged_until.and_then(|(index, time)| Some((index, time?)))]
         });
-        alloc.for_linking = ForLinking { deployment_ids: named.collect(), writes: writes.flatten().collect() };
-        alloc.for_linking.deployment_ids.dedup();
-        // A copy, since an allocator may keep the spare room of a list that is shrunk.
+        let (mut named, writes): (Vec<_>, Vec<_>) = (named.collect(), writes.flatten().collect());
+        named.dedup();
+        // Copies, since an allocator may keep the spare room of a list that is shrunk.
+        alloc.for_linking = ForLinking { deployment_ids: named.to_vec(), writes: writes.to_vec() };
+
         alloc.revisions = snapshots.to_vec();
         let times = |task: &Task<'a>| {
             let mut times = task.events.iter().filter_map(|event| event.time);

@@ -5,6 +5,7 @@
 mod agent;
 mod align;
 mod alloc;
+mod alloc_index;
 pub(crate) mod clocks;
 mod coverage;
 mod deploy_tools;
@@ -223,9 +224,10 @@ fn writes(
     of_allocs: Vec<Vec<(u64, Time)>>,
     evals: Vec<(&EvalSnapshot, Option<Time>)>,
 ) -> Vec<(u64, Time)> {
+    let mut writes = Vec::with_capacity(of_allocs.iter().map(Vec::len).sum::<usize>() + evals.len());
     let of_evals = evals.into_iter().map(|(eval, time)| eval.index.zip(time));
     let before_cut = inputs.iter().map(|input| Some((u64::MAX, input.cut?.last_write?)));
-    let mut writes: Vec<_> = of_allocs.into_iter().flatten().chain(of_evals.chain(before_cut).flatten()).collect();
+    writes.extend(of_allocs.into_iter().flatten().chain(of_evals.chain(before_cut).flatten()));
     writes.sort_unstable();
     // One write changes many objects.
     writes.dedup();

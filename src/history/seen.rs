@@ -19,28 +19,37 @@ pub(crate) struct Source<'a> {
 /// A list that is never empty. Most events are shown by a log, by the servers or by both, and take no allocation.
 #[derive(Debug)]
 pub(crate) enum Sources<'a> {
-    One(Source<'a>),
-    Two([Source<'a>; 2]),
+    /// A single source stands twice, which saves the room of a count.
+    Few([Source<'a>; 2]),
     More(Vec<Source<'a>>),
 }
 
 impl<'a> Sources<'a> {
+    pub(super) fn one(source: Source<'a>) -> Self {
+        Self::Few([source; 2])
+    }
+
+    /// `source` is not among them yet.
     pub(super) fn push(&mut self, source: Source<'a>) {
         match self {
-            Self::One(first) => *self = Self::Two([*first, source]),
-            Self::Two([first, second]) => *self = Self::More(vec![*first, *second, source]),
             Self::More(sources) => sources.push(source),
+            Self::Few(few) if count(few) == 1 => few[1] = source,
+            Self::Few([first, second]) => *self = Self::More(vec![*first, *second, source]),
         }
     }
 
     pub(super) fn sort_by_path(&mut self) {
         let sources = match self {
-            Self::One(_) => return,
-            Self::Two(sources) => &mut sources[..],
+            Self::Few(few) if count(few) == 1 => return,
+            Self::Few(few) => &mut few[..],
             Self::More(sources) => sources,
         };
         sources.sort_by_key(|source| &source.input.path);
     }
+}
+
+fn count([first, second]: &[Source<'_>; 2]) -> usize {
+    if std::ptr::eq(first.cite, second.cite) { 1 } else { 2 }
 }
 
 impl<'a> Deref for Sources<'a> {
@@ -48,8 +57,7 @@ impl<'a> Deref for Sources<'a> {
 
     fn deref(&self) -> &[Source<'a>] {
         match self {
-            Self::One(source) => std::slice::from_ref(source),
-            Self::Two(sources) => sources,
+            Self::Few(few) => &few[..count(few)],
             Self::More(sources) => sources,
         }
     }

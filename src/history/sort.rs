@@ -1,31 +1,22 @@
 //! Sorts the observations of all inputs by the thing that they are about.
 
 use nforensics_parsers::facts::{
-    AgentFact, AllocSnapshot, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState,
-    LevantStep, Mark, MarkKind, NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration, Text,
+    AgentFact, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState, LevantStep,
+    NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration, Text,
 };
-use nforensics_parsers::time::Time;
 use nforensics_parsers::version::Version;
 use rustc_hash::FxHashMap;
 
 use super::agent::{Agent, Agents};
-use super::align::Candidate;
+use super::alloc_index::{AllocIndex, AllocKey, Entry};
 use super::ids::Ids;
 use super::seen::{Seen, Source};
 use crate::ingest::Input;
 
 #[derive(Default)]
-pub(super) struct AllocFacts<'a> {
-    pub id: Option<&'a str>,
-    pub snapshots: Vec<Seen<'a, AllocSnapshot>>,
-    pub candidates: Vec<Candidate<'a>>,
-    pub marks: Vec<Seen<'a, Mark>>,
-}
-
-#[derive(Default)]
 pub(super) struct Sorted<'a> {
     pub ids: Ids<'a>,
-    pub allocs: Vec<AllocFacts<'a>>,
+    pub allocs: AllocIndex<'a>,
     pub objects: Objects<'a>,
     pub notices: Vec<Seen<'a, Notice>>,
     /// In the order of each input.
@@ -34,7 +25,6 @@ pub(super) struct Sorted<'a> {
     pub agents: Vec<Agent<'a>>,
     pub server_versions: Vec<Version>,
     pub version_mentions: Vec<Version>,
-    alloc_at: FxHashMap<AllocKey<'a>, usize>,
 }
 
 /// What the servers keep, apart from allocations.
@@ -46,14 +36,6 @@ pub(super) struct Objects<'a> {
     pub job_specs: Vec<Seen<'a, JobSpec>>,
     pub job_states: Vec<Seen<'a, JobState>>,
     pub services: Vec<Seen<'a, ServiceRegistration>>,
-}
-
-/// Events that name no allocation are never joined to one by their position. They are told apart by what they say
-/// first, so that the same table in two inputs is one timeline.
-#[derive(PartialEq, Eq, Hash)]
-enum AllocKey<'a> {
-    Named(&'a str),
-    Unnamed(Text),
 }
 
 pub(super) fn sort(inputs: &[Input]) -> Sorted<'_> {
@@ -76,10 +58,10 @@ pub(super) fn sort(inputs: &[Input]) -> Sorted<'_> {
 }
 
 fn sort_by<'a>(inputs: &'a [Input], ids: Ids<'a>) -> Sorted<'a> {
-    let mut sorted = Sorted { ids, ..Sorted::default() };
+    let mut sorted = Sorted { ids, allocs: AllocIndex::new(inputs), ..Sorted::default() };
     let mut agents = Agents::default();
-    for input in inputs {
-        sorted.add_input(input, &mut agents);
+    for (input, number) in inputs.iter().zip(0..) {
+        sorted.add_input(input, number, &mut agents);
     }
     sorted.agents = agents.finish();
     sorted
@@ -154,16 +136,20 @@ impl<'a> Objects<'a> {
 }
 
 impl<'a> Sorted<'a> {
-    fn add_input(&mut self, input: &'a Input, agents: &mut Agents<'a>) {
+    fn add_input(&mut self, input: &'a Input, number: u32, agents: &mut Agents<'a>) {
         let log_time = |observation: &Observation| observation.time.filter(|_| is_log_line(&observation.fact));
         // A line without its time stays behind the last line that has one.
-        let mut last_log_time: Option<Time> = input.observations.iter().find_map(log_time);
+        let first_timed = input.observations.iter().position(|observation| log_time(observation).is_some());
+        let mut last_timed = first_timed.unwrap_or(input.observations.len()) as u32;
         let mut unnamed: Option<(Channel, Text)> = None;
         for (observation, order) in input.observations.iter().zip(0_u32..) {
             let from_log = is_log_line(&observation.fact);
             let agent = from_log.then(|| agents.position(input, observation.host.as_deref()));
             let (time, source) = (observation.time, Source { input, cite: &observation.cite });
-            last_log_time = log_time(observation).or(last_log_time);
+            if from_log && time.is_some() {
+                last_timed = order;
+            }
+            let entry = Entry { input: number, order, log: agent.map(|agent| (agent, last_timed)) };
             macro_rules! seen {
                 ($value:expr) => {
                     Seen { value: $value, time, source, agent }
@@ -179,19 +165,10 @@ impl<'a> Sorted<'a> {
                             AllocKey::Unnamed(block.1.clone())
                         }
                     };
-                    let near = time.or(last_log_time.filter(|_| from_log));
-                    self.alloc(key).candidates.push(Candidate { input, observation, near, order, agent });
+                    self.allocs.add(key, entry);
                 }
-                Fact::Mark(mark) => {
-                    let alloc = self.alloc(AllocKey::Named(self.ids.allocs.keep(&mark.alloc)));
-                    if matches!(mark.kind, MarkKind::RestartRequested { .. } | MarkKind::CheckRestart { .. }) {
-                        alloc.candidates.push(Candidate { input, observation, near: last_log_time, order, agent });
-                    }
-                    alloc.marks.push(seen!(mark));
-                }
-                Fact::Alloc(snapshot) => {
-                    self.alloc(AllocKey::Named(self.ids.allocs.keep(&snapshot.id))).snapshots.push(seen!(snapshot))
-                }
+                Fact::Mark(mark) => self.allocs.add(AllocKey::Named(self.ids.allocs.keep(&mark.alloc)), entry),
+                Fact::Alloc(snapshot) => self.allocs.add(AllocKey::Named(self.ids.allocs.keep(&snapshot.id)), entry),
                 Fact::Notice(notice) => self.notices.push(seen!(notice)),
                 Fact::Deploy(step) => self.deploy_steps.push(seen!(step)),
                 Fact::Agent(fact) if let AgentFact::ServerVersion { version, .. } = **fact => {
@@ -210,7 +187,10 @@ impl<'a> Sorted<'a> {
                             .find_map(log_time)
                     };
                     let around = if matches!(**fact, AgentFact::Banner(_)) { next_time() } else { None };
-                    agents.add(Seen { time: around.or(last_log_time), ..seen!(&**fact) });
+                    agents.add(Seen {
+                        time: around.or_else(|| input.observations.get(last_timed as usize)?.time),
+                        ..seen!(&**fact)
+                    });
                 }
                 Fact::Recording(entry) => self.recording_entries.push(seen!(entry)),
                 Fact::JobSpec(_)
@@ -223,14 +203,5 @@ impl<'a> Sorted<'a> {
             }
         }
         agents.close_input(input);
-    }
-
-    fn alloc(&mut self, key: AllocKey<'a>) -> &mut AllocFacts<'a> {
-        let id = if let AllocKey::Named(id) = key { Some(id) } else { None };
-        let at = *self.alloc_at.entry(key).or_insert(self.allocs.len());
-        if at == self.allocs.len() {
-            self.allocs.push(AllocFacts { id, ..AllocFacts::default() });
-        }
-        &mut self.allocs[at]
     }
 }

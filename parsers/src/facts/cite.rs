@@ -7,6 +7,8 @@ use super::{Fact, Observation, Text};
 
 /// Enough to compress well, and few enough to unpack for the sake of one.
 const EXCERPTS_IN_A_BLOCK: usize = 64;
+/// Fewer would save nothing.
+const FEWEST_PACKED: usize = 4;
 
 #[derive(Clone)]
 pub struct Cite {
@@ -46,35 +48,44 @@ impl Cite {
             Excerpt::Packed { position, block, .. } => block.unpack(usize::from(*position)),
         }
     }
+}
 
-    /// Compresses the excerpts that are each like no other. They would be half of all facts, and few are ever shown.
-    pub fn pack(observations: &mut [Observation]) {
+/// Compresses the excerpts that are each like no other. They would be half of all facts, and few are ever shown.
+#[derive(Default)]
+pub struct Packer {
+    plain: Vec<u8>,
+    packed: Vec<u8>,
+}
+
+impl Packer {
+    pub fn pack(&mut self, observations: &mut [Observation]) {
         let is_unique =
             |seen: &&mut Observation| matches!(seen.fact, Fact::TaskEvent(_) | Fact::Mark(_) | Fact::Service(_));
         let mut cites: Vec<_> = observations.iter_mut().filter(is_unique).map(|seen| &mut seen.cite).collect();
-        for cites in cites.chunks_mut(EXCERPTS_IN_A_BLOCK).filter(|cites| cites.len() > 1) {
-            let block = Arc::new(Block::of(cites));
+        for cites in cites.chunks_mut(EXCERPTS_IN_A_BLOCK).filter(|cites| cites.len() >= FEWEST_PACKED) {
+            let Some(block) = self.block_of(cites).map(Arc::new) else { continue };
             for (cite, position) in cites.iter_mut().zip(0..) {
                 cite.excerpt = Excerpt::Packed { column: cite.column(), position, block: block.clone() };
             }
         }
     }
+
+    fn block_of(&mut self, cites: &[&mut Cite]) -> Option<Block> {
+        self.plain.clear();
+        let mut ends = Vec::with_capacity(cites.len());
+        for cite in cites {
+            let Excerpt::Plain { text, .. } = &cite.excerpt else { return None };
+            self.plain.extend_from_slice(text.as_bytes());
+            ends.push(self.plain.len() as u32);
+        }
+        let room = lz4_flex::block::get_maximum_output_size(self.plain.len());
+        self.packed.resize(self.packed.len().max(room), 0);
+        let len = lz4_flex::block::compress_into(&self.plain, &mut self.packed).ok()?;
+        Some(Block { bytes: self.packed[..len].into(), ends: ends.into() })
+    }
 }
 
 impl Block {
-    fn of(cites: &[&mut Cite]) -> Self {
-        let mut plain = Vec::with_capacity(256 * cites.len());
-        let end_of = |cite: &&mut Cite| {
-            match &cite.excerpt {
-                Excerpt::Plain { text, .. } => plain.extend_from_slice(text.as_bytes()),
-                Excerpt::Packed { .. } => plain.extend_from_slice(cite.excerpt().as_bytes()),
-            }
-            plain.len() as u32
-        };
-        let ends = cites.iter().map(end_of).collect();
-        Self { bytes: lz4_flex::block::compress(&plain)[..].into(), ends }
-    }
-
     fn unpack(&self, position: usize) -> Text {
         let start_of = |position: usize| self.ends[..position].last().map_or(0, |end| *end as usize);
         let plain = lz4_flex::block::decompress(&self.bytes, start_of(self.ends.len())).unwrap_or_default();

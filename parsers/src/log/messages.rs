@@ -127,8 +127,24 @@ fn has_quiet_head(record: &Record<'_>, headline: &str) -> bool {
         }
 }
 
-pub(super) fn is_quiet(record: &Record<'_>) -> bool {
-    has_quiet_head(record, record.headline())
+/// Whether a record with this one's level, logger and headline says anything.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Says {
+    Nothing,
+    /// Only if it has [`WAIVES_DELAY`].
+    Seldom,
+    Something,
+}
+
+/// The one thing in a request's line that is of interest.
+pub(super) const WAIVES_DELAY: &str = "no_shutdown_delay=true";
+
+pub(super) fn says(record: &Record<'_>) -> Says {
+    match (record.level, record.logger, record.headline()) {
+        (_, _, headline) if has_quiet_head(record, headline) => Says::Nothing,
+        (Some(Level::Debug), "http", "request complete") => Says::Seldom,
+        _ => Says::Something,
+    }
 }
 
 #[inline(always)]
@@ -266,7 +282,7 @@ fn about_agent(logger: &str, headline: &str) -> Option<AgentReading> {
             refused_promote(fields.get("path")?, fields.get("error")?)
         },
         ("http", "request complete") => |record, line, out| {
-            if line.text.contains("no_shutdown_delay=true") {
+            if line.text.contains(WAIVES_DELAY) {
                 notice(record, &record.fields(), line, out);
             }
             None

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::heads::{self, Heads, head_of};
+use super::messages::{Says, WAIVES_DELAY};
 use super::{Body, Record, Writer, messages, writer};
 use crate::gather::{Format, Gather};
 use crate::line::{Line, offset_in};
@@ -14,8 +15,7 @@ use crate::time::{MILLISECOND, MINUTE, Nanos, Time};
 
 #[derive(Default)]
 pub struct QuietLines {
-    /// With its writer if a head is quiet.
-    heads: Heads<Option<Writer>>,
+    heads: Heads<(Says, Writer)>,
     /// The last run stopped at a head that is not known.
     wants_next: bool,
 }
@@ -58,7 +58,7 @@ impl QuietLines {
         &mut self,
         record: &Record<'_>,
         line: &Line<'_>,
-        (text, mut start): (&[u8], usize),
+        (text, mut start): (&str, usize),
         max_record: usize,
         out: &mut Gather,
     ) -> Option<Run> {
@@ -67,11 +67,12 @@ impl QuietLines {
             self.learn(record, line, opening.len);
         }
         let (mut lines, mut unattributed, mut last) = (0, 0, (start, first, false));
-        while let Some(rest) = text.get(start..)
+        while let Some(rest) = text.as_bytes().get(start..)
             && let Some(seconds) = opening.seconds_in(rest).filter(|seconds| *seconds >= last.1)
             && let Some(head) = rest.get(opening.len..).and_then(<[u8]>::first_chunk).and_then(head_of)
-            && let Some(writer) = self.quiet_writer(head)
+            && let Some((says @ (Says::Nothing | Says::Seldom), writer)) = self.judged(head)
             && let Some(len) = line_len(rest, opening.len + head.len()).filter(|len| *len <= max_record)
+            && (says == Says::Nothing || !text[start..start + len].contains(WAIVES_DELAY))
         {
             last = (start, seconds, writer == Writer::Unknown);
             (lines, unattributed, start) = (lines + 1, unattributed + u64::from(last.2), start + len + 1);
@@ -85,8 +86,8 @@ impl QuietLines {
     }
 
     #[inline(always)]
-    fn quiet_writer(&mut self, head: &[u8]) -> Option<Writer> {
-        self.heads.get(head).unwrap_or_else(|| {
+    fn judged(&mut self, head: &[u8]) -> Option<(Says, Writer)> {
+        self.heads.get(head).or_else(|| {
             self.wants_next = true;
             None
         })
@@ -101,7 +102,8 @@ impl QuietLines {
         let headline = record.headline();
         let is_whole =
             offset_in(line.written, headline).is_some_and(|at| at + headline.len() == head_start + head.len());
-        self.heads.insert(head, (is_whole && messages::is_quiet(record)).then(|| writer(record.logger)));
+        self.heads
+            .insert(head, (if is_whole { messages::says(record) } else { Says::Something }, writer(record.logger)));
     }
 }
 

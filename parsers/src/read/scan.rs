@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::without_ending;
 use crate::Limits;
 use crate::api::{ApiReader, Document, Outcome, SeenByAll, Stretch};
-use crate::facts::{Cite, Observation};
+use crate::facts::{Observation, Packer};
 use crate::gather::{Flaw, Gather, Tally};
 use crate::line::{Line, offset_in};
 use crate::log;
@@ -59,6 +59,7 @@ pub struct Scanner {
     out: Gather,
     api: ApiReader,
     quiet: log::QuietLines,
+    packer: Packer,
     times: TimeReader,
     outer_times: TimeReader,
     leftovers: Vec<Leftover>,
@@ -78,7 +79,7 @@ impl Scanner {
         };
         self.scan_lines(text, first_line, limits);
         self.out.forget_last_hints();
-        Cite::pack(&mut self.out.observations);
+        self.packer.pack(&mut self.out.observations);
         Scanned {
             bytes,
             observations: self.out.observations.drain(..).collect(),
@@ -139,7 +140,7 @@ impl Scanner {
             Found::Wrapped(record, peeled) if !peeled.filtered => (record, peeled.line(held.number, held.written)),
             _ => return None,
         };
-        let following = (text.as_bytes(), held.range.end + 1);
+        let following = (text, held.range.end + 1);
         let run = self.quiet.after(record, &line, following, limits.max_record, &mut self.out)?;
         self.release(Some(held));
         run.count_all_but_last(&mut self.out);

@@ -1,0 +1,90 @@
+//! Which observations are about which allocation. All are listed at once, so they share one list of small entries.
+
+use nforensics_parsers::facts::{AllocSnapshot, Fact, Mark, MarkKind, Text};
+use rustc_hash::FxHashMap;
+
+use super::align::Candidate;
+use super::seen::{Seen, Source};
+use crate::ingest::Input;
+
+/// Events that name no allocation are never joined to one by their position. They are told apart by what they say
+/// first, so that the same table in two inputs is one timeline.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum AllocKey<'a> {
+    Named(&'a str),
+    Unnamed(Text),
+}
+
+/// An observation, by its positions.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub input: u32,
+    pub order: u32,
+    /// For a log line: its agent, and the order of the line whose time it stays behind if it has none.
+    pub log: Option<(u32, u32)>,
+}
+
+/// In the order of the inputs.
+#[derive(Default)]
+pub(super) struct AllocFacts<'a> {
+    pub id: Option<&'a str>,
+    pub snapshots: Vec<Seen<'a, AllocSnapshot>>,
+    pub candidates: Vec<Candidate<'a>>,
+    pub marks: Vec<Seen<'a, Mark>>,
+}
+
+#[derive(Default)]
+pub(super) struct AllocIndex<'a> {
+    inputs: &'a [Input],
+    positions: FxHashMap<AllocKey<'a>, usize>,
+    /// Each allocation's id, and where its last entry is.
+    allocs: Vec<(Option<&'a str>, u32)>,
+    /// Each with where the one before it of its allocation is. The first points to itself.
+    entries: Vec<(Entry, u32)>,
+}
+
+impl<'a> AllocIndex<'a> {
+    pub fn new(inputs: &'a [Input]) -> Self {
+        let most = inputs.iter().map(|input| input.observations.len()).sum();
+        Self { inputs, entries: Vec::with_capacity(most), ..Self::default() }
+    }
+
+    pub fn add(&mut self, key: AllocKey<'a>, entry: Entry) {
+        let (id, next) = (if let AllocKey::Named(id) = key { Some(id) } else { None }, self.entries.len() as u32);
+        let at = *self.positions.entry(key).or_insert(self.allocs.len());
+        if at == self.allocs.len() {
+            self.allocs.push((id, next));
+        }
+        self.entries.push((entry, std::mem::replace(&mut self.allocs[at].1, next)));
+    }
+
+    pub fn len(&self) -> usize {
+        self.allocs.len()
+    }
+
+    /// Allocations are numbered as they first appear.
+    pub fn facts_of(&self, number: usize) -> AllocFacts<'a> {
+        let (id, last) = self.allocs[number];
+        let before = |at: &u32| Some(self.entries[*at as usize].1).filter(|before| before != at);
+        let chain: Vec<_> = std::iter::successors(Some(last), before).collect();
+        let mut facts = AllocFacts { id, candidates: Vec::with_capacity(chain.len()), ..AllocFacts::default() };
+        for Entry { input, order, log } in chain.iter().rev().map(|at| self.entries[*at as usize].0) {
+            let input = &self.inputs[input as usize];
+            let (observation, agent) = (&input.observations[order as usize], log.map(|(agent, _)| agent));
+            let (time, source) = (observation.time, Source { input, cite: &observation.cite });
+            let near = time.or_else(|| input.observations.get(log?.1 as usize)?.time);
+            let candidate = Candidate { input, observation, near, order, agent };
+            match &observation.fact {
+                Fact::Alloc(value) => facts.snapshots.push(Seen { value, time, source, agent }),
+                Fact::Mark(value) => {
+                    if matches!(value.kind, MarkKind::RestartRequested { .. } | MarkKind::CheckRestart { .. }) {
+                        facts.candidates.push(candidate);
+                    }
+                    facts.marks.push(Seen { value, time, source, agent });
+                }
+                _ => facts.candidates.push(candidate),
+            }
+        }
+        facts
+    }
+}
