@@ -5,6 +5,7 @@ The inputs take about 4 GB, or 15 GB with --tenfold, and are kept in the folder 
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from functools import partial
 from pathlib import Path
 
 import inputs
+
+Command = list[str | Path]
 
 ROOT = Path(__file__).resolve().parent.parent
 RG = ["rg", "-o", "--no-filename", r"alloc_id=[0-9a-f-]{36} task=\S+"]
@@ -32,7 +35,7 @@ class Cost:
     megabytes: float
 
 
-def once(command: list[str | Path]) -> Cost:
+def once(command: Command) -> Cost:
     began = time.perf_counter()
     # GNU time measures the command alone; a child of this process would start with this process's own peak.
     timed = ["/usr/bin/time", "--quiet", "--format=%M", *command]
@@ -43,9 +46,13 @@ def once(command: list[str | Path]) -> Cost:
     return Cost(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6)
 
 
-def best(command: list[str | Path], runs: int) -> Cost:
-    """The fastest run, which is the one with a warm cache and the least disturbed."""
-    return min((once(command) for _ in range(runs)), key=lambda cost: cost.seconds)
+def side_by_side(commands: list[Command], runs: int) -> list[Cost]:
+    """The median time and the highest peak of each. They take turns, since a shared machine's speed drifts."""
+    rounds = [[once(command) for command in commands] for _ in range(runs)]
+    return [
+        Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+        for costs in zip(*rounds, strict=True)
+    ]
 
 
 def built(folder: Path, build: Callable[[Path], None]) -> Path:
@@ -53,6 +60,8 @@ def built(folder: Path, build: Callable[[Path], None]) -> Path:
         draft = folder.with_name(f"{folder.name}.{os.getpid()}")
         build(draft)
         draft.rename(folder)
+        # Or the kernel writes it out during the runs.
+        os.sync()
     return folder
 
 
@@ -69,47 +78,51 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=ROOT / "target" / "compare")
     parser.add_argument("--binary", type=Path, help="by default, a release build of this checkout")
     parser.add_argument("--days", type=int, default=160, help="160 is about 1 GB")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=11)
     parser.add_argument("--tenfold", action="store_true", help="also run ten times the size")
     args = parser.parse_args()
     if not args.binary:
         subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
     binary = args.binary or ROOT / "target" / "release" / "nforensics"
 
-    def analyze(*arguments: str | Path, runs: int = args.runs) -> Cost:
-        return best([binary, "analyze", "--format", "json", "-o", args.folder / "report.json", *arguments], runs)
+    def analyze(*arguments: str | Path) -> Command:
+        return [binary, "analyze", "--format", "json", "-o", args.folder / "report.json", *arguments]
+
+    def measure(*commands: Command, runs: int = args.runs) -> list[Cost]:
+        once(commands[0])  # Warms the cache.
+        return side_by_side(list(commands), runs)
 
     busy = built(args.folder / f"busy-{args.days}", partial(inputs.busy_cluster, days=args.days, forms=FORMS))
-    logs, events = busy / "logs", busy / "events.ndjson"
+    logs, events, few = busy / "logs", busy / "events.ndjson", min(args.runs, 3)
     print("| Work | Time | Peak memory | Against |\n|---|---|---|---|")
 
-    plain, rg = analyze(logs), best([*RG, logs], args.runs)
-    row(f"Logs, {size(logs) / 1e6:.0f} MB", plain, f"{plain.seconds / rg.seconds:.2f} of `rg`'s {rg.seconds:.2f} s")
-    stream, jq = analyze(events), once([*JQ, events])
-    against = f"{jq.seconds / stream.seconds:.0f} times as fast as `jq`'s {jq.seconds:.0f} s"
-    row(f"Event stream, {events.stat().st_size / 1e6:.0f} MB", stream, against)
-    alone = analyze(events, "--threads", "1")
-    row("The same on one thread", alone, f"all threads are {alone.seconds / stream.seconds:.2f} times as fast")
+    cost, rg = measure(analyze(logs), [*RG, logs])
+    row(f"Logs, {size(logs) / 1e6:.0f} MB", cost, f"{cost.seconds / rg.seconds:.2f} of `rg`'s {rg.seconds:.2f} s")
+    cost, jq = measure(analyze(events), [*JQ, events], runs=few)
+    against = f"{jq.seconds / cost.seconds:.0f} times as fast as `jq`'s {jq.seconds:.0f} s"
+    row(f"Event stream, {events.stat().st_size / 1e6:.0f} MB", cost, against)
+    cost, two = measure(analyze(events, "--threads", "1"), analyze(events, "--threads", "2"))
+    row("The same on one thread", cost, f"two threads are {cost.seconds / two.seconds:.2f} times as fast")
     for name, files in (("Logs", sorted(logs.iterdir())), ("Event stream", [events])):
         packed = built(busy / f"{name} gzipped", partial(inputs.gzipped, files))
-        cost, gunzip = analyze(packed), best(["gzip", "-dc", *packed.iterdir()], 2)
+        cost, gunzip = measure(analyze(packed), ["gzip", "-dc", *packed.iterdir()], runs=few)
         row(f"{name}, gzipped", cost, f"{cost.seconds / gunzip.seconds:.2f} of `gzip -dc`'s {gunzip.seconds:.2f} s")
     for form in FORMS:
-        cost = analyze(busy / form)
+        cost, plain = measure(analyze(busy / form), analyze(logs))
         pace = size(busy / form) / cost.seconds / (size(logs) / plain.seconds)
         row(f"Logs as {form}", cost, f"{pace:.2f} of the plain logs' bytes per second")
-    both = analyze(logs, events)
-    row("Logs and event stream", both, "")
+    row("Logs and event stream", measure(analyze(logs, events))[0], "")
     if args.tenfold:
         days = 10 * args.days
-        cost = analyze(built(args.folder / f"busy-{days}", partial(inputs.busy_cluster, days=days, forms={})), runs=2)
+        large = built(args.folder / f"busy-{days}", partial(inputs.busy_cluster, days=days, forms={}))
+        cost, both = measure(analyze(large), analyze(logs, events), runs=min(args.runs, 5))
         against = f"{cost.seconds / both.seconds:.1f} times the time, {cost.megabytes / both.megabytes:.1f} the memory"
         row("Ten times that", cost, against)
     for name, (build, count) in SHAPES.items():
-        folders = [built(args.folder / f"{part} {name}", partial(build, part)) for part in (count // 10, count)]
-        tenth, cost = (analyze(folder, runs=3) for folder in folders)
+        folders = [built(args.folder / f"{part} {name}", partial(build, part)) for part in (count, count // 10)]
+        cost, tenth = measure(*map(analyze, folders), runs=min(args.runs, 5))
         row(f"{count:,} {name}", cost, f"{cost.seconds / tenth.seconds:.1f} times a tenth of them")
-    row("One small capture", analyze(inputs.SMALL, runs=20), "")
+    row("One small capture", measure(analyze(inputs.SMALL), runs=21)[0], "")
 
 
 if __name__ == "__main__":

@@ -164,3 +164,33 @@ fn excerpts_come_back_as_written_however_many_there_are() {
         assert_eq!((seen.cite.column(), &*seen.cite.excerpt()), (3, &line[..line.floor_char_boundary(500)]));
     }
 }
+
+#[test]
+fn a_repeated_event_is_read_once_and_a_damaged_one_keeps_its_type_and_time() {
+    let event = |at: u64, exit_code: &str| {
+        let padding = "-".repeat(80);
+        format!(r#"{{"Other":"{padding}","ExitCode":{exit_code},"Time":171809004200000000{at},"Type":"Terminated"}}"#)
+    };
+    let events = [event(1, "3"), event(2, "4"), event(3, "***"), event(4, "[5]")];
+    let write = |count: usize| {
+        let states = format!(r#"{{"web":{{"Events":[{}]}}}}"#, events[..count].join(","));
+        frame(count as u64, &format!(r#"{{"Allocation":{{"ID":"7c1e90aa","TaskStates":{states}}}}}"#))
+    };
+    let text: String = (1..=4).map(write).collect();
+    exercise::whole_input(text.as_bytes());
+    let read = read(&text);
+    let exits = read.observations.iter().filter_map(|seen| match &seen.fact {
+        Fact::TaskEvent(event) => Some((seen.cite.line, seen.time?.nanos % 10, event.details.exit_code)),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(exits), [(1, 1, Some(3)), (2, 2, Some(4)), (3, 3, None), (4, 4, None)]);
+    assert_eq!(read.tally.flaws[&Flaw::Damaged].count, 1);
+}
+
+#[test]
+fn a_nodes_version_is_not_taken_from_a_value_that_quotes_its_key() {
+    let attributes = r#"{"a":"nomad.version","b":"\"nomad.version\":\"0.8.4\"", "nomad.version" : "1.6.3"}"#;
+    let read = read(&frame(9, &format!(r#"{{"Node":{{"ID":"2a30b932","Attributes":{attributes}}}}}"#)));
+    let Fact::Node(node) = &read.observations[0].fact else { panic!("{read:?}") };
+    assert_eq!(node.state.version.unwrap().to_string(), "1.6.3");
+}

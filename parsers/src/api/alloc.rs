@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::job::Lifecycle;
-use super::lenient::{Int, Members, Raw, Str, or_default};
+use super::lenient::{Int, Members, Raw, Str, Written, or_default};
 use super::seen::Key;
 use super::{Reading, quick};
 use crate::facts::{
@@ -107,7 +107,16 @@ pub(super) struct StoredTask<'a> {
     finished_at: Str<'a>,
     last_restart: Str<'a>,
     #[serde(deserialize_with = "or_default")]
-    events: Vec<StoredEvent<'a>>,
+    events: Vec<Written<'a, EventHead<'a>>>,
+}
+
+/// What tells whether an event is new. Most have been read before, and the rest of those is passed over.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct EventHead<'a> {
+    #[serde(rename = "Type")]
+    kind: Str<'a>,
+    time: Int,
 }
 
 #[derive(Default, Deserialize)]
@@ -118,7 +127,7 @@ pub(super) struct StoredEvent<'a> {
     time: Int,
     display_message: Str<'a>,
     message: Str<'a>,
-    /// Most events have been read before, so this is parsed only when one is new.
+
     details: Option<Raw<'a>>,
     fails_task: Option<bool>,
     exit_code: Int,
@@ -259,7 +268,9 @@ impl<'a> Reading<'_, 'a> {
     }
 
     pub(super) fn unnamed_event(&mut self, event: StoredEvent<'a>) {
-        self.task_events(None, None, &[event], None);
+        if !event.kind.is_empty() {
+            self.task_event(None, None, &event, None);
+        }
     }
 
     fn task_state(&mut self, name: &str, task: &StoredTask<'a>, role: Option<Role>) -> TaskState {
@@ -281,15 +292,24 @@ impl<'a> Reading<'_, 'a> {
         &mut self,
         alloc: Option<&Text>,
         task: Option<&Text>,
-        events: &[StoredEvent<'a>],
+        events: &[Written<'a, EventHead<'a>>],
         reported: Option<Nanos>,
     ) {
         let (owner, line) = (FxBuildHasher.hash_one((alloc, task)), self.first_line());
-        for event in events.iter().filter(|event| !event.kind.is_empty()) {
-            let key = Key::of((owner, &*event.kind), event.time.time().map_or(0, |time| time.nanos));
-            if !self.seen.has(key, line) {
+        for Written(EventHead { kind, time }, text) in events.iter().filter(|event| !event.0.kind.is_empty()) {
+            // A copy of another length may be damaged, which must show whether or not a sound one came before.
+            let key = Key::of((owner, &**kind, text.get().len()), time.time().map_or(0, |time| time.nanos));
+            if self.seen.has(key, line) {
+                continue;
+            }
+            let read = self.read_skimmed(*text, |reading, text| {
+                quick::from_str(text).map(|event| reading.task_event(alloc, task, &event, reported))
+            });
+            if read.is_some() {
                 self.seen.add(key, line);
-                self.task_event(alloc, task, event, reported);
+            } else {
+                let head = StoredEvent { kind: kind.clone(), time: *time, ..StoredEvent::default() };
+                self.task_event(alloc, task, &head, reported);
             }
         }
     }

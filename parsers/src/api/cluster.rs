@@ -1,5 +1,8 @@
 //! Deployments, evaluations, nodes, services and servers.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde::Deserialize;
 
 use super::Reading;
@@ -95,8 +98,8 @@ pub(super) struct Node<'a> {
     name: Str<'a>,
     datacenter: Str<'a>,
     version: Str<'a>,
-    #[serde(deserialize_with = "or_default")]
-    attributes: Attributes<'a>,
+    /// Many, and in another order each time, so the one that is wanted is searched for.
+    attributes: Option<Raw<'a>>,
     status: Str<'a>,
     status_updated_at: Int,
     scheduling_eligibility: Str<'a>,
@@ -105,13 +108,6 @@ pub(super) struct Node<'a> {
     #[serde(deserialize_with = "or_default")]
     events: Vec<StoredNodeEvent<'a>>,
     modify_index: Int,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Attributes<'a> {
-    #[serde(rename = "nomad.version")]
-    version: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -153,6 +149,15 @@ fn exactly<T>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut kept = Vec::with_capacity(items.size_hint().1.unwrap_or(0));
     kept.extend(items);
     kept
+}
+
+fn nomad_version(attributes: Raw<'_>) -> Option<&str> {
+    const KEY: &str = "\"nomad.version\"";
+    static FINDER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(KEY));
+    let text = attributes.get();
+    let value = |at: usize| text[at + KEY.len()..].trim_ascii_start().strip_prefix(':');
+    let version = FINDER.find_iter(text.as_bytes()).find_map(value)?.trim_ascii_start().strip_prefix('"')?;
+    version.split('"').next().filter(|version| !version.is_empty())
 }
 
 fn number(raw: Option<Raw<'_>>) -> Int {
@@ -261,7 +266,7 @@ impl<'a> Reading<'_, 'a> {
             events: events.collect(),
             name: self.text(&node.name),
             datacenter: self.text(&node.datacenter),
-            version: Version::parse(node.attributes.version.set().unwrap_or(&node.version)),
+            version: Version::parse(node.attributes.and_then(nomad_version).unwrap_or(&node.version)),
             status: NodeStatus::parse(&node.status),
             eligible: node.scheduling_eligibility.set().map(|eligibility| eligibility == "eligible"),
             drain: drain.or((node.drain == Some(true)).then(Drain::default)),

@@ -7,13 +7,11 @@ use serde::de::IgnoredAny;
 
 use super::lenient::{Int, Members, Raw, Str, or_default};
 use super::seen::Key;
-use super::{Document, Reading, field_hashes, quick, repair};
+use super::{Reading, field_hashes, quick};
 use crate::facts::{
     DEFAULT_KILL_TIMEOUT, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState, RescheduleSpec, RestartMode,
     RestartSpec, Role, ServiceSpec, Setting, StoredJob, TaskSpec, UpdateSpec,
 };
-use crate::gather::Flaw;
-use crate::line::offset_in;
 use crate::time::{Nanos, SECOND};
 
 #[derive(Default, Deserialize)]
@@ -270,24 +268,6 @@ impl<'a> Reading<'_, 'a> {
             reading.job_spec(&job, text).map(|()| job.stored())
         });
         read.flatten()
-    }
-
-    /// Reads a part of the record that has not been checked, repairing it if need be.
-    fn read_skimmed<T>(
-        &mut self,
-        part: Raw<'a>,
-        read: impl for<'t> Fn(&mut Reading<'_, 't>, &'t str) -> serde_json::Result<T>,
-    ) -> Option<T> {
-        let read = read(self, part.get()).ok().or_else(|| {
-            let (start, text) = (offset_in(self.document.text, part.get())?, &repair(self.document.text));
-            let mut repaired = Reading { document: Document { text, ..self.document }, seen: self.seen, out: self.out };
-            read(&mut repaired, text.get(start..start + part.get().len())?).ok()
-        });
-        if read.is_none() {
-            let line = self.cite(part.get()).line;
-            self.out.tally.flaw(Flaw::Damaged, line);
-        }
-        read
     }
 
     fn job_spec(&mut self, job: &Job<'a>, text: &'a str) -> serde_json::Result<()> {

@@ -135,8 +135,8 @@ impl<'a> Raw<'a> {
 impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Written;
-        impl<'de> Visitor<'de> for Written {
+        struct AsItIs;
+        impl<'de> Visitor<'de> for AsItIs {
             type Value = Raw<'de>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -150,7 +150,22 @@ impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
         if deserializer.is_human_readable() {
             <&RawValue>::deserialize(deserializer).map(|value| Raw(value.get()))
         } else {
-            deserializer.deserialize_bytes(Written)
+            deserializer.deserialize_bytes(AsItIs)
+        }
+    }
+}
+
+/// A value, and its text for reading more of it later.
+pub struct Written<'a, T>(pub T, pub Raw<'a>);
+
+impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for Written<'a, T> {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            let text = <&'de RawValue>::deserialize(deserializer)?.get();
+            serde_json::from_str(text).map(|value| Self(value, Raw(text))).map_err(D::Error::custom)
+        } else {
+            <(T, &'de str)>::deserialize(deserializer).map(|(value, text)| Self(value, Raw(text)))
         }
     }
 }

@@ -25,7 +25,8 @@ pub use seen::SeenByAll;
 pub use splitter::{Split, Splitter};
 
 use crate::facts::{DeployStep, Fact, Text};
-use crate::gather::{Format, Gather};
+use crate::gather::{Flaw, Format, Gather};
+use crate::line::offset_in;
 use lenient::{Int, Raw, Str, or_default};
 use seen::Seen;
 
@@ -181,6 +182,24 @@ impl<'a> Reading<'_, 'a> {
             return Ok(None);
         }
         Ok(Some(Format::Api))
+    }
+
+    /// Reads a part of the record that has not been checked, repairing it if need be.
+    fn read_skimmed<T>(
+        &mut self,
+        part: Raw<'a>,
+        read: impl for<'t> Fn(&mut Reading<'_, 't>, &'t str) -> serde_json::Result<T>,
+    ) -> Option<T> {
+        let read = read(self, part.get()).ok().or_else(|| {
+            let (start, text) = (offset_in(self.document.text, part.get())?, &repair(self.document.text));
+            let mut repaired = Reading { document: Document { text, ..self.document }, seen: self.seen, out: self.out };
+            read(&mut repaired, text.get(start..start + part.get().len())?).ok()
+        });
+        if read.is_none() {
+            let line = self.cite(part.get()).line;
+            self.out.tally.flaw(Flaw::Damaged, line);
+        }
+        read
     }
 
     /// The event's type names the Raft write and not the object, so the payload says what it holds.

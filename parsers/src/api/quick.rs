@@ -143,17 +143,17 @@ impl<'g, 'a> Quick<'g, 'a> {
     /// Passes over the members that are not among `fields`. Stops at the value of the next one that is, and gives its
     /// position; or after the closing brace.
     #[inline(always)]
-    fn next_wanted(&mut self, fields: Fields, gap: usize, is_first: bool) -> Result<Option<usize>, NotPlain> {
+    fn next_wanted(&mut self, fields: Fields, place: usize, is_first: bool) -> Result<Option<usize>, NotPlain> {
         let rest = self.text.as_bytes().get(self.at..).ok_or(NotPlain)?;
-        let Some((len, next)) = self.gaps.all[gap].at_start_of(rest) else {
-            return self.learn_gap(fields, gap, is_first);
+        let Some((len, next)) = self.gaps.short(place, rest).or_else(|| self.gaps.long(place, rest)) else {
+            return self.learn_gap(fields, place, is_first);
         };
         self.at += len;
         Ok(next)
     }
 
     #[inline(never)]
-    fn learn_gap(&mut self, fields: Fields, gap: usize, mut is_first: bool) -> Result<Option<usize>, NotPlain> {
+    fn learn_gap(&mut self, fields: Fields, place: usize, mut is_first: bool) -> Result<Option<usize>, NotPlain> {
         let (bytes, start) = (self.text.as_bytes(), self.at);
         let next = loop {
             if self.peek() == b'}' {
@@ -178,7 +178,7 @@ impl<'g, 'a> Quick<'g, 'a> {
             }
             self.skip()?;
         };
-        self.gaps.all[gap].remember(&bytes[start..self.at], next);
+        self.gaps.remember(place, &bytes[start..self.at], next);
         Ok(next)
     }
 
@@ -252,8 +252,8 @@ impl<'a> Deserializer<'a> for &mut Quick<'_, 'a> {
             return Err(NotPlain);
         }
         (self.at, self.depth) = (self.at + 1, self.depth + 1);
-        let first_gap = self.gaps.first_of(fields);
-        let value = visitor.visit_map(Wanted { quick: self, fields, first_gap, gap: first_gap });
+        let first_place = self.gaps.first_place(fields);
+        let value = visitor.visit_map(Wanted { quick: self, fields, first_place, place: first_place });
         self.depth -= 1;
         value
     }
@@ -267,6 +267,12 @@ impl<'a> Deserializer<'a> for &mut Quick<'_, 'a> {
         visitor.visit_borrowed_str(&self.text[start..self.at])
     }
 
+    /// How a [`Written`](super::lenient::Written) asks for a value and then for its text.
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value, NotPlain> {
+        visitor.visit_seq(ValueAndText { quick: self, start: None })
+    }
+
     /// How a [`Raw`] tells this deserializer from serde_json's.
     fn is_human_readable(&self) -> bool {
         false
@@ -275,7 +281,27 @@ impl<'a> Deserializer<'a> for &mut Quick<'_, 'a> {
     serde::forward_to_deserialize_any! {
         <W: Visitor<'a>>
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string byte_buf unit unit_struct newtype_struct
-        seq tuple tuple_struct map enum
+        seq tuple_struct map enum
+    }
+}
+
+struct ValueAndText<'q, 'g, 'a> {
+    quick: &'q mut Quick<'g, 'a>,
+    /// Set once the value has been read.
+    start: Option<usize>,
+}
+
+impl<'a> SeqAccess<'a> for ValueAndText<'_, '_, 'a> {
+    type Error = NotPlain;
+
+    #[inline(always)]
+    fn next_element_seed<T: DeserializeSeed<'a>>(&mut self, seed: T) -> Result<Option<T::Value>, NotPlain> {
+        if let Some(start) = self.start {
+            return seed.deserialize(BorrowedStrDeserializer::new(&self.quick.text[start..self.quick.at])).map(Some);
+        }
+        self.quick.peek();
+        self.start = Some(self.quick.at);
+        seed.deserialize(&mut *self.quick).map(Some)
     }
 }
 
@@ -283,8 +309,8 @@ impl<'a> Deserializer<'a> for &mut Quick<'_, 'a> {
 struct Wanted<'q, 'g, 'a> {
     quick: &'q mut Quick<'g, 'a>,
     fields: Fields,
-    first_gap: usize,
-    gap: usize,
+    first_place: usize,
+    place: usize,
 }
 
 impl<'a> MapAccess<'a> for Wanted<'_, '_, 'a> {
@@ -292,10 +318,10 @@ impl<'a> MapAccess<'a> for Wanted<'_, '_, 'a> {
 
     #[inline(always)]
     fn next_key_seed<K: DeserializeSeed<'a>>(&mut self, seed: K) -> Result<Option<K::Value>, NotPlain> {
-        let Some(field) = self.quick.next_wanted(self.fields, self.gap, self.gap == self.first_gap)? else {
+        let Some(field) = self.quick.next_wanted(self.fields, self.place, self.place == self.first_place)? else {
             return Ok(None);
         };
-        self.gap = self.first_gap + 1 + field;
+        self.place = self.first_place + 1 + field;
         seed.deserialize(BorrowedStrDeserializer::new(self.fields[field])).map(Some)
     }
 
