@@ -185,6 +185,10 @@ fn a_repeated_event_is_read_once_and_a_damaged_one_keeps_its_type_and_time() {
     });
     assert_eq!(Vec::from_iter(exits), [(1, 1, Some(3)), (2, 2, Some(4)), (3, 3, None), (4, 4, None)]);
     assert_eq!(read.tally.flaws[&Flaw::Damaged].count, 1);
+    for cite in read.observations.iter().map(|seen| &seen.cite) {
+        let line = text.lines().nth(cite.line as usize - 1).unwrap();
+        assert!(line[cite.column() as usize - 1..].starts_with(&*cite.excerpt()), "{cite:?}");
+    }
 }
 
 #[test]

@@ -44,6 +44,19 @@ impl<'a> Document<'a> {
         self.cite_range((start, end), |excerpt| excerpt.into())
     }
 
+    /// The stretches of a slice of the record, as if it were a record of its own.
+    pub fn stretches_of(&self, part: &str) -> Option<Vec<Stretch>> {
+        let start = offset_in(self.text, part)?;
+        let first = self.stretches.partition_point(|stretch| stretch.offset <= start).checked_sub(1)?;
+        let inside = self.stretches[first..].iter().take_while(|stretch| stretch.offset < start + part.len());
+        let moved = |&Stretch { offset, line, column }| Stretch {
+            offset: offset.saturating_sub(start),
+            line,
+            column: column + start.saturating_sub(offset),
+        };
+        Some(inside.map(moved).collect())
+    }
+
     pub fn on_one_line(&self, value: &str) -> bool {
         self.stretches.len() == 1 || !value.contains('\n')
     }

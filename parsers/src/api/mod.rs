@@ -26,7 +26,6 @@ pub use splitter::{Split, Splitter};
 
 use crate::facts::{DeployStep, Fact, Text};
 use crate::gather::{Flaw, Format, Gather};
-use crate::line::offset_in;
 use lenient::{Int, Raw, Str, or_default};
 use seen::Seen;
 
@@ -191,9 +190,9 @@ impl<'a> Reading<'_, 'a> {
         read: impl for<'t> Fn(&mut Reading<'_, 't>, &'t str) -> serde_json::Result<T>,
     ) -> Option<T> {
         let read = read(self, part.get()).ok().or_else(|| {
-            let (start, text) = (offset_in(self.document.text, part.get())?, &repair(self.document.text));
-            let mut repaired = Reading { document: Document { text, ..self.document }, seen: self.seen, out: self.out };
-            read(&mut repaired, text.get(start..start + part.get().len())?).ok()
+            let (text, stretches) = (&repair(part.get()), &self.document.stretches_of(part.get())?);
+            let document = Document { text, stretches, ..self.document };
+            read(&mut Reading { document, seen: self.seen, out: self.out }, text).ok()
         });
         if read.is_none() {
             let line = self.cite(part.get()).line;
