@@ -210,8 +210,9 @@ pub fn fraction(bytes: &[u8]) -> (Nanos, Precision, usize) {
     if let (Some(hundredths), [_, _, last @ b'0'..=b'9', b'Z' | b'+' | b'-', ..]) = (two_digits(rest), rest) {
         return ((hundredths * 10 + Nanos::from(last - b'0')) * MILLISECOND, Precision::Millis, 4);
     }
-    let (mut nanos, mut unit, mut count) = (0, SECOND, 0);
-    for digit in rest.iter().take_while(|byte| byte.is_ascii_digit()) {
+    let eight = rest.first_chunk().and_then(crate::simd::eight_digits);
+    let (mut nanos, mut unit, mut count) = eight.map_or((0, SECOND, 0), |eight| (eight as Nanos * 10, 10, 8));
+    for digit in rest[count..].iter().take_while(|byte| byte.is_ascii_digit()) {
         unit /= 10;
         nanos += Nanos::from(digit - b'0') * unit;
         count += 1;

@@ -1,6 +1,6 @@
 //! A short hash of each field of a job, to say which fields two versions differ in without keeping any value.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::FxBuildHasher;
@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use super::lenient::Str;
 use super::quick;
 use crate::facts::{FieldHashes, FieldHashesDraft};
-use crate::gather::Gather;
+use crate::gather::{Gather, clip};
 
 /// What the servers keep about a version, as opposed to what its author wrote.
 const BOOKKEEPING: [&str; 12] = [
@@ -30,7 +30,7 @@ const BOOKKEEPING: [&str; 12] = [
 /// Fails if the job is not JSON. One that is nested too deep has no hashes.
 pub(super) fn of_job(text: &str, out: &mut Gather) -> serde_json::Result<FieldHashes> {
     let mut walk = Walk::default();
-    match quick::plain(text, &mut walk) {
+    match quick::plain(text, Next(&mut walk, Step::Key(""))) {
         Ok(()) => Ok(walk.found.finish(|paths| out.text(paths))),
         Err(_) => serde_json::from_str(text).map(|IgnoredAny| FieldHashes::default()),
     }
@@ -42,26 +42,59 @@ struct Walk {
     found: FieldHashesDraft,
 }
 
-impl Walk {
+/// How a value is reached from the one that holds it.
+#[derive(Clone, Copy)]
+enum Step<'k> {
+    Key(&'k str),
+    Index(u32),
+}
+
+/// A value that has not been looked at. Most are not set, so its step joins the path only when that is needed.
+struct Next<'w, 'k>(&'w mut Walk, Step<'k>);
+
+impl Next<'_, '_> {
+    #[inline]
+    fn enter<T>(self, visit: impl FnOnce(&mut Walk) -> T) -> T {
+        let Self(walk, step) = self;
+        let parent = walk.path.len();
+        match step {
+            Step::Key(key) => {
+                if parent > 0 {
+                    walk.path.push('.');
+                }
+                walk.path.push_str(clip(key, 200));
+            }
+            Step::Index(index) => match char::from_digit(index, 10) {
+                Some(digit) => walk.path.extend(['[', digit, ']']),
+                None => walk.path.push_str(&format!("[{index}]")),
+            },
+        }
+        let visited = visit(walk);
+        walk.path.truncate(parent);
+        visited
+    }
+
     /// The API leaves out what the CLI prints as zero, so only values that are set count.
-    fn leaf<E>(&mut self, value: impl Hash, is_set: bool) -> Result<(), E> {
+    #[inline]
+    fn leaf<E>(self, value: impl Hash, is_set: bool) -> Result<(), E> {
         if is_set {
             let hash = FxBuildHasher.hash_one(value);
-            self.found.push(&self.path, (hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48) as u16);
+            self.enter(|walk| walk.found.push(&walk.path, (hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48) as u16));
         }
         Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Walk {
+impl<'de> DeserializeSeed<'de> for Next<'_, '_> {
     type Value = ();
 
+    #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for &mut Walk {
+impl<'de> Visitor<'de> for Next<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -92,36 +125,29 @@ impl<'de> Visitor<'de> for &mut Walk {
         self.leaf(value, !value.is_empty())
     }
 
+    #[inline(never)]
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let parent = self.path.len();
-        for index in 0_u32.. {
-            match char::from_digit(index, 10) {
-                Some(digit) => self.path.extend(['[', digit, ']']),
-                None => write!(self.path, "[{index}]").map_err(A::Error::custom)?,
+        self.enter(|walk| {
+            let mut index = 0;
+            while items.next_element_seed(Next(walk, Step::Index(index)))?.is_some() {
+                index += 1;
             }
-            let item = items.next_element_seed(&mut *self)?;
-            self.path.truncate(parent);
-            if item.is_none() {
-                break;
-            }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
+    #[inline(never)]
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let (parent, is_scaling) = (self.path.len(), self.path.ends_with("Scaling"));
-        while let Some(key) = members.next_key::<Str<'de>>()? {
-            if parent == 0 && BOOKKEEPING.contains(&&*key) || is_scaling && (key.ends_with("Index") || &*key == "ID") {
-                members.next_value::<IgnoredAny>()?;
-                continue;
+        self.enter(|walk| {
+            let (is_job, is_scaling) = (walk.path.is_empty(), walk.path.ends_with("Scaling"));
+            while let Some(key) = members.next_key::<Str<'de>>()? {
+                if is_job && BOOKKEEPING.contains(&&*key) || is_scaling && (key.ends_with("Index") || &*key == "ID") {
+                    members.next_value::<IgnoredAny>()?;
+                } else {
+                    members.next_value_seed(Next(walk, Step::Key(&key)))?;
+                }
             }
-            if parent > 0 {
-                self.path.push('.');
-            }
-            self.path.push_str(crate::gather::clip(&key, 200));
-            members.next_value_seed(&mut *self)?;
-            self.path.truncate(parent);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

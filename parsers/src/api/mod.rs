@@ -1,6 +1,7 @@
 //! Nomad's JSON: frames of the event stream, API objects, and the dumps that hold them. Each is read into narrow
 //! structs that name only what the facts need, so secrets are skipped and no tree is built.
 
+mod agreement;
 mod alloc;
 mod cluster;
 mod document;
@@ -17,9 +18,9 @@ mod splitter;
 
 use serde::Deserialize;
 
+pub(crate) use agreement::assert_agrees_with_serde_json;
 pub use document::{Document, Stretch};
 pub use lenient::Members;
-pub(crate) use quick::assert_agrees_with_serde_json;
 pub use repair::repair;
 pub use seen::SeenByAll;
 pub use splitter::{Split, Splitter};

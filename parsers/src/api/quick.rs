@@ -8,9 +8,9 @@ use std::fmt;
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::gaps::{Fields, Gaps};
-use super::lenient::Raw;
+use super::gaps::{Fields, Gaps, Shape};
 use super::skim::{closing_quote, container_end};
+use crate::simd;
 
 /// Deeper values go to serde_json, which has a limit of its own.
 const MAX_DEPTH: u8 = 64;
@@ -103,6 +103,9 @@ impl<'g, 'a> Quick<'g, 'a> {
     #[inline(always)]
     fn whole_number(&mut self) -> Option<i64> {
         let (mut number, mut at) = (0_u64, self.at);
+        while let Some(eight) = self.text.as_bytes()[at..].first_chunk().and_then(simd::eight_digits) {
+            (number, at) = (number.wrapping_mul(100_000_000).wrapping_add(eight), at + 8);
+        }
         loop {
             match self.text.as_bytes().get(at) {
                 Some(digit @ b'0'..=b'9') => number = number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')),
@@ -140,21 +143,21 @@ impl<'g, 'a> Quick<'g, 'a> {
         Ok(())
     }
 
-    /// Passes over the members that are not among `fields`. Stops at the value of the next one that is, and gives its
+    /// Passes over the members that are not among the fields. Stops at the value of the next one that is, and gives its
     /// position; or after the closing brace.
     #[inline(always)]
-    fn next_wanted(&mut self, fields: Fields, place: usize, is_first: bool) -> Result<Option<usize>, NotPlain> {
+    fn next_wanted(&mut self, shape: &Shape, place: usize) -> Result<Option<usize>, NotPlain> {
         let rest = self.text.as_bytes().get(self.at..).ok_or(NotPlain)?;
         let Some((len, next)) = self.gaps.short(place, rest).or_else(|| self.gaps.long(place, rest)) else {
-            return self.learn_gap(fields, place, is_first);
+            return self.learn_gap(shape, place);
         };
         self.at += len;
         Ok(next)
     }
 
     #[inline(never)]
-    fn learn_gap(&mut self, fields: Fields, place: usize, mut is_first: bool) -> Result<Option<usize>, NotPlain> {
-        let (bytes, start) = (self.text.as_bytes(), self.at);
+    fn learn_gap(&mut self, shape: &Shape, place: usize) -> Result<Option<usize>, NotPlain> {
+        let (bytes, start, mut is_first) = (self.text.as_bytes(), self.at, place == shape.first_place);
         let next = loop {
             if self.peek() == b'}' {
                 self.at += 1;
@@ -165,11 +168,10 @@ impl<'g, 'a> Quick<'g, 'a> {
             }
             self.expect(b'"')?;
             let (end, has_escapes) = closing_quote(bytes, self.at).ok_or(NotPlain)?;
-            let position = |key: &[u8]| fields.iter().position(|field| field.as_bytes() == key);
             let wanted = if has_escapes {
-                position(unescaped(&self.text[self.at - 1..=end])?.as_bytes())
+                shape.position(unescaped(&self.text[self.at - 1..=end])?.as_bytes())
             } else {
-                position(&bytes[self.at..end])
+                shape.position(&bytes[self.at..end])
             };
             self.at = end + 1;
             self.expect(b':')?;
@@ -252,13 +254,13 @@ impl<'a> Deserializer<'a> for &mut Quick<'_, 'a> {
             return Err(NotPlain);
         }
         (self.at, self.depth) = (self.at + 1, self.depth + 1);
-        let first_place = self.gaps.first_place(fields);
-        let value = visitor.visit_map(Wanted { quick: self, fields, first_place, place: first_place });
+        let shape = self.gaps.shape(fields).ok_or(NotPlain)?;
+        let value = visitor.visit_map(Wanted { quick: self, shape, place: shape.first_place });
         self.depth -= 1;
         value
     }
 
-    /// How a [`Raw`] asks for a value as it is written.
+    /// How a [`Raw`](super::lenient::Raw) asks for a value as it is written.
     #[inline]
     fn deserialize_bytes<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, NotPlain> {
         self.peek();
@@ -273,7 +275,7 @@ impl<'a> Deserializer<'a> for &mut Quick<'_, 'a> {
         visitor.visit_seq(ValueAndText { quick: self, start: None })
     }
 
-    /// How a [`Raw`] tells this deserializer from serde_json's.
+    /// How a [`Raw`](super::lenient::Raw) tells this deserializer from serde_json's.
     fn is_human_readable(&self) -> bool {
         false
     }
@@ -308,8 +310,7 @@ impl<'a> SeqAccess<'a> for ValueAndText<'_, '_, 'a> {
 /// The members of an object that a struct has a field for.
 struct Wanted<'q, 'g, 'a> {
     quick: &'q mut Quick<'g, 'a>,
-    fields: Fields,
-    first_place: usize,
+    shape: Shape,
     place: usize,
 }
 
@@ -318,11 +319,11 @@ impl<'a> MapAccess<'a> for Wanted<'_, '_, 'a> {
 
     #[inline(always)]
     fn next_key_seed<K: DeserializeSeed<'a>>(&mut self, seed: K) -> Result<Option<K::Value>, NotPlain> {
-        let Some(field) = self.quick.next_wanted(self.fields, self.place, self.place == self.first_place)? else {
+        let Some(field) = self.quick.next_wanted(&self.shape, self.place)? else {
             return Ok(None);
         };
-        self.place = self.first_place + 1 + field;
-        seed.deserialize(BorrowedStrDeserializer::new(self.fields[field])).map(Some)
+        self.place = self.shape.first_place + 1 + field;
+        seed.deserialize(BorrowedStrDeserializer::new(self.shape.fields[field])).map(Some)
     }
 
     #[inline(always)]
@@ -376,37 +377,5 @@ impl<'a> SeqAccess<'a> for Elements<'_, '_, 'a> {
     #[inline]
     fn next_element_seed<T: DeserializeSeed<'a>>(&mut self, seed: T) -> Result<Option<T::Value>, NotPlain> {
         if self.has_next()? { seed.deserialize(&mut *self.quick).map(Some) } else { Ok(None) }
-    }
-}
-
-/// For any text that serde_json reads, the same values and the same extent of each, whatever was read before.
-pub(crate) fn assert_agrees_with_serde_json(text: &str) {
-    use std::marker::PhantomData;
-
-    use serde_json::Value;
-
-    #[derive(Debug, Default, PartialEq, serde::Deserialize)]
-    #[serde(default, rename_all = "PascalCase")]
-    struct Narrow {
-        index: Value,
-        name: Value,
-        status: Value,
-    }
-
-    let Ok(expected) = serde_json::from_str::<Value>(text) else { return };
-    let raw = plain(text, PhantomData::<Raw<'_>>).map(Raw::get);
-    assert_eq!(raw.ok(), Some(text.trim_matches([' ', '\n', '\t', '\r'])));
-    // Numbers past 64 bits and the sign of a zero are of no use here.
-    if text.contains("-0")
-        || text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 19 && digits.parse::<i64>().is_err())
-    {
-        return;
-    }
-    if let Ok(found) = plain(text, PhantomData::<Value>) {
-        assert_eq!(found, expected, "{text}");
-    }
-    // The second time, every gap is known.
-    for found in [(); 2].into_iter().filter_map(|()| plain(text, PhantomData::<Narrow>).ok()) {
-        assert_eq!(Some(found), serde_json::from_str(text).ok(), "{text}");
     }
 }

@@ -17,61 +17,52 @@ pub(super) fn closing_quote(bytes: &[u8], mut from: usize) -> Option<(usize, boo
     }
 }
 
-/// One bit for each of 64 bytes.
-struct Marks {
-    quotes: u64,
-    escapes: u64,
-    openers: u64,
-    closers: u64,
+/// One bit for each of 64 bytes: the quotes, and the bytes that may be brackets or backslashes.
+#[inline(always)]
+fn quotes_and_signs(bytes: &[u8; 64]) -> (u64, u64) {
+    // `[\]` differ from `{|}` in this bit only, and each three are neighbours.
+    const SQUARE: u8 = 0x20;
+    let is_sign = |part: u8x16| {
+        let past_opener = (part | u8x16::splat(SQUARE)) - u8x16::splat(b'{');
+        past_opener.min(u8x16::splat(2)).simd_eq(past_opener)
+    };
+    (positions_in(bytes, b'"'), marks(bytes, is_sign))
 }
 
-impl Marks {
-    #[inline(always)]
-    fn of(bytes: &[u8; 64]) -> Self {
-        // `[` and `]` differ from `{` and `}` in this bit only.
-        const SQUARE: u8 = 0x20;
-        let brackets = |curly| marks(bytes, |part| (part | u8x16::splat(SQUARE)).simd_eq(u8x16::splat(curly)));
-        Self {
-            quotes: positions_in(bytes, b'"'),
-            escapes: positions_in(bytes, b'\\'),
-            openers: brackets(b'{'),
-            closers: brackets(b'}'),
-        }
-    }
-
-    #[cold]
-    fn of_last(bytes: &[u8]) -> Self {
-        let mut padded = [b' '; 64];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        Self::of(&padded)
-    }
-}
+/// How each sign changes the depth, by its last two bits. `|` changes nothing.
+const STEPS: [i64; 4] = [0, -1, 0, 1];
 
 /// For an object or array that opens at `from`: the offset after the bracket that closes it.
 pub(super) fn container_end(bytes: &[u8], mut from: usize) -> Option<usize> {
-    let (mut depth, mut in_string) = (0_i64, 0_u64);
-    while let Some(rest) = bytes.get(from..).filter(|rest| !rest.is_empty()) {
-        let Marks { quotes, escapes, openers, closers } =
-            if let Some(block) = rest.first_chunk() { Marks::of(block) } else { Marks::of_last(rest) };
-        // The bits hold up to the first backslash. The next block starts after what that escapes.
-        let sure = escapes.wrapping_sub(1) & !escapes;
-        let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes & sure, |bits, shift| bits ^ bits << shift) ^ in_string;
-        let mut brackets = (openers | closers) & sure & !inside;
-        while brackets != 0 {
-            let at = brackets.trailing_zeros();
-            depth += 2 * (openers >> at & 1) as i64 - 1;
-            if depth <= 0 {
-                return Some(from + at as usize + 1);
-            }
-            brackets &= brackets - 1;
-        }
-        in_string = (inside >> 63).wrapping_neg();
-        if escapes == 0 {
-            from += 64;
+    let (mut depth, mut in_string) = (0, 0_u64);
+    let mut padded;
+    'blocks: while let Some(rest) = bytes.get(from..).filter(|rest| !rest.is_empty()) {
+        let block = if let Some(block) = rest.first_chunk() {
+            block
         } else {
             std::hint::cold_path();
-            from += escapes.trailing_zeros() as usize + 2;
+            padded = [b' '; 64];
+            padded[..rest.len()].copy_from_slice(rest);
+            &padded
+        };
+        let (quotes, mut signs) = quotes_and_signs(block);
+        // This holds up to the first backslash.
+        let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift) ^ in_string;
+        while signs != 0 {
+            let at = signs.trailing_zeros() as usize;
+            let (sign, is_inside) = (block[at % 64], inside >> at & 1);
+            if sign == b'\\' {
+                std::hint::cold_path();
+                (from, in_string) = (from + at + 2, is_inside.wrapping_neg());
+                continue 'blocks;
+            }
+            depth += STEPS[usize::from(sign % 4)] & (is_inside as i64 - 1);
+            if depth <= 0 {
+                return Some(from + at + 1);
+            }
+            signs &= signs - 1;
         }
+        (from, in_string) = (from + 64, (inside >> 63).wrapping_neg());
     }
     None
 }
