@@ -143,7 +143,8 @@ fn read_records(
     }
     for input in &mut file.evidence.inputs {
         input.observations.shrink_to_fit();
-        Packer::default().pack(&mut input.observations);
+        let mut packer = Packer::default();
+        input.observations.parts_mut().for_each(|part| packer.pack(part));
     }
     Ok(file.evidence)
 }

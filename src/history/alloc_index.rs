@@ -1,5 +1,7 @@
 //! Which observations are about which allocation. All are listed at once, so they share one list of small entries.
 
+use std::ptr;
+
 use nforensics_parsers::facts::{AllocSnapshot, Fact, Mark, MarkKind, Text};
 use rustc_hash::FxHashMap;
 
@@ -41,6 +43,8 @@ pub(super) struct AllocIndex<'a> {
     allocs: Vec<(Option<&'a str>, u32)>,
     /// Each with where the one before it of its allocation is. The first points to itself.
     entries: Vec<(Entry, u32)>,
+    /// The allocation of the last entry.
+    last: usize,
 }
 
 impl<'a> AllocIndex<'a> {
@@ -51,11 +55,21 @@ impl<'a> AllocIndex<'a> {
 
     pub fn add(&mut self, key: AllocKey<'a>, entry: Entry) {
         let (id, next) = (if let AllocKey::Named(id) = key { Some(id) } else { None }, self.entries.len() as u32);
-        let at = *self.positions.entry(key).or_insert(self.allocs.len());
+        // Consecutive facts mostly share the very text of their id.
+        let same = |at: &usize| {
+            self.allocs.get(*at).and_then(|(last, _)| last.zip(id)).is_some_and(|(last, id)| ptr::eq(last, id))
+        };
+        let at =
+            Some(self.last).filter(same).unwrap_or_else(|| *self.positions.entry(key).or_insert(self.allocs.len()));
+        self.last = at;
         if at == self.allocs.len() {
             self.allocs.push((id, next));
         }
         self.entries.push((entry, std::mem::replace(&mut self.allocs[at].1, next)));
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &'a str> {
+        self.allocs.iter().filter_map(|(id, _)| *id)
     }
 
     pub fn len(&self) -> usize {

@@ -29,12 +29,18 @@ impl ClockSettings {
 }
 
 pub(crate) fn settle(inputs: &mut [Input], settings: &ClockSettings) {
-    inputs.par_iter_mut().for_each(|input| {
+    let settle_alone = |input: &mut Input| {
         let hints = std::mem::take(&mut input.tally.zone_hints);
-        complete_times(input, settings, &hints);
-        drop_syslog_copies(input);
-    });
-    if inputs.iter().any(has_incomplete_time) {
+        // Most inputs need neither step, which all threads can find out together.
+        let is_unsettled = |seen: &Observation| is_incomplete(seen) || may_be_syslog_copy(seen);
+        let needs_settling = input.observations.parts().par_iter().any(|part| part.iter().any(is_unsettled));
+        if needs_settling || input.tally.span.is_some_and(|(first, _)| first.anchor != Anchor::Utc) {
+            complete_times(input, settings, &hints);
+            drop_syslog_copies(input);
+        }
+        needs_settling && has_incomplete_time(input)
+    };
+    if inputs.par_iter_mut().map(settle_alone).reduce(|| false, |one, other| one || other) {
         let hints: Vec<_> = {
             let anchored = anchored_events(inputs);
             inputs.iter().map(|input| hint_from_shared_events(input, &anchored)).collect()
@@ -48,7 +54,15 @@ pub(crate) fn settle(inputs: &mut [Input], settings: &ClockSettings) {
 }
 
 pub(crate) fn has_incomplete_time(input: &Input) -> bool {
-    input.observations.iter().any(|observation| observation.time.is_some_and(|time| time.anchor != Anchor::Utc))
+    input.observations.iter().any(is_incomplete)
+}
+
+fn is_incomplete(observation: &Observation) -> bool {
+    observation.time.is_some_and(|time| time.anchor != Anchor::Utc)
+}
+
+fn may_be_syslog_copy(observation: &Observation) -> bool {
+    observation.time_is_outer || observation.time.is_none() && observation.host.is_some()
 }
 
 fn complete_times(input: &mut Input, settings: &ClockSettings, hints: &[ZoneHint]) {
@@ -75,7 +89,7 @@ fn complete_times(input: &mut Input, settings: &ClockSettings, hints: &[ZoneHint
         let Some(dated) = dated.map(|dated| Time { anchor: Anchor::NoZone, ..dated }) else { return time };
         settings.in_zone(dated).or(hint.map(|hint| dated.at_offset(hint.offset))).unwrap_or(dated)
     };
-    for observation in &mut input.observations {
+    for observation in input.observations.parts_mut().flatten() {
         observation.time =
             observation.time.map(|time| complete(time, observation.time_is_outer, observation.cite.line));
     }
@@ -112,21 +126,19 @@ fn drop_syslog_copies(input: &mut Input) {
         };
         Some(hash.hash_one((of_fact, &observation.host)))
     }
-    let is_copy = |observation: &Observation| {
-        observation.time_is_outer || observation.time.is_none() && observation.host.is_some()
-    };
-    if !input.observations.iter().any(is_copy) {
+    if !input.observations.iter().any(may_be_syslog_copy) {
         return;
     }
     let mut originals: FxHashMap<u64, std::collections::VecDeque<Time>> = FxHashMap::default();
-    for observation in input.observations.iter().filter(|observation| !is_copy(observation)) {
+    for observation in input.observations.iter().filter(|observation| !may_be_syslog_copy(observation)) {
         if let (Some(likeness), Some(time)) = (likeness(observation), observation.time) {
             originals.entry(likeness).or_default().push_back(time);
         }
     }
     input.observations.retain(|observation| {
-        let Some(times) =
-            likeness(observation).filter(|_| is_copy(observation)).and_then(|likeness| originals.get_mut(&likeness))
+        let Some(times) = likeness(observation)
+            .filter(|_| may_be_syslog_copy(observation))
+            .and_then(|likeness| originals.get_mut(&likeness))
         else {
             return true;
         };

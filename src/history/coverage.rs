@@ -87,8 +87,9 @@ fn last_write(input: &Input) -> Option<Time> {
     let idle = Nanos::from(input.tally.idle_heartbeats.saturating_sub(1)).saturating_mul(STREAM_HEARTBEAT);
     let last = input
         .observations
-        .par_iter()
-        .with_min_len(4096)
+        .parts()
+        .into_par_iter()
+        .flatten_iter()
         .filter_map(written)
         .filter(|time| time.anchor == Anchor::Utc)
         .max()?;

@@ -8,9 +8,10 @@ const FULL_LEN: usize = 36;
 /// The ids of one kind of object, however they were written.
 #[derive(Default)]
 pub(super) struct IdTable<'a> {
-    written: FxHashSet<&'a str>,
-    /// The last id added. Consecutive facts mostly share theirs.
-    last: &'a str,
+    /// May hold one several times.
+    written: Vec<&'a str>,
+    /// The addresses of those that came one by one. Most facts share the text of an id with earlier ones.
+    added: FxHashSet<(usize, usize)>,
     /// Sorted: the ids that are not the start of another.
     longest: Vec<&'a str>,
     /// The real parts that are less than a whole id.
@@ -46,18 +47,23 @@ fn is_full(id: &str) -> bool {
 
 impl<'a> IdTable<'a> {
     pub fn add(&mut self, id: &'a str) {
-        if !std::ptr::eq(id, self.last) {
-            self.last = id;
-            self.written.insert(id);
+        if self.added.insert((id.as_ptr().addr(), id.len())) {
+            self.written.push(id);
         }
+    }
+
+    pub fn extend(&mut self, ids: impl Iterator<Item = &'a str>) {
+        self.written.extend(ids);
     }
 
     /// Call once all ids are added.
     pub fn seal(&mut self) {
         self.has_partial = !self.written.iter().all(|id| is_full(id));
+        self.added = FxHashSet::default();
         let mut ids: Vec<_> = std::mem::take(&mut self.written).into_iter().filter_map(real_part).collect();
-        self.short = ids.iter().copied().filter(|id| id.len() < FULL_LEN).collect();
         ids.sort_unstable();
+        ids.dedup();
+        self.short = ids.iter().copied().filter(|id| id.len() < FULL_LEN).collect();
         let is_longest = |at: &usize| ids.get(at + 1).is_none_or(|next| !next.starts_with(ids[*at]));
         self.longest = (0..ids.len()).filter(is_longest).map(|at| ids[at]).collect();
     }

@@ -215,8 +215,10 @@ impl<'a> History<'a> {
     }
 }
 
-fn positions<'a>(ids: impl Iterator<Item = Option<&'a str>>) -> FxHashMap<&'a str, usize> {
-    ids.enumerate().filter_map(|(at, id)| Some((id?, at))).collect()
+fn positions<'a>(ids: impl ExactSizeIterator<Item = Option<&'a str>>) -> FxHashMap<&'a str, usize> {
+    let mut positions = FxHashMap::with_capacity_and_hasher(ids.len(), Default::default());
+    positions.extend(ids.enumerate().filter_map(|(at, id)| Some((id?, at))));
+    positions
 }
 
 fn writes(

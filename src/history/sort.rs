@@ -39,62 +39,32 @@ pub(super) struct Objects<'a> {
 }
 
 pub(super) fn sort(inputs: &[Input]) -> Sorted<'_> {
-    // Large inputs mostly write every id in full, and then sorting need not wait for the ids to be known.
-    let (mut sorted, (ids, objects)) = rayon::join(
-        || sort_by(inputs, Ids::default()),
-        || {
-            let ids = known_ids(inputs);
-            let objects = Objects::of(inputs, &ids);
-            (ids, objects)
-        },
-    );
+    // Sorting by the ids as written shows which there are. Large inputs mostly write all in full, and are then done.
+    let mut as_written = sort_by(inputs, &Ids::default());
+    let ids = as_written.known_ids();
     if ids.are_all_full() {
-        sorted.ids = ids;
-    } else {
-        drop(sorted);
-        sorted = sort_by(inputs, ids);
+        return Sorted { ids, ..as_written };
     }
+    drop(as_written);
+    let sorted = sort_by(inputs, &ids);
+    Sorted { ids, ..sorted }
+}
+
+fn sort_by<'a>(inputs: &'a [Input], ids: &Ids<'a>) -> Sorted<'a> {
+    let in_order = || {
+        let (mut sorted, mut agents) =
+            (Sorted { allocs: AllocIndex::new(inputs), ..Sorted::default() }, Agents::default());
+        for (input, number) in inputs.iter().zip(0..) {
+            sorted.add_input(input, number, ids, &mut agents);
+        }
+        Sorted { agents: agents.finish(), ..sorted }
+    };
+    let (sorted, objects) = rayon::join(in_order, || Objects::of(inputs, ids));
     Sorted { objects, ..sorted }
 }
 
-fn sort_by<'a>(inputs: &'a [Input], ids: Ids<'a>) -> Sorted<'a> {
-    let mut sorted = Sorted { ids, allocs: AllocIndex::new(inputs), ..Sorted::default() };
-    let mut agents = Agents::default();
-    for (input, number) in inputs.iter().zip(0..) {
-        sorted.add_input(input, number, &mut agents);
-    }
-    sorted.agents = agents.finish();
-    sorted
-}
-
-fn known_ids(inputs: &[Input]) -> Ids<'_> {
-    let mut ids = Ids::default();
-    for observation in inputs.iter().flat_map(|input| &input.observations) {
-        match &observation.fact {
-            Fact::TaskEvent(event) => event.alloc.iter().for_each(|id| ids.allocs.add(id)),
-            Fact::Mark(mark) => ids.allocs.add(&mark.alloc),
-            Fact::Alloc(alloc) => {
-                ids.allocs.add(&alloc.id);
-                alloc.node_id.iter().for_each(|id| ids.nodes.add(id));
-                alloc.state.deployment_id.iter().for_each(|id| ids.deployments.add(id));
-            }
-            Fact::Deployment(deployment) => ids.deployments.add(&deployment.id),
-            Fact::Eval(eval) => ids.evals.add(&eval.id),
-            Fact::Node(node) => ids.nodes.add(&node.id),
-            Fact::Agent(fact) if let AgentFact::ClientStarted { node_id } = &**fact => ids.nodes.add(node_id),
-            Fact::Deploy(step) => match &**step {
-                DeployStep::PromoteRequested { deployment }
-                | DeployStep::PromoteRefused { deployment: Some(deployment), .. }
-                | DeployStep::Levant { step: LevantStep::DeploymentEnded { deployment, .. }, .. } => {
-                    ids.deployments.add(deployment)
-                }
-                _ => {}
-            },
-            _ => {}
-        }
-    }
-    ids.seal();
-    ids
+fn seen<'a, T>(value: &'a T, input: &'a Input, observation: &'a Observation, agent: Option<u32>) -> Seen<'a, T> {
+    Seen { value, time: observation.time, source: Source { input, cite: &observation.cite }, agent }
 }
 
 fn is_log_line(fact: &Fact) -> bool {
@@ -110,33 +80,50 @@ impl<'a> Objects<'a> {
     fn of(inputs: &'a [Input], ids: &Ids<'a>) -> Self {
         let mut all = Self::default();
         for input in inputs {
-            for Observation { cite, time, fact, .. } in &input.observations {
-                macro_rules! seen {
-                    ($value:expr) => {
-                        Seen { value: $value, time: *time, source: Source { input, cite }, agent: None }
-                    };
-                }
-                match fact {
-                    Fact::JobSpec(spec) => all.job_specs.push(seen!(spec)),
-                    Fact::JobState(state) => all.job_states.push(seen!(state)),
-                    Fact::Deployment(it) => {
-                        all.deployments.entry(ids.deployments.keep(&it.id)).or_default().push(seen!(it))
-                    }
-                    Fact::Eval(it) => {
-                        all.evals.entry(ids.evals.keep(&it.id)).or_insert_with(|| Vec::with_capacity(2)).push(seen!(it))
-                    }
-                    Fact::Node(it) => all.nodes.entry(ids.nodes.keep(&it.id)).or_default().push(seen!(it)),
-                    Fact::Service(service) => all.services.push(seen!(service)),
-                    _ => {}
-                }
-            }
+            input.observations.iter().for_each(|observation| all.add(input, observation, ids));
         }
         all
+    }
+
+    fn add(&mut self, input: &'a Input, at: &'a Observation, ids: &Ids<'a>) {
+        match &at.fact {
+            Fact::JobSpec(spec) => self.job_specs.push(seen(spec, input, at, None)),
+            Fact::JobState(state) => self.job_states.push(seen(state, input, at, None)),
+            Fact::Deployment(it) => {
+                self.deployments.entry(ids.deployments.keep(&it.id)).or_default().push(seen(it, input, at, None))
+            }
+            Fact::Eval(it) => {
+                let revisions = self.evals.entry(ids.evals.keep(&it.id)).or_insert_with(|| Vec::with_capacity(2));
+                revisions.push(seen(it, input, at, None));
+            }
+            Fact::Node(it) => self.nodes.entry(ids.nodes.keep(&it.id)).or_default().push(seen(it, input, at, None)),
+            Fact::Service(service) => self.services.push(seen(service, input, at, None)),
+            _ => {}
+        }
     }
 }
 
 impl<'a> Sorted<'a> {
-    fn add_input(&mut self, input: &'a Input, number: u32, agents: &mut Agents<'a>) {
+    /// The ids that the facts are sorted by, and those that they mention.
+    fn known_ids(&mut self) -> Ids<'a> {
+        let mut ids = std::mem::take(&mut self.ids);
+        ids.allocs.extend(self.allocs.ids());
+        ids.deployments.extend(self.objects.deployments.keys().copied());
+        ids.evals.extend(self.objects.evals.keys().copied());
+        ids.nodes.extend(self.objects.nodes.keys().copied());
+        for step in &self.deploy_steps {
+            if let DeployStep::PromoteRequested { deployment }
+            | DeployStep::PromoteRefused { deployment: Some(deployment), .. }
+            | DeployStep::Levant { step: LevantStep::DeploymentEnded { deployment, .. }, .. } = step.value
+            {
+                ids.deployments.add(deployment);
+            }
+        }
+        ids.seal();
+        ids
+    }
+
+    fn add_input(&mut self, input: &'a Input, number: u32, ids: &Ids<'a>, agents: &mut Agents<'a>) {
         let log_time = |observation: &Observation| observation.time.filter(|_| is_log_line(&observation.fact));
         // A line without its time stays behind the last line that has one.
         let first_timed = input.observations.iter().position(|observation| log_time(observation).is_some());
@@ -145,20 +132,14 @@ impl<'a> Sorted<'a> {
         for (observation, order) in input.observations.iter().zip(0_u32..) {
             let from_log = is_log_line(&observation.fact);
             let agent = from_log.then(|| agents.position(input, observation.host.as_deref()));
-            let (time, source) = (observation.time, Source { input, cite: &observation.cite });
-            if from_log && time.is_some() {
+            if from_log && observation.time.is_some() {
                 last_timed = order;
             }
             let entry = Entry { input: number, order, log: agent.map(|agent| (agent, last_timed)) };
-            macro_rules! seen {
-                ($value:expr) => {
-                    Seen { value: $value, time, source, agent }
-                };
-            }
             match &observation.fact {
                 Fact::TaskEvent(event) => {
                     let key = match &event.alloc {
-                        Some(id) => AllocKey::Named(self.ids.allocs.keep(id)),
+                        Some(id) => AllocKey::Named(ids.allocs.keep(id)),
                         None => {
                             unnamed.take_if(|(channel, _)| *channel != event.channel);
                             let block = unnamed.get_or_insert_with(|| (event.channel, observation.cite.excerpt()));
@@ -167,10 +148,14 @@ impl<'a> Sorted<'a> {
                     };
                     self.allocs.add(key, entry);
                 }
-                Fact::Mark(mark) => self.allocs.add(AllocKey::Named(self.ids.allocs.keep(&mark.alloc)), entry),
-                Fact::Alloc(snapshot) => self.allocs.add(AllocKey::Named(self.ids.allocs.keep(&snapshot.id)), entry),
-                Fact::Notice(notice) => self.notices.push(seen!(notice)),
-                Fact::Deploy(step) => self.deploy_steps.push(seen!(step)),
+                Fact::Mark(mark) => self.allocs.add(AllocKey::Named(ids.allocs.keep(&mark.alloc)), entry),
+                Fact::Alloc(snapshot) => {
+                    self.allocs.add(AllocKey::Named(ids.allocs.keep(&snapshot.id)), entry);
+                    snapshot.node_id.iter().for_each(|id| self.ids.nodes.add(id));
+                    snapshot.state.deployment_id.iter().for_each(|id| self.ids.deployments.add(id));
+                }
+                Fact::Notice(notice) => self.notices.push(seen(notice, input, observation, agent)),
+                Fact::Deploy(step) => self.deploy_steps.push(seen(step, input, observation, agent)),
                 Fact::Agent(fact) if let AgentFact::ServerVersion { version, .. } = **fact => {
                     self.server_versions.push(version)
                 }
@@ -178,21 +163,24 @@ impl<'a> Sorted<'a> {
                     self.version_mentions.push(version)
                 }
                 Fact::Agent(fact) => {
+                    if let AgentFact::ClientStarted { node_id } = &**fact {
+                        self.ids.nodes.add(node_id);
+                    }
                     // A banner belongs to the lines after it; a panic or a signal to those before.
                     let next_time = || {
-                        input.observations[order as usize..]
-                            .iter()
-                            .take(64)
+                        input
+                            .observations
+                            .within(order as usize..order as usize + 64)
                             .filter(|later| later.host == observation.host)
                             .find_map(log_time)
                     };
                     let around = if matches!(**fact, AgentFact::Banner(_)) { next_time() } else { None };
                     agents.add(Seen {
                         time: around.or_else(|| input.observations.get(last_timed as usize)?.time),
-                        ..seen!(&**fact)
+                        ..seen(&**fact, input, observation, agent)
                     });
                 }
-                Fact::Recording(entry) => self.recording_entries.push(seen!(entry)),
+                Fact::Recording(entry) => self.recording_entries.push(seen(entry, input, observation, agent)),
                 Fact::JobSpec(_)
                 | Fact::JobState(_)
                 | Fact::Deployment(_)

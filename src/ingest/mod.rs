@@ -13,7 +13,7 @@ use std::sync::Arc;
 use nforensics_parsers::Limits;
 use nforensics_parsers::facts::{Cite, Observation};
 use nforensics_parsers::gather::{Flaw, Tally};
-use nforensics_parsers::read::Contents;
+use nforensics_parsers::read::{Contents, Segments};
 use nforensics_parsers::time::Time;
 use rayon::prelude::*;
 
@@ -48,7 +48,7 @@ impl Default for ReadSettings {
 pub(crate) struct Input {
     /// As the user gave it; `archive!member` inside an archive.
     pub path: String,
-    pub observations: Vec<Observation>,
+    pub observations: Segments<Observation>,
     pub tally: Tally,
     pub first_misread: Option<Cite>,
     /// A task's own output is context, never evidence, and has no observations.

@@ -1,7 +1,11 @@
 //! Puts log lines that were saved newest first in the order in which they were written, so that lines of the same
 //! instant keep their true order.
 
+use std::ops::Range;
+
+use super::Segments;
 use crate::facts::{Fact, Observation};
+use crate::time::Time;
 
 /// Tables and JSON have an order of their own.
 fn is_log_line(observation: &Observation) -> bool {
@@ -13,31 +17,63 @@ fn is_log_line(observation: &Observation) -> bool {
     }
 }
 
-/// Above zero if time mostly goes forward from one line to the next, below zero if it goes back.
-fn direction(lines: &[Observation]) -> i64 {
-    let times = || lines.iter().filter_map(|line| line.time);
-    times().zip(times().skip(1)).filter_map(|(time, next)| next.since(time)).map(|gap| gap.nanos.signum()).sum()
+/// Watches the observations of an input as they come.
+#[derive(Default)]
+pub(super) struct Direction {
+    last_time: Option<Time>,
+    ever_goes_back: bool,
+    /// The positions at which text that is not Nomad's came between. One paste can hold blocks of both directions.
+    breaks: Vec<usize>,
 }
 
-/// `breaks` are the positions, in order, at which other text came between. One paste can hold blocks of both directions.
-pub(super) fn put_oldest_first(observations: &mut [Observation], breaks: &[usize]) {
-    let mut start = 0;
-    for stretch in observations.chunk_by_mut(|a, b| is_log_line(a) && is_log_line(b)) {
-        let end = start + stretch.len();
-        let inside = &breaks[breaks.partition_point(|at| *at <= start)..breaks.partition_point(|at| *at < end)];
-        let overall = direction(stretch);
-        let (mut block_start, mut backwards_from) = (0, None);
-        for block_end in inside.iter().map(|at| at - start).chain([stretch.len()]) {
+impl Direction {
+    pub fn see(&mut self, observation: &Observation) {
+        if let Some(time) = observation.time.filter(|_| is_log_line(observation)) {
+            self.ever_goes_back |= self.last_time.replace(time).is_some_and(|last| time.nanos < last.nanos);
+        }
+    }
+
+    /// It has taken the place of an earlier one.
+    pub fn see_out_of_turn(&mut self) {
+        self.ever_goes_back = true;
+    }
+
+    pub fn break_at(&mut self, position: usize) {
+        if self.breaks.last() != Some(&position) {
+            self.breaks.push(position);
+        }
+    }
+
+    pub fn put_oldest_first(self, observations: &mut Segments<Observation>) {
+        let mut start = 0;
+        while self.ever_goes_back && start < observations.len() {
+            let end = start + observations.within(start..usize::MAX).take_while(|line| is_log_line(line)).count();
+            self.turn_blocks(observations, start..end);
+            start = end + 1;
+        }
+    }
+
+    fn turn_blocks(&self, lines: &mut Segments<Observation>, stretch: Range<usize>) {
+        let after_start = &self.breaks[self.breaks.partition_point(|at| *at <= stretch.start)..];
+        let inside = &after_start[..after_start.partition_point(|at| *at < stretch.end)];
+        let overall = trend(lines, stretch.clone());
+        let (mut block_start, mut backwards_from) = (stretch.start, None);
+        for block_end in inside.iter().copied().chain([stretch.end]) {
             // A block too short to tell goes the way of the rest.
-            let own = if inside.is_empty() { overall } else { direction(&stretch[block_start..block_end]) };
+            let own = if inside.is_empty() { overall } else { trend(lines, block_start..block_end) };
             if own < 0 || own == 0 && overall < 0 {
                 backwards_from.get_or_insert(block_start);
             } else if let Some(from) = backwards_from.take() {
-                stretch[from..block_start].reverse();
+                lines.reverse(from..block_start);
             }
             block_start = block_end;
         }
-        backwards_from.into_iter().for_each(|from| stretch[from..].reverse());
-        start = end;
+        backwards_from.into_iter().for_each(|from| lines.reverse(from..stretch.end));
     }
+}
+
+/// Above zero if time mostly goes forward from one line to the next, below zero if it goes back.
+fn trend(lines: &Segments<Observation>, range: Range<usize>) -> i64 {
+    let times = lines.within(range).filter_map(|line| line.time);
+    times.clone().zip(times.skip(1)).filter_map(|(time, next)| next.since(time)).map(|gap| gap.nanos.signum()).sum()
 }

@@ -11,6 +11,7 @@ mod segments;
 mod sequence;
 
 pub use scan::{Scanned, Scanner};
+pub use segments::Segments;
 pub(crate) use sequence::MAX_CONTINUED;
 pub use sequence::Reader;
 
@@ -22,7 +23,7 @@ use crate::gather::Tally;
 /// Everything that one input says, in the order in which it was written.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contents {
-    pub observations: Vec<Observation>,
+    pub observations: Segments<Observation>,
     pub tally: Tally,
     /// The first line that looked like Nomad's and was not understood.
     pub first_misread: Option<crate::facts::Cite>,

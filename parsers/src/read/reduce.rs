@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Contents;
+use super::direction::Direction;
 use super::segments::Segments;
 use crate::facts::{AgentFact, AllocSnapshot, Channel, Cite, Fact, JobState, Notice, Observation, Text};
 use crate::gather::{Format, Tally};
@@ -29,8 +30,7 @@ pub(super) struct Reducer {
     /// For each kind of notice, how many were kept and where the last one is.
     notices: FxHashMap<u64, (u32, usize)>,
     idle_heartbeats: u32,
-    /// The positions in `kept` at which text that is not Nomad's came between.
-    breaks: Vec<usize>,
+    direction: Direction,
 }
 
 impl Reducer {
@@ -39,15 +39,13 @@ impl Reducer {
     }
 
     pub fn break_block(&mut self) {
-        if self.breaks.last() != Some(&self.kept.len()) {
-            self.breaks.push(self.kept.len());
-        }
+        self.direction.break_at(self.kept.len());
     }
 
     pub fn finish(self, mut tally: Tally, first_misread: Option<Cite>) -> Contents {
-        drop((self.seen, self.latest));
-        let mut kept = self.kept.into_vec();
-        super::direction::put_oldest_first(&mut kept, &self.breaks);
+        let mut kept = self.kept;
+        kept.shrink_to_fit();
+        self.direction.put_oldest_first(&mut kept);
         // Lines that any HashiCorp agent could have written count only beside lines that are plainly Nomad's.
         let unattributed = std::mem::take(&mut tally.unattributed);
         if tally.records_of(Format::AgentLog) > 0 {
@@ -105,7 +103,7 @@ impl Reducer {
                         notice.dropped_before = replaced.dropped_before + 1;
                     }
                     *replaced = observation;
-                    return;
+                    return self.direction.see_out_of_turn();
                 }
                 (*count, *last) = (*count + 1, self.kept.len());
                 true
@@ -114,6 +112,7 @@ impl Reducer {
         };
         if is_news {
             self.idle_heartbeats = 0;
+            self.direction.see(&observation);
             self.kept.push(observation);
         }
     }

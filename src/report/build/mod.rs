@@ -64,10 +64,19 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
         deployment_ids.contains(&Some(deployment.id)) || shows_chosen && filter.shows_deployment(history, deployment)
     });
 
-    let mut findings: Vec<_> =
-        found.par_iter().map(|(rule, finding)| findings::finding(history, rule, finding)).collect();
-    let mut incidents = incidents::fold(&found, &mut findings);
-    extent::measure(history, &found, &mut incidents);
+    let findings_and_incidents = || {
+        let mut findings: Vec<_> =
+            found.par_iter().map(|(rule, finding)| findings::finding(history, rule, finding)).collect();
+        let mut incidents = incidents::fold(&found, &mut findings);
+        extent::measure(history, &found, &mut incidents);
+        (findings, incidents)
+    };
+    let rest = || {
+        let deployments = deployments.map(|deployment| timelines::deployment(history, deployment)).collect();
+        (deployments, unjudged_restarts(case), summary(case), notes::notes(case))
+    };
+    let ((mut findings, incidents), (deployments, unjudged_restarts, summary, notes)) =
+        rayon::join(findings_and_incidents, rest);
     let mut shelf = settings::Shelf::default();
     for (finding, (_, found)) in findings.iter_mut().zip(&found) {
         finding.settings = shelf.of_finding(history, found);
@@ -79,14 +88,14 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
         findings,
         incidents,
         coverage,
-        unjudged_restarts: unjudged_restarts(case),
+        unjudged_restarts,
         filtered: filter.chooses_subjects(),
         allocations: allocations(case, &allocs, is_concerned, &mut shelf),
         settings: shelf.settings,
         notices: if filter.chooses_subjects() { notices::notices(case) } else { Vec::new() },
-        deployments: deployments.map(|deployment| timelines::deployment(history, deployment)).collect(),
-        summary: summary(case),
-        notes: notes::notes(case),
+        deployments,
+        summary,
+        notes,
         inputs: inputs(case),
     };
     case.options.gate.judge(&mut report, filter.is_set());
@@ -193,7 +202,7 @@ fn unjudged_restarts(case: &Case<'_>) -> Vec<Restart> {
 
 fn summary(case: &Case<'_>) -> Summary {
     let history = case.history;
-    let shown = || history.allocs.iter().filter(|alloc| case.filter.shows_alloc(alloc));
+    let shown: Vec<_> = history.allocs.par_iter().filter(|alloc| case.filter.shows_alloc(alloc)).collect();
     let of_logs = history.inputs.iter().filter_map(|input| input.tally.span).flat_map(<[Time; 2]>::from);
     let of_allocs = history.allocs.iter().flat_map(|alloc| [alloc.first_time(), alloc.last_time()]);
     let of_tools = history.levant_runs.iter().flat_map(|run| &run.steps).map(|step| step.time);
@@ -202,10 +211,8 @@ fn summary(case: &Case<'_>) -> Summary {
         .chain(of_allocs.chain(of_tools).chain([history.time_at_index(u64::MAX)]).flatten())
         .for_each(|time| all.cover(time));
     Summary {
-        allocations: shown().count(),
-        allocations_without_job: shown()
-            .filter(|alloc: &&Alloc<'_>| alloc.spec().is_none() && !alloc.tasks.is_empty())
-            .count(),
+        allocations: shown.len(),
+        allocations_without_job: shown.iter().filter(|alloc| alloc.spec().is_none() && !alloc.tasks.is_empty()).count(),
         nomad_versions: history.versions().iter().map(ToString::to_string).collect(),
         from: all.span.map(|(from, _)| Timestamp(from)),
         to: all.span.map(|(_, to)| Timestamp(to)),

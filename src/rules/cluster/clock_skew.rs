@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use nforensics_parsers::facts::KnownEvent;
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::records::{self, between, node_label};
@@ -65,7 +66,9 @@ fn sample<'h>(alloc: &'h Alloc<'h>) -> Option<Sample<'h>> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let mut by_node: BTreeMap<&str, Vec<Sample<'h>>> = BTreeMap::new();
-    for (node, sample) in history.allocs.iter().filter_map(|alloc| Some((alloc.node_id?, sample(alloc)?))) {
+    let samples: Vec<_> =
+        history.allocs.par_iter().filter_map(|alloc| Some((alloc.node_id?, sample(alloc)?))).collect();
+    for (node, sample) in samples {
         by_node.entry(node).or_default().push(sample);
     }
     if by_node.is_empty() {
