@@ -5,6 +5,7 @@ The inputs take about 4 GB, or 15 GB with --tenfold, and are kept in the folder 
 
 import argparse
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -33,24 +34,34 @@ SHAPES: dict[str, tuple[Callable[[int, Path], None], int]] = {
 class Cost:
     seconds: float
     megabytes: float
+    busy_cores: float
 
 
 def once(command: Command) -> Cost:
     began = time.perf_counter()
     # GNU time measures the command alone; a child of this process would start with this process's own peak.
-    timed = ["/usr/bin/time", "--quiet", "--format=%M", *command]
+    timed = ["/usr/bin/time", "--quiet", "--format=%M %U %S", *command]
     done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
     seconds = time.perf_counter() - began
     if done.returncode > 1:
         sys.exit(f"{command} exited {done.returncode}: {done.stderr}")
-    return Cost(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6)
+    kibibytes, user, system = map(float, done.stderr.split()[-3:])
+    return Cost(seconds, kibibytes * 1024 / 1e6, (user + system) / seconds)
+
+
+def at_once(one: Command, other: Command) -> Command:
+    return ["sh", "-c", f"{shlex.join(map(str, one))} & {shlex.join(map(str, other))}; wait"]
 
 
 def side_by_side(commands: list[Command], runs: int) -> list[Cost]:
     """The median time and the highest peak of each. They take turns, since a shared machine's speed drifts."""
     rounds = [[once(command) for command in commands] for _ in range(runs)]
     return [
-        Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+        Cost(
+            statistics.median(cost.seconds for cost in costs),
+            max(cost.megabytes for cost in costs),
+            statistics.median(cost.busy_cores for cost in costs),
+        )
         for costs in zip(*rounds, strict=True)
     ]
 
@@ -85,8 +96,8 @@ def main() -> None:
         subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
     binary = args.binary or ROOT / "target" / "release" / "nforensics"
 
-    def analyze(*arguments: str | Path) -> Command:
-        return [binary, "analyze", "--format", "json", "-o", args.folder / "report.json", *arguments]
+    def analyze(*arguments: str | Path, report: str = "report.json") -> Command:
+        return [binary, "analyze", "--format", "json", "-o", args.folder / report, *arguments]
 
     def measure(*commands: Command, runs: int = args.runs) -> list[Cost]:
         once(commands[0])  # Warms the cache.
@@ -98,11 +109,15 @@ def main() -> None:
 
     cost, rg = measure(analyze(logs), [*RG, logs])
     row(f"Logs, {size(logs) / 1e6:.0f} MB", cost, f"{cost.seconds / rg.seconds:.2f} of `rg`'s {rg.seconds:.2f} s")
-    cost, jq = measure(analyze(events), [*JQ, events], runs=few)
+    cost, jq = measure(analyze(events), [*JQ, events])
     against = f"{jq.seconds / cost.seconds:.0f} times as fast as `jq`'s {jq.seconds:.0f} s"
     row(f"Event stream, {events.stat().st_size / 1e6:.0f} MB", cost, against)
-    cost, two = measure(analyze(events, "--threads", "1"), analyze(events, "--threads", "2"))
-    row("The same on one thread", cost, f"two threads are {cost.seconds / two.seconds:.2f} times as fast")
+    one, other = (analyze(events, "--threads", "1", report=report) for report in ("report.json", "other.json"))
+    # Two runs that share nothing show the most that the machine's second core adds.
+    cost, two, pair = measure(one, analyze(events, "--threads", "2"), at_once(one, other), runs=5 * args.runs)
+    against = f"two threads are {cost.seconds / two.seconds:.2f} times as fast, with {two.busy_cores:.2f} cores busy"
+    row("The same on one thread", cost, against)
+    row("Two such runs at once", pair, f"the second core gives {2 * cost.seconds / pair.seconds:.2f} times the work")
     for name, files in (("Logs", sorted(logs.iterdir())), ("Event stream", [events])):
         packed = built(busy / f"{name} gzipped", partial(inputs.gzipped, files))
         cost, gunzip = measure(analyze(packed), ["gzip", "-dc", *packed.iterdir()], runs=few)
