@@ -122,7 +122,7 @@ impl<'a> Agents<'a> {
     }
 
     pub fn add(&mut self, fact: Seen<'a, AgentFact>) {
-        let Some(agent) = fact.agent.and_then(|at| self.agents.get_mut(at as usize)) else { return };
+        let Some(agent) = fact.agent.and_then(|at| self.agents.get_mut(at.get())) else { return };
         if let AgentFact::ClientStarted { node_id } = fact.value {
             agent.node_id = Some(node_id);
         }

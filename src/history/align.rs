@@ -6,7 +6,7 @@ use nforensics_parsers::facts::{
 use nforensics_parsers::time::{HOUR, MILLISECOND, Nanos, Precision, SECOND, Time};
 
 use super::event::{Details, Event, Place, Trigger};
-use super::seen::{Seen, Source, Sources};
+use super::seen::{AgentAt, Seen, Source, Sources};
 use crate::ingest::Input;
 
 /// A time that went through a float, in jq or in a debug bundle, is off by up to 256 ns.
@@ -36,7 +36,7 @@ pub(super) struct Candidate<'a> {
     /// Its time, or that of the log line before it.
     pub near: Option<Time>,
     pub order: u32,
-    pub agent: Option<u32>,
+    pub agent: Option<AgentAt>,
 }
 
 /// One record's account of an event.
@@ -57,7 +57,7 @@ pub(super) struct Sighting<'a> {
     pub near: Option<Time>,
     order: u32,
     source: Source<'a>,
-    pub agent: Option<u32>,
+    pub agent: Option<AgentAt>,
 }
 
 impl<'a> Sighting<'a> {

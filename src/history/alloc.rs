@@ -10,8 +10,7 @@ use super::align::{self, Sighting};
 use super::alloc_index::{AllocFacts, AllocIndex};
 use super::episodes::AllocRestart;
 use super::ids::{Ids, real_part};
-use super::seen::{self, Seen, Source};
-
+use super::seen::{self, AgentAt, Seen, Source};
 use super::spec::Binding;
 use super::{History, Task};
 
@@ -111,8 +110,8 @@ impl<'a> Alloc<'a> {
                 .iter()
                 .filter_map(|sighting| sighting.agent)
                 .chain(marks.iter().filter_map(|mark| mark.agent))
-                .min()
-                .map(|at| at as usize),
+                .map(AgentAt::get)
+                .min(),
             ..Self::default()
         };
         alloc.group = alloc.group.or_else(|| group_in_name(alloc.name?, alloc.job_id?));

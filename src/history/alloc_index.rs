@@ -6,7 +6,7 @@ use nforensics_parsers::facts::{AllocSnapshot, Fact, Mark, MarkKind, Text};
 use rustc_hash::FxHashMap;
 
 use super::align::Candidate;
-use super::seen::{Seen, Source};
+use super::seen::{AgentAt, Seen, Source};
 use crate::ingest::Input;
 
 /// Events that name no allocation are never joined to one by their position. They are told apart by what they say
@@ -17,13 +17,22 @@ pub(super) enum AllocKey<'a> {
     Unnamed(Text),
 }
 
-/// An observation, by its positions.
-#[derive(Clone, Copy)]
-pub(super) struct Entry {
+/// What a stretch of observations has in common.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Origin {
     pub input: u32,
-    pub order: u32,
-    /// For a log line: its agent, and the order of the line whose time it stays behind if it has none.
-    pub log: Option<(u32, u32)>,
+    pub agent: Option<AgentAt>,
+    /// For a log line with no time, the order of the line whose time it stays behind.
+    pub behind: Option<u32>,
+}
+
+/// An observation, by positions: in its input, among the origins, and of the entry before it of its allocation.
+#[derive(Clone, Copy)]
+struct Entry {
+    order: u32,
+    origin: u32,
+    /// The first points to itself.
+    before: u32,
 }
 
 /// In the order of the inputs.
@@ -41,8 +50,8 @@ pub(super) struct AllocIndex<'a> {
     positions: FxHashMap<AllocKey<'a>, usize>,
     /// Each allocation's id, and where its last entry is.
     allocs: Vec<(Option<&'a str>, u32)>,
-    /// Each with where the one before it of its allocation is. The first points to itself.
-    entries: Vec<(Entry, u32)>,
+    entries: Vec<Entry>,
+    origins: Vec<Origin>,
     /// The allocation of the last entry.
     last: usize,
 }
@@ -53,7 +62,7 @@ impl<'a> AllocIndex<'a> {
         Self { inputs, entries: Vec::with_capacity(most), ..Self::default() }
     }
 
-    pub fn add(&mut self, key: AllocKey<'a>, entry: Entry) {
+    pub fn add(&mut self, key: AllocKey<'a>, order: u32, origin: Origin) {
         let (id, next) = (if let AllocKey::Named(id) = key { Some(id) } else { None }, self.entries.len() as u32);
         // Consecutive facts mostly share the very text of their id.
         let same = |at: &usize| {
@@ -65,7 +74,11 @@ impl<'a> AllocIndex<'a> {
         if at == self.allocs.len() {
             self.allocs.push((id, next));
         }
-        self.entries.push((entry, std::mem::replace(&mut self.allocs[at].1, next)));
+        if self.origins.last() != Some(&origin) {
+            self.origins.push(origin);
+        }
+        let before = std::mem::replace(&mut self.allocs[at].1, next);
+        self.entries.push(Entry { order, origin: self.origins.len() as u32 - 1, before });
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &'a str> {
@@ -79,14 +92,15 @@ impl<'a> AllocIndex<'a> {
     /// Allocations are numbered as they first appear.
     pub fn facts_of(&self, number: usize) -> AllocFacts<'a> {
         let (id, last) = self.allocs[number];
-        let before = |at: &u32| Some(self.entries[*at as usize].1).filter(|before| before != at);
+        let before = |at: &u32| Some(self.entries[*at as usize].before).filter(|before| before != at);
         let chain: Vec<_> = std::iter::successors(Some(last), before).collect();
         let mut facts = AllocFacts { id, candidates: Vec::with_capacity(chain.len()), ..AllocFacts::default() };
-        for Entry { input, order, log } in chain.iter().rev().map(|at| self.entries[*at as usize].0) {
+        for Entry { order, origin, .. } in chain.iter().rev().map(|at| self.entries[*at as usize]) {
+            let Origin { input, agent, behind } = self.origins[origin as usize];
             let input = &self.inputs[input as usize];
-            let (observation, agent) = (&input.observations[order as usize], log.map(|(agent, _)| agent));
+            let observation = &input.observations[order as usize];
             let (time, source) = (observation.time, Source { input, cite: &observation.cite });
-            let near = time.or_else(|| input.observations.get(log?.1 as usize)?.time);
+            let near = time.or_else(|| input.observations.get(behind? as usize)?.time);
             let candidate = Candidate { input, observation, near, order, agent };
             match &observation.fact {
                 Fact::Alloc(value) => facts.snapshots.push(Seen { value, time, source, agent }),

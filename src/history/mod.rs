@@ -41,7 +41,7 @@ pub(crate) use job::{Job, launcher_id};
 pub(crate) use node::Node;
 pub(crate) use recording::Recording;
 pub(crate) use run::Run;
-pub(crate) use seen::{Seen, Source};
+pub(crate) use seen::{AgentAt, Seen, Source};
 pub(crate) use spec::{Basis, Spec};
 pub(crate) use task::Task;
 

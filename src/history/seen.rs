@@ -1,6 +1,7 @@
 //! A fact together with where and when it was seen.
 
 use std::hash::Hash;
+use std::num::NonZero;
 use std::ops::Deref;
 
 use nforensics_parsers::facts::Cite;
@@ -69,13 +70,27 @@ impl Source<'_> {
     }
 }
 
+/// A position among the history's agents. It is held plus one, so that being optional takes no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct AgentAt(NonZero<u32>);
+
+impl AgentAt {
+    pub(super) fn new(position: u32) -> Self {
+        Self(NonZero::<u32>::MIN.saturating_add(position))
+    }
+
+    pub fn get(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Seen<'a, T> {
     pub value: &'a T,
     pub time: Option<Time>,
     pub source: Source<'a>,
-    /// For a log line, the position of its agent among the history's agents.
-    pub agent: Option<u32>,
+    /// For a log line, who wrote it.
+    pub agent: Option<AgentAt>,
 }
 
 impl<T> Clone for Seen<'_, T> {

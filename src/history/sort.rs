@@ -8,9 +8,9 @@ use nforensics_parsers::version::Version;
 use rustc_hash::FxHashMap;
 
 use super::agent::{Agent, Agents};
-use super::alloc_index::{AllocIndex, AllocKey, Entry};
+use super::alloc_index::{AllocIndex, AllocKey, Origin};
 use super::ids::Ids;
-use super::seen::{Seen, Source};
+use super::seen::{AgentAt, Seen, Source};
 use crate::ingest::Input;
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ fn sort_by<'a>(inputs: &'a [Input], ids: &Ids<'a>) -> Sorted<'a> {
     Sorted { objects, ..sorted }
 }
 
-fn seen<'a, T>(value: &'a T, input: &'a Input, observation: &'a Observation, agent: Option<u32>) -> Seen<'a, T> {
+fn seen<'a, T>(value: &'a T, input: &'a Input, observation: &'a Observation, agent: Option<AgentAt>) -> Seen<'a, T> {
     Seen { value, time: observation.time, source: Source { input, cite: &observation.cite }, agent }
 }
 
@@ -131,11 +131,12 @@ impl<'a> Sorted<'a> {
         let mut unnamed: Option<(Channel, Text)> = None;
         for (observation, order) in input.observations.iter().zip(0_u32..) {
             let from_log = is_log_line(&observation.fact);
-            let agent = from_log.then(|| agents.position(input, observation.host.as_deref()));
+            let agent = from_log.then(|| AgentAt::new(agents.position(input, observation.host.as_deref())));
             if from_log && observation.time.is_some() {
                 last_timed = order;
             }
-            let entry = Entry { input: number, order, log: agent.map(|agent| (agent, last_timed)) };
+            let behind = (from_log && observation.time.is_none()).then_some(last_timed);
+            let origin = Origin { input: number, agent, behind };
             match &observation.fact {
                 Fact::TaskEvent(event) => {
                     let key = match &event.alloc {
@@ -146,11 +147,11 @@ impl<'a> Sorted<'a> {
                             AllocKey::Unnamed(block.1.clone())
                         }
                     };
-                    self.allocs.add(key, entry);
+                    self.allocs.add(key, order, origin);
                 }
-                Fact::Mark(mark) => self.allocs.add(AllocKey::Named(ids.allocs.keep(&mark.alloc)), entry),
+                Fact::Mark(mark) => self.allocs.add(AllocKey::Named(ids.allocs.keep(&mark.alloc)), order, origin),
                 Fact::Alloc(snapshot) => {
-                    self.allocs.add(AllocKey::Named(ids.allocs.keep(&snapshot.id)), entry);
+                    self.allocs.add(AllocKey::Named(ids.allocs.keep(&snapshot.id)), order, origin);
                     snapshot.node_id.iter().for_each(|id| self.ids.nodes.add(id));
                     snapshot.state.deployment_id.iter().for_each(|id| self.ids.deployments.add(id));
                 }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{evidence, masked};
 use crate::analysis::Case;
-use crate::history::{Alloc, Seen};
+use crate::history::{AgentAt, Alloc, Seen};
 use crate::report::{Notice, Timestamp};
 
 /// How long before and after an allocation's life a line is still around it.
@@ -47,7 +47,7 @@ pub(crate) fn around<'h>(case: &Case<'h>) -> impl Iterator<Item = &'h Seen<'h, f
     };
     history.notices.iter().filter(move |line| {
         let is_of_its_agents = || {
-            let known = agents.as_ref().zip(line.agent.map(|at| at as usize));
+            let known = agents.as_ref().zip(line.agent.map(AgentAt::get));
             known.is_none_or(|(agents, at)| agents.contains(&at) || is_server[at])
         };
         let about = || line.field("alloc_id").and_then(|id| history.alloc(id));

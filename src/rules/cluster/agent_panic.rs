@@ -3,7 +3,7 @@ use nforensics_parsers::time::{MINUTE, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::records::{self, agent_of, agent_subject, gist, near, node_label};
-use crate::history::{Agent, History, Seen, Source};
+use crate::history::{Agent, AgentAt, History, Seen, Source};
 use crate::report::Severity;
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
@@ -35,18 +35,18 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let mut panicked = FxHashSet::default();
     for line in &history.notices {
         if let Some(finding) = agent_of(history, line).and_then(|agent| recovered(history, agent, line)) {
-            panicked.extend(line.agent);
+            panicked.extend(line.agent.map(AgentAt::get));
             out.found(finding);
         }
     }
-    let mut context: FxHashMap<u32, Vec<Seen<'h, Notice>>> = FxHashMap::default();
+    let mut context: FxHashMap<usize, Vec<Seen<'h, Notice>>> = FxHashMap::default();
     for line in records::notices(history, "node TTL expired").chain(records::notices(history, "monitoring self-drain"))
     {
-        line.agent.into_iter().for_each(|agent| context.entry(agent).or_default().push(line));
+        line.agent.into_iter().for_each(|agent| context.entry(agent.get()).or_default().push(line));
     }
     // The same log under two paths is two agents.
     let mut known = FxHashSet::default();
-    for (agent, position) in history.agents.iter().zip(0..) {
+    for (position, agent) in history.agents.iter().enumerate() {
         let lines = context.get(&position).map_or(&[][..], Vec::as_slice);
         for (at, fact) in agent.facts.iter().enumerate() {
             if let AgentFact::Panic { message, frames } = fact.value {

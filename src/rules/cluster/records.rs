@@ -48,7 +48,7 @@ pub(super) fn notices<'h>(history: &'h History<'h>, start: &'static str) -> impl
 }
 
 pub(super) fn agent_of<'h, T>(history: &'h History<'h>, line: &Seen<'h, T>) -> Option<&'h Agent<'h>> {
-    history.agents.get(line.agent? as usize)
+    history.agents.get(line.agent?.get())
 }
 
 /// Whether a server's log would show its warnings.

@@ -1,5 +1,3 @@
-use std::collections::BTreeMap;
-
 use nforensics_parsers::facts::{
     ClientStatus, KnownEvent, NodeStatus, Notice, ServiceRegistration, ServiceSpec, TaskPhase,
 };
@@ -46,8 +44,8 @@ type Entry<'h> = Seen<'h, ServiceRegistration>;
 
 /// What the evidence shows of the catalogue.
 struct Catalogue<'h> {
-    /// For each allocation, the last word on each of its entries.
-    entries: FxHashMap<&'h str, BTreeMap<&'h str, Entry<'h>>>,
+    /// For each allocation, the last word on each of its entries, by their ids.
+    entries: FxHashMap<&'h str, Vec<&'h Entry<'h>>>,
     /// For each job and service name, the newest entry in a reply of the API.
     listed: FxHashMap<(Option<usize>, &'h str), Entry<'h>>,
     /// The API listed no service at all.
@@ -68,7 +66,11 @@ impl<'h> Catalogue<'h> {
         let is_empty = history.services.is_empty() && lists.peek().is_some() && lists.all(|list| list.tally.empty_list);
         let mut catalogue = Self { entries: FxHashMap::default(), listed: FxHashMap::default(), is_empty };
         for entry in &history.services {
-            catalogue.entries.entry(&entry.value.alloc).or_default().insert(&entry.value.id, *entry);
+            let known = catalogue.entries.entry(&entry.value.alloc).or_default();
+            match known.binary_search_by_key(&&entry.id, |known| &known.id) {
+                Ok(at) => known[at] = entry,
+                Err(at) => known.insert(at, entry),
+            }
             if !is_streamed(&entry.source) {
                 let job = history.alloc(&entry.alloc).and_then(|alloc| alloc.job);
                 catalogue.listed.insert((job, &entry.value.name), *entry);
@@ -78,7 +80,7 @@ impl<'h> Catalogue<'h> {
     }
 
     fn of_alloc(&self, alloc: &Alloc<'_>) -> impl Iterator<Item = Entry<'h>> {
-        alloc.id.and_then(|id| self.entries.get(id)).into_iter().flat_map(|entries| entries.values().copied())
+        alloc.id.and_then(|id| self.entries.get(id)).into_iter().flatten().map(|entry| **entry)
     }
 }
 
@@ -95,7 +97,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     if catalogue
         .entries
         .iter()
-        .any(|(id, entries)| history.alloc(id).is_none() && entries.values().any(|entry| entry.registered))
+        .any(|(id, entries)| history.alloc(id).is_none() && entries.iter().any(|entry| entry.registered))
     {
         out.cannot_tell(Need::Allocs);
     }

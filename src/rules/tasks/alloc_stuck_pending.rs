@@ -6,7 +6,7 @@ use super::progress::{has_ever_run, is_over, phase};
 use super::subjects::{LONGER_RECORDING, hides_tasks};
 use super::template_blocked::missing;
 use super::wording::{gist, still_so};
-use crate::history::{Alloc, Clock, Event, History, Task};
+use crate::history::{AgentAt, Alloc, Clock, Event, History, Task};
 use crate::report::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::short_id;
@@ -153,7 +153,7 @@ fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, lines: &ClientLines
     let follows_pull = |line: &&Line<'_>| {
         let after = line.time.zip(since).and_then(|(line, since)| line.since(since));
         line.message.starts_with(PULL_ERROR)
-            && line.agent.map(|at| at as usize) == alloc.agent
+            && line.agent.map(AgentAt::get) == alloc.agent
             && after.is_some_and(|gap| (0..wait).contains(&gap.at_most))
     };
     let pull_error = lines.strays.iter().find(follows_pull).filter(|_| stage == Stage::Driver);

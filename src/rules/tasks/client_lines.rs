@@ -62,7 +62,7 @@ pub(super) fn error_of<'h>(line: &Line<'h>) -> &'h str {
 /// What a line is about: its allocation if that is known, or else the client that wrote it.
 pub(super) fn subject_of<'h>(history: &'h History<'h>, line: &Line<'h>) -> Subject<'h> {
     let of_agent = || {
-        let agent = line.agent.and_then(|at| history.agents.get(at as usize));
+        let agent = line.agent.and_then(|at| history.agents.get(at.get()));
         let node_id = agent.and_then(|agent| agent.node_id);
         let node_name = node_id.and_then(|id| history.node(id)?.name).or(agent.map(|agent| agent.name));
         Subject { node_id, node_name, ..Subject::default() }

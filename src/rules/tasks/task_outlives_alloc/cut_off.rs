@@ -21,7 +21,7 @@ pub(super) fn outages<'h>(history: &'h History<'h>) -> Outages<'h> {
     let mut outages = Outages::default();
     for line in history.notices.iter().filter(|line| line.message.starts_with("error heartbeating")) {
         let Some(agent) = line.agent else { continue };
-        let known = outages.entry(agent as usize).or_default();
+        let known = outages.entry(agent.get()).or_default();
         match known.last_mut().filter(|(_, last)| is_retry(last, line)) {
             Some((_, last)) => *last = *line,
             None => known.push((*line, *line)),
