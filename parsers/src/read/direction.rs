@@ -8,7 +8,7 @@ use crate::facts::{Fact, Observation};
 use crate::time::Time;
 
 /// Tables and JSON have an order of their own.
-fn is_log_line(observation: &Observation) -> bool {
+fn is_in_line_order(observation: &Observation) -> bool {
     match &observation.fact {
         Fact::TaskEvent(event) => event.channel.is_log(),
         Fact::Mark(_) | Fact::Notice(_) | Fact::Agent(_) => true,
@@ -28,7 +28,7 @@ pub(super) struct Direction {
 
 impl Direction {
     pub fn see(&mut self, observation: &Observation) {
-        if let Some(time) = observation.time.filter(|_| is_log_line(observation)) {
+        if let Some(time) = observation.time.filter(|_| is_in_line_order(observation)) {
             self.ever_goes_back |= self.last_time.replace(time).is_some_and(|last| time.nanos < last.nanos);
         }
     }
@@ -47,7 +47,7 @@ impl Direction {
     pub fn put_oldest_first(self, observations: &mut Segments<Observation>) {
         let mut start = 0;
         while self.ever_goes_back && start < observations.len() {
-            let end = start + observations.within(start..usize::MAX).take_while(|line| is_log_line(line)).count();
+            let end = start + observations.within(start..usize::MAX).take_while(|line| is_in_line_order(line)).count();
             self.turn_blocks(observations, start..end);
             start = end + 1;
         }
