@@ -119,6 +119,15 @@ fn a_scheduler_panic_names_the_function_below_its_handler() {
 }
 
 #[test]
+fn a_crash_of_the_nomad_command_is_not_an_agents() {
+    let capture = Capture::named("gh27571-infeasible-group-panic@1.11.2");
+    let report = run(&capture.input, &["analyze", "cli/job-status-probes.txt", "--format", "json"]).json();
+    let finding = only(&report, "agent-panic");
+    assert_says(finding, "error", "the nomad command crashed in command.formatDeploymentGroups");
+    assert!(finding["node_name"].is_null());
+}
+
+#[test]
 fn a_change_of_leader_counts_once_however_many_servers_log_it() {
     assert_says(only(&report("leader-flaps@1.11.3", "logs"), "leadership-churn"), "error", "3 times");
     let one_log = |log| run(&Capture::named("leader-flaps@1.11.3").input, &["analyze", log, "--format", "json"]).json();

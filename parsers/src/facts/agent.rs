@@ -41,3 +41,47 @@ impl Notice {
         self.fields.iter().find(|(name, _)| &**name == key).map(|(_, value)| &**value)
     }
 }
+
+/// Whose code a function in a Go trace is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    Nomad,
+    /// An agent embeds it, and so do other programs.
+    AgentLibrary,
+    /// Go's own.
+    Standard,
+    Foreign,
+}
+
+impl Code {
+    const OF_HASHICORP: [&str; 15] = [
+        "consul-template/",
+        "consul/api",
+        "go-immutable-radix",
+        "go-memdb",
+        "go-msgpack",
+        "go-plugin",
+        "memberlist",
+        "net-rpc-msgpackrpc",
+        "nomad/api.",
+        "nomad/api/",
+        "nomad/jobspec",
+        "raft",
+        "serf/",
+        "vault/api",
+        "yamux",
+    ];
+
+    pub fn of(function: &str) -> Self {
+        let has_domain = function.split_once('/').is_some_and(|(first, _)| first.contains('.'));
+        match function.strip_prefix("github.com/hashicorp/") {
+            Some(path) if Self::OF_HASHICORP.iter().any(|library| path.starts_with(library)) => Self::AgentLibrary,
+            Some(path) if path.starts_with("nomad/") => Self::Nomad,
+            _ if ["go.etcd.io/bbolt", "github.com/boltdb/bolt"].iter().any(|bolt| function.starts_with(bolt)) => {
+                Self::AgentLibrary
+            }
+            _ if has_domain || function.starts_with("main.") => Self::Foreign,
+            _ => Self::Standard,
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! What an agent prints with no time or level: its banner, signals, monitor warnings and Go panics.
 
-use crate::facts::{AgentFact, Cite, Text};
+use crate::facts::{AgentFact, Cite, Code, Text};
 use crate::gather::{Flaw, Format, Gather, clip};
 use crate::line::Line;
 use crate::time::Time;
@@ -104,12 +104,20 @@ impl UnstampedReader {
         // Tasks and other programs panic too.
         if panic.names_nomad {
             out.tally.count(Format::AgentLog, 1);
-            let fact = AgentFact::Panic { message: panic.message, frames: panic.frames }.into();
-            out.observe_on_host(panic.cite, panic.time, panic.host, fact);
+        } else if is_in_agents_libraries(&panic.frames) {
+            out.tally.unattributed += 1;
         } else {
-            out.tally.skipped += panic.lines;
+            return out.tally.skipped += panic.lines;
         }
+        let fact = AgentFact::Panic { message: panic.message, frames: panic.frames }.into();
+        out.observe_on_host(panic.cite, panic.time, panic.host, fact);
     }
+}
+
+/// A goroutine that a library started names no program.
+fn is_in_agents_libraries(frames: &[Text]) -> bool {
+    let has = |code| frames.iter().any(|function| Code::of(function) == code);
+    has(Code::AgentLibrary) && !has(Code::Foreign)
 }
 
 impl Panic {
@@ -122,7 +130,7 @@ impl Panic {
         if text.starts_with("goroutine ") {
             self.goroutines += 1;
         } else if let Some(function) = function.filter(|_| self.goroutines > 0) {
-            self.names_nomad |= function.starts_with("github.com/hashicorp/nomad/");
+            self.names_nomad |= Code::of(function) == Code::Nomad;
             if self.goroutines == 1 && self.frames.len() < MAX_FRAMES {
                 self.frames.push(out.text(clip(function, 300)));
             }

@@ -55,7 +55,10 @@ impl Reducer {
             (tally.span, tally.zone_hints) = Default::default();
             kept.retain(|kept| {
                 !matches!(kept.fact, Fact::Notice(_))
-                    && !matches!(kept.fact.about_agent(), Some(AgentFact::Stopping | AgentFact::Banner(_)))
+                    && !matches!(
+                        kept.fact.about_agent(),
+                        Some(AgentFact::Stopping | AgentFact::Banner(_) | AgentFact::Panic { .. })
+                    )
             });
         }
         tally.idle_heartbeats = self.idle_heartbeats;

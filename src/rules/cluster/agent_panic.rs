@@ -1,4 +1,4 @@
-use nforensics_parsers::facts::{AgentFact, Notice};
+use nforensics_parsers::facts::{AgentFact, Code, Notice};
 use nforensics_parsers::time::{MINUTE, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,15 +12,16 @@ pub(super) static RULE: Rule = Rule {
     summary: "An agent crashed, or recovered from a panic",
     page: Page {
         what: "An agent's output holds a Go panic or fatal error in Nomad's code, or a scheduler worker recovered from one. \
-               A panic in one HTTP request is an error and not critical. An agent that started again with no sign of having \
-               been stopped is noted as `info`.",
+               A panic in one HTTP request, or of the `nomad` command, is an error and not critical. A trace that names only a \
+               library such as Raft counts as likely, and only in an agent's log. An agent that started again with no sign of \
+               having been stopped is noted as `info`.",
         why: "A panic is always a bug. A crashed agent often crashes again on the same state, and a job whose evaluation \
               panics is never placed, with no reason given anywhere but in the log.",
         evidence: "The agent's standard error, as the service manager keeps it. A crash never reaches `log_file` or `nomad \
                    monitor`; recovered panics do.",
         look_alikes: &[
             "Goroutine dumps that someone asked for, with SIGQUIT or in a debug bundle.",
-            "A panic of a task or of another program, and the word inside an error message.",
+            "A panic of a task or of another program, even one that uses Nomad's API package, and the word inside an error message.",
         ],
         action: "Upgrade if the finding names a fixed bug. Otherwise report it upstream with the whole trace.",
     },
@@ -50,12 +51,16 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let lines = context.get(&position).map_or(&[][..], Vec::as_slice);
         for (at, fact) in agent.facts.iter().enumerate() {
             if let AgentFact::Panic { message, frames } = fact.value {
-                panicked.insert(position);
+                let frames: Vec<_> = frames.iter().map(|frame| &**frame).collect();
+                let trace = Trace { message: message.trim_start_matches("panic: "), frames: &frames };
+                let finding = if trace.is_of_command() {
+                    command_crashed(history, agent, *fact, &trace)
+                } else {
+                    panicked.insert(position);
+                    crashed(history, agent, *fact, &trace).sign("after", occasion(agent, at, lines))
+                };
                 if known.insert((fact.value, fact.time)) {
-                    let frames: Vec<_> = frames.iter().map(|frame| &**frame).collect();
-                    out.found(
-                        crashed(history, agent, *fact, message, &frames).sign("after", occasion(agent, at, lines)),
-                    );
+                    out.found(finding);
                 }
             }
         }
@@ -93,6 +98,11 @@ struct Trace<'t> {
 }
 
 impl Trace<'_> {
+    /// The agent's own command is in another package.
+    fn is_of_command(&self) -> bool {
+        self.frames.iter().any(|frame| frame.strip_prefix(NOMAD).is_some_and(|path| path.starts_with("command.")))
+    }
+
     fn finding<'h>(
         &self,
         severity: Severity,
@@ -138,12 +148,22 @@ fn recovered<'h>(history: &'h History<'h>, agent: &'h Agent<'h>, line: &Seen<'h,
     )
 }
 
+fn command_crashed<'h>(
+    history: &'h History<'h>,
+    agent: &'h Agent<'h>,
+    fact: Seen<'h, AgentFact>,
+    trace: &Trace<'_>,
+) -> Finding<'h> {
+    let (what, place) = ("the nomad command crashed".into(), (agent, fact.time, fact.source));
+    let finding = trace.finding(Severity::Error, Subject::default(), what, place, history);
+    finding.impact("No agent went down. The command did not finish, though a request that it had sent still holds.")
+}
+
 fn crashed<'h>(
     history: &'h History<'h>,
     agent: &'h Agent<'h>,
     fact: Seen<'h, AgentFact>,
-    message: &str,
-    frames: &[&str],
+    trace: &Trace<'_>,
 ) -> Finding<'h> {
     let subject = agent_subject(history, agent);
     let impact = if agent.is_server() {
@@ -158,9 +178,11 @@ fn crashed<'h>(
             && near(alloc.stop_order().and_then(|order| order.time), fact.time, 10 * MINUTE)
     });
     let what = format!("agent {} crashed", node_label(&subject));
-    Trace { message: message.trim_start_matches("panic: "), frames }
+    let names_nomad = trace.frames.iter().any(|frame| Code::of(frame) == Code::Nomad);
+    trace
         .finding(Severity::Critical, subject, what, (agent, fact.time, fact.source), history)
         .impact(impact)
+        .doubt((!names_nomad).then_some("the trace, whose goroutine runs none of Nomad's own code, is this agent's"))
         .concerning(lost)
 }
 

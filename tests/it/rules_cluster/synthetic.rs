@@ -1,9 +1,11 @@
 //! What no recording shows, derived from one that comes close.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::{assert_clear, assert_says, only, status_of};
-use crate::common::{Capture, alarms, of_paste};
+use crate::common::{Capture, alarms, of_paste, run_with_input};
 
 const SECOND: i64 = 1_000_000_000;
 
@@ -155,6 +157,29 @@ fn a_crash_is_an_agents_only_if_the_trace_is_nomads() {
     assert_says(only(&report, "agent-panic"), "critical", "crashed in template.(*TaskTemplateManager).SetDriverHandle");
     assert_eq!(status_of(&report, "15192"), Some("fixed-in-this-version"));
     assert_clear(&crash("example.com/app"), "agent-panic");
+}
+
+#[test]
+fn a_trace_in_a_library_is_an_agents_only_in_its_log_and_with_no_other_program() {
+    let trace = |functions: &[&str]| {
+        let frames = functions.iter().map(|function| format!("{function}(0x1)\n\tfile.go:9 +0x1\n"));
+        format!("panic: log not found\n\ngoroutine 9 [running]:\n{}", frames.collect::<String>())
+    };
+    let in_log = |trace: &str| with_lines("gh17092-scale-batch@1.5.0", "logs/client-1.log", trace);
+    let of_raft = trace(&["runtime/debug.Stack", "github.com/hashicorp/raft.(*Raft).processLogs"]);
+    let report = in_log(&of_raft);
+    assert_says(only(&report, "agent-panic"), "critical", "crashed: log not found");
+    assert_eq!(only(&report, "agent-panic")["confidence"], "likely");
+
+    let of_tool = trace(&["github.com/hashicorp/nomad/api.(*Jobs).Register", "main.deploy"]);
+    let of_consul = trace(&["github.com/hashicorp/raft.NewRaft", "github.com/hashicorp/consul/agent.(*Agent).Start"]);
+    for foreign in [&of_tool, &of_consul] {
+        assert_clear(&in_log(foreign), "agent-panic");
+    }
+    for alone in [of_raft, of_tool] {
+        let ran = run_with_input(Path::new("."), &["analyze", "-"], alone.as_bytes());
+        assert!(ran.stderr.contains("no Nomad evidence"), "{}", ran.stdout);
+    }
 }
 
 #[test]
