@@ -109,9 +109,11 @@ def main() -> None:
 
     cost, rg = measure(analyze(logs), [*RG, logs])
     row(f"Logs, {size(logs) / 1e6:.0f} MB", cost, f"{cost.seconds / rg.seconds:.2f} of `rg`'s {rg.seconds:.2f} s")
-    cost, jq = measure(analyze(events), [*JQ, events])
+    # During jq's long turn a virtual machine may give its free memory back, which the next run then waits for.
+    cost, again, jq = measure(analyze(events), analyze(events), [*JQ, events])
     against = f"{jq.seconds / cost.seconds:.0f} times as fast as `jq`'s {jq.seconds:.0f} s"
     row(f"Event stream, {events.stat().st_size / 1e6:.0f} MB", cost, against)
+    row("The same again at once", again, f"{jq.seconds / again.seconds:.0f} times as fast as `jq`")
     one, other = (analyze(events, "--threads", "1", report=report) for report in ("report.json", "other.json"))
     # Two runs that share nothing show the most that the machine's second core adds.
     cost, two, pair = measure(one, analyze(events, "--threads", "2"), at_once(one, other), runs=5 * args.runs)
