@@ -119,7 +119,7 @@ impl<'e> Passages<'e> {
             self.interrupt();
             return (self.emit)(Passage::Json { text: written, in_list: false, truncated: false });
         }
-        if !written.contains('\x1b') && log::timed(written, &mut self.times).is_some() {
+        if log::is_bare_record(written, &mut self.times) {
             self.interrupt();
             self.record = Some((Wrapper::default(), written.into(), written.len()));
             return;

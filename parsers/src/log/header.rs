@@ -31,7 +31,7 @@ pub fn has_date(text: &str) -> bool {
 /// A record as the agent wrote it. This is the path that nearly every line of a large log takes.
 #[inline(always)]
 pub fn timed<'a>(text: &'a str, times: &mut TimeReader) -> Option<Record<'a>> {
-    let text = text.trim_ascii_start();
+    let text = text.trim_ascii_start().trim_end();
     if text.starts_with("{\"@") {
         return json::record(text, times);
     }
@@ -51,6 +51,10 @@ pub fn timed<'a>(text: &'a str, times: &mut TimeReader) -> Option<Record<'a>> {
         logger,
         body,
     })
+}
+
+pub fn is_bare_record(written: &str, times: &mut TimeReader) -> bool {
+    !written.contains('\x1b') && timed(written, times).is_some()
 }
 
 /// `logger: `, after the `dir/file.go:123: ` of `log_include_location` if that is there.

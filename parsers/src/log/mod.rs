@@ -10,7 +10,7 @@ mod messages;
 mod quiet;
 
 pub use banner::UnstampedReader;
-pub use header::{find, has_date, level, timed};
+pub use header::{find, has_date, is_bare_record, level, timed};
 pub use json::record as json_record;
 pub use messages::NOTABLE_MESSAGES;
 pub use quiet::{QuietLine, QuietLines};

@@ -150,7 +150,12 @@ impl Reader {
         if written.len() > self.limits.max_record && Splitter::find_start(written).is_none() {
             return self.records.out.tally.flaw(Flaw::RecordTooLong, number);
         }
-        let mut peeled = wrap::peel(written, &mut self.records.times);
+        // As in the scan, a record that the agent wrote has no wrapper, whatever its message looks like.
+        let mut peeled = if log::is_bare_record(written, &mut self.records.times) {
+            Peeled { text: written.into(), ..Peeled::default() }
+        } else {
+            wrap::peel(written, &mut self.records.times)
+        };
         if peeled.foreign {
             self.records.out.tally.skipped += 1;
             return;
