@@ -62,13 +62,12 @@ pub(super) struct Sighting<'a> {
 
 impl<'a> Sighting<'a> {
     pub fn of(Candidate { input, observation, near, order, agent }: Candidate<'a>) -> Option<Self> {
-        let Observation { cite, time, time_is_outer, fact, .. } = observation;
-        let (time, source) = (*time, Source { input, cite });
+        let Observation { time_is_outer, fact, .. } = observation;
         match fact {
             Fact::TaskEvent(value) => {
-                Some(Self::of_event(Seen { value, time, source, agent }, near, order, *time_is_outer))
+                Some(Self::of_event(Seen::of(value, input, observation, agent), near, order, *time_is_outer))
             }
-            Fact::Mark(value) => Self::of_mark(Seen { value, time, source, agent }, near, order, *time_is_outer),
+            Fact::Mark(value) => Self::of_mark(Seen::of(value, input, observation, agent), near, order, *time_is_outer),
             _ => None,
         }
     }

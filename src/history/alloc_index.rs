@@ -6,7 +6,7 @@ use nforensics_parsers::facts::{AllocSnapshot, Fact, Mark, MarkKind, Text};
 use rustc_hash::FxHashMap;
 
 use super::align::Candidate;
-use super::seen::{AgentAt, Seen, Source};
+use super::seen::{AgentAt, Seen};
 use crate::ingest::Input;
 
 /// Events that name no allocation are never joined to one by their position. They are told apart by what they say
@@ -99,16 +99,15 @@ impl<'a> AllocIndex<'a> {
             let Origin { input, agent, behind } = self.origins[origin as usize];
             let input = &self.inputs[input as usize];
             let observation = &input.observations[order as usize];
-            let (time, source) = (observation.time, Source { input, cite: &observation.cite });
-            let near = time.or_else(|| input.observations.get(behind? as usize)?.time);
+            let near = observation.time.or_else(|| input.observations.get(behind? as usize)?.time);
             let candidate = Candidate { input, observation, near, order, agent };
             match &observation.fact {
-                Fact::Alloc(value) => facts.snapshots.push(Seen { value, time, source, agent }),
+                Fact::Alloc(value) => facts.snapshots.push(Seen::of(value, input, observation, agent)),
                 Fact::Mark(value) => {
                     if matches!(value.kind, MarkKind::RestartRequested { .. } | MarkKind::CheckRestart { .. }) {
                         facts.candidates.push(candidate);
                     }
-                    facts.marks.push(Seen { value, time, source, agent });
+                    facts.marks.push(Seen::of(value, input, observation, agent));
                 }
                 _ => facts.candidates.push(candidate),
             }

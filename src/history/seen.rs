@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::num::NonZero;
 use std::ops::Deref;
 
-use nforensics_parsers::facts::Cite;
+use nforensics_parsers::facts::{Cite, Observation};
 use nforensics_parsers::time::{MILLISECOND, Time};
 use rustc_hash::FxHashSet;
 
@@ -110,6 +110,11 @@ impl<T> Deref for Seen<'_, T> {
 }
 
 impl<'a, T> Seen<'a, T> {
+    /// `value` is what the observation states.
+    pub(super) fn of(value: &'a T, input: &'a Input, observation: &'a Observation, agent: Option<AgentAt>) -> Self {
+        Self { value, time: observation.time, source: Source { input, cite: &observation.cite }, agent }
+    }
+
     /// Another place in the same input, such as that of one setting in a job.
     pub fn at(&self, cite: &'a Cite) -> Source<'a> {
         Source { input: self.source.input, cite }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::agent::{Agent, Agents};
 use super::alloc_index::{AllocIndex, AllocKey, Origin};
 use super::ids::Ids;
-use super::seen::{AgentAt, Seen, Source};
+use super::seen::{AgentAt, Seen};
 use crate::ingest::Input;
 
 #[derive(Default)]
@@ -63,10 +63,6 @@ fn sort_by<'a>(inputs: &'a [Input], ids: &Ids<'a>) -> Sorted<'a> {
     Sorted { objects, ..sorted }
 }
 
-fn seen<'a, T>(value: &'a T, input: &'a Input, observation: &'a Observation, agent: Option<AgentAt>) -> Seen<'a, T> {
-    Seen { value, time: observation.time, source: Source { input, cite: &observation.cite }, agent }
-}
-
 fn is_log_line(fact: &Fact) -> bool {
     match fact {
         Fact::TaskEvent(event) => event.channel.is_log(),
@@ -87,17 +83,17 @@ impl<'a> Objects<'a> {
 
     fn add(&mut self, input: &'a Input, at: &'a Observation, ids: &Ids<'a>) {
         match &at.fact {
-            Fact::JobSpec(spec) => self.job_specs.push(seen(spec, input, at, None)),
-            Fact::JobState(state) => self.job_states.push(seen(state, input, at, None)),
+            Fact::JobSpec(spec) => self.job_specs.push(Seen::of(spec, input, at, None)),
+            Fact::JobState(state) => self.job_states.push(Seen::of(state, input, at, None)),
             Fact::Deployment(it) => {
-                self.deployments.entry(ids.deployments.keep(&it.id)).or_default().push(seen(it, input, at, None))
+                self.deployments.entry(ids.deployments.keep(&it.id)).or_default().push(Seen::of(it, input, at, None))
             }
             Fact::Eval(it) => {
                 let revisions = self.evals.entry(ids.evals.keep(&it.id)).or_insert_with(|| Vec::with_capacity(2));
-                revisions.push(seen(it, input, at, None));
+                revisions.push(Seen::of(it, input, at, None));
             }
-            Fact::Node(it) => self.nodes.entry(ids.nodes.keep(&it.id)).or_default().push(seen(it, input, at, None)),
-            Fact::Service(service) => self.services.push(seen(service, input, at, None)),
+            Fact::Node(it) => self.nodes.entry(ids.nodes.keep(&it.id)).or_default().push(Seen::of(it, input, at, None)),
+            Fact::Service(service) => self.services.push(Seen::of(service, input, at, None)),
             _ => {}
         }
     }
@@ -155,8 +151,8 @@ impl<'a> Sorted<'a> {
                     snapshot.node_id.iter().for_each(|id| self.ids.nodes.add(id));
                     snapshot.state.deployment_id.iter().for_each(|id| self.ids.deployments.add(id));
                 }
-                Fact::Notice(notice) => self.notices.push(seen(notice, input, observation, agent)),
-                Fact::Deploy(step) => self.deploy_steps.push(seen(step, input, observation, agent)),
+                Fact::Notice(notice) => self.notices.push(Seen::of(notice, input, observation, agent)),
+                Fact::Deploy(step) => self.deploy_steps.push(Seen::of(step, input, observation, agent)),
                 Fact::Agent(fact) if let AgentFact::ServerVersion { version, .. } = **fact => {
                     self.server_versions.push(version)
                 }
@@ -178,10 +174,10 @@ impl<'a> Sorted<'a> {
                     let around = if matches!(**fact, AgentFact::Banner(_)) { next_time() } else { None };
                     agents.add(Seen {
                         time: around.or_else(|| input.observations.get(last_timed as usize)?.time),
-                        ..seen(&**fact, input, observation, agent)
+                        ..Seen::of(&**fact, input, observation, agent)
                     });
                 }
-                Fact::Recording(entry) => self.recording_entries.push(seen(entry, input, observation, agent)),
+                Fact::Recording(entry) => self.recording_entries.push(Seen::of(entry, input, observation, agent)),
                 Fact::JobSpec(_)
                 | Fact::JobState(_)
                 | Fact::Deployment(_)

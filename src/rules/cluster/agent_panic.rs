@@ -53,14 +53,16 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
             if let AgentFact::Panic { message, frames } = fact.value {
                 let frames: Vec<_> = frames.iter().map(|frame| &**frame).collect();
                 let trace = Trace { message: message.trim_start_matches("panic: "), frames: &frames };
-                let finding = if trace.is_of_command() {
-                    command_crashed(history, agent, *fact, &trace)
-                } else {
+                let is_of_command = trace.is_of_command();
+                if !is_of_command {
                     panicked.insert(position);
-                    crashed(history, agent, *fact, &trace).sign("after", occasion(agent, at, lines))
-                };
+                }
                 if known.insert((fact.value, fact.time)) {
-                    out.found(finding);
+                    out.found(if is_of_command {
+                        command_crashed(history, agent, *fact, &trace)
+                    } else {
+                        crashed(history, agent, *fact, &trace).sign("after", occasion(agent, at, lines))
+                    });
                 }
             }
         }
