@@ -20,3 +20,9 @@ pub enum Error {
     #[error("{0}")]
     InvalidBaseline(String),
 }
+
+impl Error {
+    pub(crate) fn expected(option: &str, value: &str, expected: &str) -> Self {
+        Self::InvalidOption(format!("{option}: expected {expected}, not {value:?}"))
+    }
+}

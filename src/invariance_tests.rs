@@ -7,7 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
-use crate::{Options, analyze, timeline};
+use crate::analysis::{Options, analyze, timeline};
 
 /// Between them: every kind of source, old and new logs, long histories, and findings that need several inputs.
 const CAPTURES: [&str; 8] = [
@@ -67,5 +67,13 @@ proptest! {
             format!("{results:#}")
         });
         prop_assert_eq!(once.lines().zip(twice.lines()).find(|(once, twice)| once != twice), None);
+    }
+}
+
+#[test]
+fn the_table_of_kinds_names_real_kinds_and_rules() {
+    for (name, rules) in crate::rules::kinds::USED_BY {
+        assert!(crate::stored::facts::kinds::KNOWN.iter().any(|kind| kind.starts_with(name)), "{name}");
+        assert!(rules.iter().all(|rule| crate::rules::named(rule).is_some()), "{name}");
     }
 }

@@ -29,35 +29,30 @@
 
 mod analysis;
 mod bundle;
+mod catalog;
 mod cli;
 mod collect;
 mod config;
+mod diagnosis;
+mod diff;
 mod error;
-mod facts_file;
-mod filter;
+mod evidence;
 mod gate;
 mod history;
 mod ingest;
 #[cfg(test)]
 mod invariance_tests;
-mod options;
-mod redact;
+mod model;
+mod privacy;
 mod report;
 mod rules;
-mod scrub;
-mod secrets;
 mod source;
-mod upstream;
+mod stored;
 mod words;
 
-pub use analysis::{analyze, timeline};
+pub use analysis::{Options, analyze, timeline};
 /// The command line. Not part of the library's interface.
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
-pub use options::Options;
-pub use report::context_model::*;
-pub use report::model::*;
-pub use report::timeline_model::*;
-pub use report::timestamp::Timestamp;
-pub use report::verdict_model::*;
+pub use model::{Timestamp, context::*, report::*, timeline::*, verdict::*};

@@ -10,10 +10,7 @@ use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 use super::Bundle;
-use super::manifest::{self, Manifest};
-
-/// The folder of the records, which keeps their names apart from those of the reports.
-pub(super) const EVIDENCE: &str = "evidence";
+use crate::stored::manifest::{self, EVIDENCE, Manifest};
 
 pub(super) struct Draft {
     zip: ZipWriter<NamedTempFile>,

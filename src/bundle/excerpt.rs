@@ -10,10 +10,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::selection::Selection;
-use crate::ingest::Input;
-use crate::redact::{Columns, Redactor};
-use crate::scrub::{Salt, scrub};
-use crate::secrets;
+use crate::evidence::Input;
+use crate::privacy::redact::{Columns, Redactor};
+use crate::privacy::scrub::{Salt, scrub};
+use crate::privacy::secrets;
 
 pub(super) struct Excerpt<'a> {
     path: &'a str,

@@ -4,9 +4,8 @@
 
 mod archive;
 mod excerpt;
-pub(crate) mod manifest;
+mod manifest;
 mod selection;
-mod settings;
 mod slice;
 mod verdicts;
 
@@ -18,12 +17,13 @@ use tempfile::NamedTempFile;
 use self::archive::Draft;
 use self::selection::{Selection, Width};
 use self::verdicts::Verdicts;
-use crate::analysis::{self, Case};
-use crate::ingest::ReadSettings;
-use crate::redact::Redactor;
-use crate::report::{self, Report};
+use crate::analysis::Options;
+use crate::analysis::{self, Case, build};
+use crate::error::Error;
+use crate::evidence::ReadSettings;
+use crate::model::Report;
 use crate::source::{self, Root};
-use crate::{Error, Options, ingest, rules};
+use crate::{ingest, rules};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
@@ -77,7 +77,7 @@ fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle,
         return Err(Refusal::NothingChosen(format!("there is no finding of {rules}")));
     }
     let holds_everything = chosen.is_empty() && !case.filter.is_set();
-    let unused_redactor = Redactor::new(case);
+    let unused_redactor = case.redactor();
     let (mut tried, mut difference) = (None, String::new());
     for width in if holds_everything { &[Width::Everything][..] } else { &Width::ALL } {
         let selection = Selection::new(case, chosen.iter().map(|(_, found)| *found), *width);
@@ -87,7 +87,7 @@ fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle,
         let mut redactor = unused_redactor.clone();
         let mut draft = Draft::new()?;
         let members = slice::write(case, roots, &selection, &mut redactor, &mut draft, task_logs)?;
-        let file = draft.finish(&manifest::Manifest::of(case, &members, &mut redactor))?;
+        let file = draft.finish(&manifest::of(case, &members, &mut redactor))?;
         let expected = Verdicts::of(case, &outcomes).redacted(&mut redactor);
         match analyze_slice(file.path(), case.options, &expected)? {
             Ok(report) => return Ok(Bundle { file, report, holds_everything }),
@@ -102,16 +102,17 @@ fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle,
 fn analyze_slice(file: &Path, ours: &Options, expected: &Verdicts) -> Result<Result<Report, String>, Refusal> {
     let mut options = Options::new();
     options.read = ReadSettings { progress: None, ..ours.read };
-    let mut evidence = ingest::read(&[file.into()], options.read)?;
+    let mut ingested = ingest::read(&[file.into()], options.read)?;
+    let evidence = &mut ingested.evidence;
     let archive = format!("{}!", file.display());
     let paths = evidence.inputs.iter_mut().map(|input| &mut input.path);
     for path in paths.chain(evidence.failures.iter_mut().map(|failure| &mut failure.path)) {
         *path = path.strip_prefix(&archive).unwrap_or(path).into();
     }
-    evidence.bundles.iter_mut().for_each(|(name, _)| *name = "the attachment".into());
-    Ok(analysis::with_evidence(evidence, &options, |case| {
+    ingested.bundles.iter_mut().for_each(|(name, _)| *name = "the attachment".into());
+    Ok(analysis::with_evidence(ingested, &options, |case| {
         let mut outcomes = rules::check_all(case.history, &case.options.thresholds);
         case.options.gate.configure(&mut outcomes);
-        expected.compare(&Verdicts::of(case, &outcomes)).map(|()| report::build::report(case, outcomes))
+        expected.compare(&Verdicts::of(case, &outcomes)).map(|()| build::report(case, outcomes))
     })?)
 }

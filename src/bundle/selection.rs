@@ -7,9 +7,10 @@ use nforensics_parsers::facts::{DeployStep, Fact, Observation};
 use nforensics_parsers::time::{MINUTE, Nanos, Time};
 
 use crate::analysis::Case;
-use crate::history::{Alloc, History, launcher_id};
-use crate::ingest::Input;
+use crate::evidence::Input;
+use crate::history::{Alloc, History};
 use crate::rules::{Finding, Subject};
+use nforensics_parsers::facts::launcher_id;
 
 /// How long before and after its subjects an agent's warnings are kept.
 const MARGIN: Nanos = 5 * MINUTE;

@@ -9,12 +9,13 @@ use super::archive::Draft;
 use super::excerpt::Excerpt;
 use super::selection::Selection;
 use crate::analysis::Case;
-use crate::facts_file::{SLICE_SUFFIX, SliceWriter};
-use crate::ingest::{self, Chunk, Chunks, Input, ReadSettings};
-use crate::redact::Redactor;
-use crate::scrub::Salt;
-use crate::secrets;
+use crate::evidence::{Input, ReadSettings};
+use crate::ingest::{self, Chunk, Chunks};
+use crate::privacy::redact::Redactor;
+use crate::privacy::scrub::Salt;
+use crate::privacy::secrets;
 use crate::source::{self, Lookahead, Root};
+use crate::stored::facts::{SLICE_SUFFIX, SliceWriter};
 
 /// An input, and the path under which it is read from the archive.
 pub(super) type Member<'h> = (&'h Input, String);

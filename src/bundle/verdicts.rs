@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::analysis::Case;
-use crate::redact::Redactor;
-use crate::report::Severity;
+use crate::model::Severity;
+use crate::privacy::redact::Redactor;
 use crate::rules::{Finding, Outcomes, Rule};
 use crate::words::short_id;
 

@@ -8,7 +8,8 @@ use super::output::{self, Output};
 use super::page::PageArgs;
 use super::redact::RedactArgs;
 use super::{Exit, Failure};
-use crate::report::{Outcome, Report, github, html, json, junit, markdown, standing, text};
+use crate::model::{Outcome, Report};
+use crate::report::{github, html, json, junit, markdown, standing, text};
 
 /// Find anomalies, with the lines that prove them
 #[derive(clap::Args)]
@@ -53,7 +54,7 @@ enum Format {
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outputs = outputs(args)?;
-    let report = crate::analyze(
+    let report = crate::analysis::analyze(
         &args.evidence.paths,
         &args.gate.apply(args.redact.apply(args.evidence.options()).ending_process())?,
     )?;

@@ -7,7 +7,7 @@ use super::page::PageArgs;
 use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::bundle::{self, Refusal};
-use crate::redact::Mode;
+use crate::privacy::redact::Mode;
 use crate::report::{html, markdown};
 use crate::rules;
 use crate::words::count;

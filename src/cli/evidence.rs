@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::Options;
+use crate::analysis::Options;
 
 #[derive(clap::Args)]
 pub(super) struct EvidenceArgs {

@@ -3,8 +3,10 @@ use std::path::PathBuf;
 use super::evidence::EvidenceArgs;
 use super::output::{self, Output};
 use super::{Exit, Failure};
-use crate::ingest::Input;
-use crate::{analysis, facts_file};
+use crate::analysis;
+use crate::evidence::Input;
+use crate::ingest::Ingested;
+use crate::stored::facts;
 
 /// Reduce evidence to a small facts file, which `analyze`, `timeline` and `bundle` read in its place
 #[derive(clap::Args)]
@@ -55,12 +57,12 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     };
     // A job file alone is worth keeping: what the cluster did may be in another facts file.
     let is_nomads = |input: &Input| input.tally.records() > 0 || !input.observations.is_empty();
-    let evidence = analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
+    let Ingested { evidence, bundles } = analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
     // Only its manifest tells what was cut away from what never happened.
-    if let Some((bundle, _)) = evidence.bundles.first() {
+    if let Some((bundle, _)) = bundles.first() {
         return Err(format!("{bundle}: a bundle is already reduced; pass it on as it is").into());
     }
-    output.write(|out| facts_file::write(&evidence, &host, &options, out))?;
+    output.write(|out| facts::write(&evidence, &host, &options.assumed, out))?;
     for failure in &evidence.failures {
         output::tell("warning", &format!("{}: {}", failure.path, failure.cause));
     }

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use crate::{Confidence, Error, Options, Severity, config};
+use crate::analysis::Options;
+use crate::config;
+use crate::error::Error;
+use crate::model::{Confidence, Severity};
 
 #[derive(clap::Args)]
 pub(super) struct GateArgs {

@@ -10,6 +10,7 @@ mod gather;
 mod manuals;
 mod output;
 mod page;
+mod pages;
 mod progress;
 mod redact;
 mod rules;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anstream::{AutoStream, StripStream};
 
 use super::Failure;
+use crate::model::{Input, Note};
 use crate::report::text::printable;
-use crate::report::{Input, Note};
 
 /// The width of text that does not go to a terminal.
 const FILE_WIDTH: usize = 120;

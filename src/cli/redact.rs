@@ -2,8 +2,8 @@
 
 use regex::Regex;
 
-use crate::Options;
-use crate::redact::{Mode, Redaction};
+use crate::analysis::Options;
+use crate::privacy::redact::{Mode, Redaction};
 
 #[derive(clap::Args)]
 pub(super) struct RedactArgs {

@@ -1,9 +1,10 @@
 use nforensics_parsers::version::Version;
 
 use super::output::Output;
+use super::pages;
 use super::{Exit, Failure};
-use crate::report::text;
-use crate::{rules, upstream};
+use crate::catalog::bugs;
+use crate::rules;
 
 /// List the rules, or the known bugs of a Nomad release
 #[derive(clap::Args)]
@@ -30,21 +31,21 @@ pub(super) struct ExplainArgs {
 pub(super) fn list(args: &ListArgs) -> Result<Exit, Failure> {
     let output = Output::standard();
     output.write_styled(&match args.nomad_version {
-        Some(version) => text::bug_list(version, output.width()),
-        None => text::rule_list(output.width()),
+        Some(version) => pages::bug_list(version, output.width()),
+        None => pages::rule_list(output.width()),
     })?;
     Ok(Exit::Clean)
 }
 
 pub(super) fn explain(args: &ExplainArgs) -> Result<Exit, Failure> {
     let output = Output::standard();
-    let page = match upstream::referred_to(&args.name) {
+    let page = match bugs::referred_to(&args.name) {
         Some(bugs) if bugs.is_empty() => {
             let hint = "`nforensics rules --nomad-version VERSION` lists those of a release";
             return Err(format!("no known bug is called {:?}; {hint}", args.name).into());
         }
-        Some(bugs) => text::bug_pages(&bugs, output.width()),
-        None => text::rule_page(rules::lookup(&args.name)?, output.width()),
+        Some(bugs) => pages::bug_pages(&bugs, output.width()),
+        None => pages::rule_page(rules::lookup(&args.name)?, output.width()),
     };
     output.write_styled(&page)?;
     Ok(Exit::Clean)

@@ -42,13 +42,14 @@ enum Format {
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let output = Output::new(args.output.as_deref(), &args.evidence.paths)?;
-    let render: fn(&crate::Timeline, &Output) -> Result<(), Failure> = match args.format {
+    let render: fn(&crate::model::Timeline, &Output) -> Result<(), Failure> = match args.format {
         Format::Text => |timeline, output| output.write_styled(&text::timeline(timeline, output.width())),
         Format::Json => |timeline, output| output.write(|out| json::write(timeline, out)),
         Format::Jsonl => |timeline, output| output.write(|out| jsonl::timeline(timeline, out)),
         Format::Html => return picture(args, &output),
     };
-    let timeline = crate::timeline(&args.evidence.paths, &args.redact.apply(args.evidence.options()).ending_process())?;
+    let timeline =
+        crate::analysis::timeline(&args.evidence.paths, &args.redact.apply(args.evidence.options()).ending_process())?;
     output.spare(&timeline.inputs)?;
     if !(args.format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&timeline.notes);
@@ -61,7 +62,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
 fn picture(args: &Args, output: &Output) -> Result<Exit, Failure> {
     let mut options = args.redact.apply(args.evidence.options());
     options.every_allocation = true;
-    let report = crate::analyze(&args.evidence.paths, &options)?;
+    let report = crate::analysis::analyze(&args.evidence.paths, &options)?;
     output.spare(&report.inputs)?;
     output::warn_if_incomplete(&report.notes);
     let page = html::report(&report, &HtmlOptions { task_logs: args.task_logs, omits_gate: true });

@@ -12,7 +12,7 @@ use super::agents::Agent;
 use super::client::{ApiError, Client};
 use super::journal::{Entry, Source};
 use super::recorder::Recorder;
-use crate::scrub::LogScrubber;
+use crate::privacy::scrub::LogScrubber;
 
 /// A monitor sends an empty frame every second.
 const SUSPECT_SILENCE: Duration = Duration::from_secs(15);

@@ -15,7 +15,7 @@ use super::clock::ClusterClock;
 use super::endpoint::Endpoint;
 use super::journal::{self, Entry, Line, Source};
 use super::{CollectError, Say, lock};
-use crate::scrub::{Salt, scrub};
+use crate::privacy::scrub::{Salt, scrub};
 
 /// Everything that a recording puts at the top of its folder.
 const OWN_NAMES: [&str; 5] = [journal::FILE, "events.ndjson", "api", "logs", "alloc"];

@@ -10,10 +10,10 @@ use std::path::Path;
 
 use toml::de::DeTable;
 
+pub(crate) use self::suppressions::Suppress;
 use self::value::{Mistake, unknown_key};
 use crate::error::Error;
-use crate::gate::Suppress;
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::Thresholds;
 
 /// What the command line looks for in the working folder.

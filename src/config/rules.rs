@@ -4,7 +4,7 @@ use nforensics_parsers::time::parse_duration;
 
 use super::Config;
 use super::value::{Key, Mistake, Value, mistake, table, text, unknown, unknown_key, whole_number};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{self, Limit, Rule, Threshold};
 
 pub(super) fn read(all: &Value<'_>, config: &mut Config) -> Result<(), Mistake> {

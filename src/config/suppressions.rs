@@ -3,10 +3,44 @@
 use jiff::civil::Date;
 
 use super::value::{Mistake, Value, mistake, table, text, unknown_key, whole_number};
-use crate::gate::{Suppress, Wildcard};
-use crate::{rules, upstream};
+use crate::catalog::bugs;
+use crate::model::{Finding, UpstreamStatus};
+use crate::rules;
+use nforensics_parsers::facts::launcher_id;
 
 const KEYS: [&str; 6] = ["rule", "job", "namespace", "upstream", "reason", "expires"];
+
+/// A finding must meet every condition that is set.
+#[derive(Debug)]
+pub(crate) struct Suppress {
+    pub rule: Option<&'static str>,
+    pub job: Option<Wildcard>,
+    pub namespace: Option<Wildcard>,
+    /// As `hashicorp/nomad#7320`.
+    pub upstream: Option<String>,
+    pub reason: String,
+    pub expires: Option<Date>,
+}
+
+/// A name in which `*` stands for any characters and `?` for one.
+pub(crate) type Wildcard = wildmatch::WildMatch;
+
+impl Suppress {
+    pub fn matches(&self, finding: &Finding) -> bool {
+        let names_job = |pattern: &Wildcard| {
+            finding.job.iter().any(|job| pattern.matches(job) || pattern.matches(launcher_id(job)))
+        };
+        // On a release that has the fix, the same trace is a regression or another bug.
+        let is_bug = |id: &String| {
+            finding.upstream.iter().any(|bug| bug.id == *id && bug.status != UpstreamStatus::FixedInThisVersion)
+        };
+        let namespace = finding.namespace.as_deref().or(finding.job.as_ref().map(|_| "default"));
+        self.rule.is_none_or(|rule| rule == finding.rule)
+            && self.job.as_ref().is_none_or(names_job)
+            && self.namespace.as_ref().is_none_or(|pattern| namespace.is_some_and(|name| pattern.matches(name)))
+            && self.upstream.as_ref().is_none_or(is_bug)
+    }
+}
 
 pub(super) fn read(all: &Value<'_>) -> Result<Vec<Suppress>, Mistake> {
     let entries = all.get_ref().as_array();
@@ -41,7 +75,7 @@ fn bug_id(value: &Value<'_>) -> Result<String, Mistake> {
     let given = whole_number(value).map(|number| number.to_string()).or(value.get_ref().as_str().map(Into::into));
     let given = given.ok_or_else(|| mistake(value, "upstream: expected a bug such as \"hashicorp/nomad#25289\""))?;
     let of_nomad = format!("hashicorp/nomad#{}", given.trim_start_matches('#'));
-    let mut bugs = upstream::all().iter().map(|bug| (bug.id(), bug.url()));
+    let mut bugs = bugs::all().iter().map(|bug| (bug.id(), bug.url()));
     bugs.find(|(id, url)| *id == given || *id == of_nomad || *url == given).map(|(id, _)| id).ok_or_else(|| {
         mistake(value, format!("no known bug is called {given:?}; `nforensics explain RULE` lists a rule's bugs"))
     })

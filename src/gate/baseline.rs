@@ -4,47 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::config::read_text;
+use crate::diff::{Known, parse};
 use crate::error::Error;
-use crate::report::{Finding, Gone, Report, SCHEMA_VERSION, Severity, Standing};
+use crate::model::{Finding, Gone, Report, Severity, Standing};
 use crate::words::count;
-
-/// How the fingerprints of this release begin.
-const FINGERPRINT_VERSION: &str = "v1:";
 
 #[derive(Debug)]
 pub(crate) struct Baseline {
     pub path: String,
     /// By fingerprint.
     known: BTreeMap<String, Vec<Known>>,
-}
-
-/// Read first, since the findings of a later schema may have any shape.
-#[derive(Deserialize)]
-struct Header {
-    schema_version: u32,
-    findings: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Body {
-    findings: Vec<Known>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Known {
-    rule: String,
-    severity: Severity,
-    fingerprint: String,
-    namespace: Option<String>,
-    job: Option<String>,
-    group: Option<String>,
-    task: Option<String>,
-    occurrences: Option<u64>,
-    standing: Option<String>,
 }
 
 impl Baseline {
@@ -116,28 +87,4 @@ fn novelty(known: &[Known], severity: Severity, times: u64, tolerance: u32) -> O
     let allowed = before.saturating_add(before.saturating_mul(tolerance.into()).div_ceil(100));
     (times > allowed)
         .then(|| format!("new: {}, where the baseline has {before} and allows {allowed}", count(times, "time")))
-}
-
-fn parse(text: &str) -> Result<Vec<Known>, String> {
-    let no_report = |why: &dyn std::fmt::Display| {
-        format!("not a report ({why})\nmake a baseline with `nforensics analyze PATH --format json -o FILE`")
-    };
-    if !text.trim_start().starts_with('{') {
-        return Err(no_report(&if text.trim().is_empty() { "it is empty" } else { "it is no JSON object" }));
-    }
-    let header: Header = serde_json::from_str(text).map_err(|error| no_report(&error))?;
-    if header.schema_version > SCHEMA_VERSION {
-        return Err(format!(
-            "its schema version is {}, and this release reads up to {SCHEMA_VERSION}; upgrade nforensics, or make the baseline again",
-            header.schema_version
-        ));
-    }
-    header.findings.ok_or_else(|| no_report(&"it has no list of findings"))?;
-    let Body { findings } = serde_json::from_str(text).map_err(|error| no_report(&error))?;
-    match findings.iter().find(|known| !known.fingerprint.starts_with(FINGERPRINT_VERSION)) {
-        Some(Known { fingerprint, .. }) => Err(format!(
-            "the fingerprint {fingerprint:?} is of a kind that this release does not make; make the baseline again"
-        )),
-        None => Ok(findings),
-    }
 }

@@ -7,11 +7,10 @@ mod verdict;
 use std::sync::Arc;
 
 pub(crate) use baseline::Baseline;
-pub(crate) use suppression::{Suppress, Wildcard};
 
 use crate::config::Config;
 use crate::error::Error;
-use crate::report::{Confidence, Finding, Report, Severity, Standing};
+use crate::model::{Confidence, Finding, Report, Severity, Standing};
 use crate::rules::{self, Outcomes};
 
 /// What `--require` takes for every rule that is on.

@@ -3,40 +3,8 @@
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
-use crate::history::launcher_id;
-use crate::report::{Finding, Standing, Suppression, UpstreamStatus};
-
-/// A finding must meet every condition that is set.
-#[derive(Debug)]
-pub(crate) struct Suppress {
-    pub rule: Option<&'static str>,
-    pub job: Option<Wildcard>,
-    pub namespace: Option<Wildcard>,
-    /// As `hashicorp/nomad#7320`.
-    pub upstream: Option<String>,
-    pub reason: String,
-    pub expires: Option<Date>,
-}
-
-/// A name in which `*` stands for any characters and `?` for one.
-pub(crate) type Wildcard = wildmatch::WildMatch;
-
-impl Suppress {
-    fn matches(&self, finding: &Finding) -> bool {
-        let names_job = |pattern: &Wildcard| {
-            finding.job.iter().any(|job| pattern.matches(job) || pattern.matches(launcher_id(job)))
-        };
-        // On a release that has the fix, the same trace is a regression or another bug.
-        let is_bug = |id: &String| {
-            finding.upstream.iter().any(|bug| bug.id == *id && bug.status != UpstreamStatus::FixedInThisVersion)
-        };
-        let namespace = finding.namespace.as_deref().or(finding.job.as_ref().map(|_| "default"));
-        self.rule.is_none_or(|rule| rule == finding.rule)
-            && self.job.as_ref().is_none_or(names_job)
-            && self.namespace.as_ref().is_none_or(|pattern| namespace.is_some_and(|name| pattern.matches(name)))
-            && self.upstream.as_ref().is_none_or(is_bug)
-    }
-}
+use crate::config::Suppress;
+use crate::model::{Finding, Standing, Suppression};
 
 pub(super) fn apply(suppressions: &[Suppress], findings: &mut [Finding]) -> Vec<Suppression> {
     let today = Offset::UTC.to_datetime(jiff::Timestamp::now()).date();

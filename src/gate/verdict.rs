@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Gate;
-use crate::report::{Outcome, Report, Standing, Suppression, Verdict, wording};
+use crate::model::{Outcome, Report, Standing, Suppression, Verdict};
 use crate::words::{count, list};
 
 pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, is_filtered: bool) -> Verdict {
@@ -68,7 +68,7 @@ fn about_gaps(report: &Report, unchecked_rules: &[String], outcome: Outcome) -> 
 
 /// A pass must not read as if everything had been checked.
 fn blind_spots(report: &Report) -> Option<String> {
-    let rules = wording::unchecked_rules(report);
+    let rules = report.unchecked_rules();
     (rules > 0).then(|| format!("; {} lacked evidence, which only --require holds against it", count(rules, "rule")))
 }
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::recording::Monitored;
 use super::seen::{self, Seen};
 use super::{Alloc, History};
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 #[derive(Default)]
 pub(crate) struct Agent<'a> {

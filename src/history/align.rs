@@ -7,7 +7,7 @@ use nforensics_parsers::time::{HOUR, MILLISECOND, Nanos, Precision, SECOND, Time
 
 use super::event::{Details, Event, Place, Trigger};
 use super::seen::{AgentAt, Seen, Source, Sources};
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 /// A time that went through a float, in jq or in a debug bundle, is off by up to 256 ns.
 pub(super) const ROUNDING: Nanos = 1_000;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::align::Candidate;
 use super::seen::{AgentAt, Seen};
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 /// Events that name no allocation are never joined to one by their position. They are told apart by what they say
 /// first, so that the same table in two inputs is one timeline.

@@ -1,32 +1,14 @@
 //! Completes the times that were written without a zone or a year.
 //! Nothing is guessed: a time that cannot be completed stays as it is, and is compared only with its like.
 
-use jiff::tz::TimeZone;
 use nforensics_parsers::facts::{EventKind, Fact, Observation};
 use nforensics_parsers::gather::ZoneHint;
 use nforensics_parsers::offset_between;
-use nforensics_parsers::time::{Anchor, DAY, MINUTE, Nanos, SECOND, Time};
+use nforensics_parsers::time::{Anchor, DAY, MINUTE, SECOND, Time};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::ingest::Input;
-
-/// What the user said of times that lack it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ClockSettings {
-    pub zone: Option<TimeZone>,
-    /// The year of an input's first line.
-    pub year: Option<i32>,
-}
-
-impl ClockSettings {
-    /// A wall-clock reading as an instant in the user's zone.
-    pub fn in_zone(&self, time: Time) -> Option<Time> {
-        let reading = TimeZone::UTC.to_datetime(jiff::Timestamp::from_nanosecond(time.nanos.into()).ok()?);
-        let instant = self.zone.as_ref()?.to_timestamp(reading).ok()?;
-        Some(time.at_offset(time.nanos - Nanos::try_from(instant.as_nanosecond()).ok()?))
-    }
-}
+use crate::evidence::{ClockSettings, Input};
 
 pub(crate) fn settle(inputs: &mut [Input], settings: &ClockSettings) {
     let settle_alone = |input: &mut Input| {

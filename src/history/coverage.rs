@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Agent, Alloc, History, Recording};
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 /// The event stream sends an empty frame this often.
 const STREAM_HEARTBEAT: Nanos = 30 * SECOND;

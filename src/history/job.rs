@@ -48,11 +48,6 @@ impl<'a> Job<'a> {
     }
 }
 
-/// The job that launched a periodic or dispatched one, or else the job itself.
-pub(crate) fn launcher_id(id: &str) -> &str {
-    ["/periodic-", "/dispatch-"].iter().find_map(|suffix| id.split_once(suffix)).map_or(id, |(parent, _)| parent)
-}
-
 impl<'a> History<'a> {
     pub fn job(&self, namespace: Option<&str>, id: &str) -> Option<&Job<'a>> {
         self.job_position(namespace, id).map(|at| &self.jobs[at])

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nforensics_parsers::facts::JobSpec;
 
 use super::{Deployment, History};
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 impl History<'_> {
     /// The paths of the fields that the deployment's job version changed, if it and the one before are known.

@@ -37,7 +37,7 @@ pub(crate) use deployment::Deployment;
 pub(crate) use episodes::AllocRestart;
 pub(crate) use event::{Event, Trigger};
 pub(crate) use ids::Ambiguity;
-pub(crate) use job::{Job, launcher_id};
+pub(crate) use job::Job;
 pub(crate) use node::Node;
 pub(crate) use recording::Recording;
 pub(crate) use run::Run;
@@ -45,7 +45,7 @@ pub(crate) use seen::{AgentAt, Seen, Source};
 pub(crate) use spec::{Basis, Spec};
 pub(crate) use task::Task;
 
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 pub(crate) struct History<'a> {
     pub inputs: &'a [Input],

@@ -7,7 +7,7 @@ use nforensics_parsers::gather::Flaw;
 use nforensics_parsers::time::Time;
 
 use super::{Agent, History, Seen};
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 /// The files that every recording of streams has, if only empty.
 const STREAM_FILES: [&str; 2] = ["events.ndjson", "api/end/allocations.json"];

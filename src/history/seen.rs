@@ -8,7 +8,7 @@ use nforensics_parsers::facts::{Cite, Observation};
 use nforensics_parsers::time::{MILLISECOND, Time};
 use rustc_hash::FxHashSet;
 
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 /// A place in an input.
 #[derive(Clone, Copy, Debug)]

@@ -11,7 +11,7 @@ use super::agent::{Agent, Agents};
 use super::alloc_index::{AllocIndex, AllocKey, Origin};
 use super::ids::Ids;
 use super::seen::{AgentAt, Seen};
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 #[derive(Default)]
 pub(super) struct Sorted<'a> {

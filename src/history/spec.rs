@@ -5,9 +5,9 @@ use nforensics_parsers::time::Time;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::job::launcher_id;
 use super::seen::Seen;
 use super::{Alloc, History, Job, Task};
+use nforensics_parsers::facts::launcher_id;
 
 /// What ties settings to an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

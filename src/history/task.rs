@@ -6,7 +6,7 @@ use nforensics_parsers::time::Time;
 use super::event::Event;
 use super::run::{self, Run};
 use super::seen::Seen;
-use crate::ingest::Input;
+use crate::evidence::Input;
 
 #[derive(Default)]
 pub(crate) struct Task<'a> {

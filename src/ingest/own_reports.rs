@@ -4,7 +4,7 @@ use std::io::{BufRead, Cursor, Read};
 
 use memchr::memmem;
 
-use crate::report::{END_MARKER, MARKER};
+use crate::model::{END_MARKER, MARKER};
 use crate::source::Lookahead;
 
 /// How far into a file a pasted report is looked for. A ticket is shorter.

@@ -7,8 +7,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use nforensics_parsers::Limits;
 use nforensics_parsers::read::{Contents, Reader, Scanned, Scanner, SeenByAll};
 
-use super::ReadSettings;
 use super::chunks::{Chunk, Chunks};
+use crate::evidence::ReadSettings;
 
 enum Ready {
     Scanned(Box<Scanned>),

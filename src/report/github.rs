@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use nforensics_parsers::gather::clip;
 
 use super::text::printable;
-use super::{Evidence, Finding, Incident, Outcome, Report, Severity, Standing, standing, wording};
+use super::{standing, wording};
+use crate::model::{Evidence, Finding, Incident, Outcome, Report, Severity, Standing};
 use crate::words::count;
 
 /// GitHub shows ten annotations of each level for a step. The verdict and the list of the rest take one each.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::json::Inert;
-use super::{Event, Timeline};
+use crate::model::{Event, Timeline};
 
 /// An event with all that places it, so that each line stands alone.
 #[derive(Serialize)]

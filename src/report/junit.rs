@@ -7,8 +7,9 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use rustc_hash::FxHashMap;
 
+use super::standing;
 use super::text::printable;
-use super::{Coverage, Finding, Outcome, Report, Standing, standing};
+use crate::model::{Coverage, Finding, Outcome, Report, Standing};
 use crate::words::{count, short_id};
 
 /// GitLab refuses a file of 30 MB, and escaping can make a text six times as long.

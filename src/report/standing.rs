@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use nforensics_parsers::gather::clip;
 
+use super::wording;
 use super::wording::Lacking;
-use super::{Finding, Gone, Incident, Report, Suppression, Verdict, wording};
+use crate::model::{Finding, Gone, Incident, Report, Suppression, Verdict};
 use crate::words::{count, list};
 
 /// How many of a baseline's findings that went away are listed.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{
+use crate::model::{
     Allocation, Coverage, DeploymentState, Evidence, Finding, Incident, Report, Settings, SettingsBlock, Severity,
     Stderr, Timestamp, Upstream, UpstreamStatus,
 };
@@ -73,13 +73,9 @@ pub(crate) fn fix_status(bug: &Upstream) -> String {
     }
 }
 
-pub(crate) fn unchecked_rules(report: &Report) -> usize {
-    report.coverage.iter().filter(|rule| rule.not_checked > 0 && !rule.recorded).count()
-}
-
 /// What leaves most unjudged, for the reader who stops after one line.
 pub(crate) fn main_lack(report: &Report) -> Option<String> {
-    let (summary, unchecked) = (&report.summary, unchecked_rules(report));
+    let (summary, unchecked) = (&report.summary, report.unchecked_rules());
     let so = format!("so {} could not be fully checked. What to add is listed at the end.", count(unchecked, "rule"));
     match (summary.allocations_without_job, summary.allocations) {
         _ if unchecked == 0 => None,
@@ -106,7 +102,7 @@ pub(crate) fn tally(report: &Report) -> String {
         .map(|(severity, noun)| count(of(*severity), noun))
         .collect();
     let allocations = count(report.summary.allocations, "allocation");
-    match (found.is_empty(), unchecked_rules(report) > 0 || !report.is_complete()) {
+    match (found.is_empty(), report.unchecked_rules() > 0 || !report.is_complete()) {
         (true, true) => format!("no finding in what could be checked of {allocations}"),
         (true, false) => format!("no finding in {allocations}"),
         (false, _) if report.summary.allocations == 0 => list(found, 4),

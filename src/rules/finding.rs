@@ -4,7 +4,7 @@ use nforensics_parsers::facts::Setting;
 use nforensics_parsers::time::{Nanos, Time};
 
 use crate::history::{Alloc, Deployment, Event, History, Job, Node, Release, Source, Spec, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 
 /// What a finding is about. A rule reports each subject once.
 #[derive(Clone, Copy, Default)]

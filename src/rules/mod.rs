@@ -2,6 +2,7 @@
 //! and answers found, clear or cannot-tell for each subject.
 
 mod finding;
+pub(crate) mod kinds;
 mod need;
 mod outcomes;
 mod sweep;

@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::sweep::Pending;
 use super::{Finding, Limit, Need, Rule, Threshold};
-use crate::facts_file::kinds::is_too_old_for;
+use crate::evidence::Input;
 use crate::history::History;
-use crate::ingest::Input;
+use crate::rules::kinds::is_too_old_for;
 
 /// How many commands of one kind are worth listing.
 const NEEDS_OF_A_KIND: usize = 3;

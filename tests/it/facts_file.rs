@@ -248,7 +248,7 @@ fn checked_in_files_keep_their_findings() {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/facts/{name}.facts"));
         let [report, timeline] = results(Path::new("."), &[&file]);
         let is_found = items(&report["findings"]).any(|finding| finding["rule"] == rule);
-        assert!(is_found, "{name} lost {rule}; is a new kind missing from USED_BY in src/facts_file/kinds.rs?");
+        assert!(is_found, "{name} lost {rule}; is a new kind missing from USED_BY in src/rules/kinds.rs?");
         assert!(items(&report["notes"]).all(|note| note["incomplete"] == false), "{name}");
 
         let events = |timeline: &Value| -> Vec<Value> {

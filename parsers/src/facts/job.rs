@@ -269,3 +269,8 @@ pub struct JobState {
     /// The `Placement Failure` section of `nomad job status`.
     pub placement_failures: Vec<super::PlacementFailure>,
 }
+
+/// The job that launched a periodic or dispatched one, or else the job itself.
+pub fn launcher_id(id: &str) -> &str {
+    ["/periodic-", "/dispatch-"].iter().find_map(|suffix| id.split_once(suffix)).map_or(id, |(parent, _)| parent)
+}

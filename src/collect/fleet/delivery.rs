@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::Order;
 use crate::collect::client::{ApiError, Client, escape, items, text};
-use crate::facts_file;
-use crate::ingest::{Evidence, ReadSettings};
+use crate::evidence::{Evidence, ReadSettings};
+use crate::stored::facts;
 use crate::words::short_id;
 
 /// Where the job moves the file once it is whole.
@@ -72,7 +72,7 @@ impl Fetcher<'_> {
     fn download(&self, allocation: &str, file_name: &str) -> Result<(), ApiError> {
         let mut bytes = Vec::new();
         self.open(allocation, FACTS_PATH)?.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(ApiError::passing)?;
-        facts_file::read("", &mut &bytes[..], ReadSettings::default(), &mut Evidence::default())
+        facts::read("", &mut &bytes[..], ReadSettings::default(), &mut Evidence::default())
             .map_err(ApiError::passing)?;
         let path = self.order.folder.join(file_name);
         fs::write(&path, bytes).map_err(|error| ApiError::Lasting(format!("cannot write {}: {error}", path.display())))
@@ -89,6 +89,6 @@ impl Fetcher<'_> {
         let is_cause = |event: &&Value| !["Not Restarting", "Killing", "Killed"].contains(&text(event, "Type"));
         let event = items(&state["Events"]).iter().rfind(is_cause).map_or("", |event| text(event, "DisplayMessage"));
         let first_words = written.lines().find(|line| !line.trim().is_empty()).unwrap_or(event);
-        clip(&crate::secrets::mask(first_words), LONGEST_COMPLAINT).into()
+        clip(&crate::privacy::secrets::mask(first_words), LONGEST_COMPLAINT).into()
     }
 }

@@ -16,10 +16,11 @@ use super::client::{ApiError, Client, escape, items, text};
 use super::endpoint::Endpoint;
 use super::recorder::file_name;
 use super::{CollectError, Say};
-use crate::Options;
-use crate::facts_file::{self, UNDELIVERED};
-use crate::ingest::Evidence;
+use crate::evidence::Assumed;
+use crate::evidence::Evidence;
+use crate::evidence::UNDELIVERED;
 use crate::source::Failure;
+use crate::stored::facts;
 use crate::words::{count, short_id};
 use delivery::{Delivery, Fetcher};
 
@@ -195,6 +196,6 @@ fn record_undelivered(folder: &Path, failures: Vec<Failure>) -> io::Result<()> {
         return fs::remove_file(path);
     }
     // If this is cut short too, the damaged file makes the verdict just as incomplete.
-    let evidence = Evidence { failures, ..Evidence::default() };
-    facts_file::write(&evidence, "", &Options::new(), &mut fs::File::create(path)?)
+    let evidence = Evidence { failures, inputs: Vec::new() };
+    facts::write(&evidence, "", &Assumed::default(), &mut fs::File::create(path)?)
 }

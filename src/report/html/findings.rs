@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use super::HtmlOptions;
 use super::markup::{fact, folded, text};
+use crate::model::{Finding, Incident, Input, Notice, Report, Settings, Stderr, Timestamp};
+use crate::report::standing;
 use crate::report::wording::{self, Allocations, Lacking, location};
-use crate::report::{Finding, Incident, Input, Notice, Report, Settings, Stderr, Timestamp, standing};
 use crate::words::{count, list};
 
 /// Incidents are given in full up to the first size, and by their headline up to the second.

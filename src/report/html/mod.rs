@@ -10,7 +10,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest::{SHA256, digest};
 
 use self::markup::text;
-use super::{MARKER, Report, wording};
+use super::wording;
+use crate::model::{MARKER, Report};
 
 const STYLE: &str =
     concat!(include_str!("style/theme.css"), include_str!("style/page.css"), include_str!("style/picture.css"));

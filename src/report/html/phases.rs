@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::report::{Delay, Task, Timestamp};
+use crate::model::{Delay, Task, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

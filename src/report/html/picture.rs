@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::markup::WIDEST;
 use super::phases;
+use crate::model::{Allocation, Deployment, Evidence, Finding, Report, Task, Timestamp};
 use crate::report::text::shortened;
 use crate::report::wording::{self, Allocations};
-use crate::report::{Allocation, Deployment, Evidence, Finding, Report, Task, Timestamp};
 use crate::words::short_id;
 
 /// Up to these sizes: source lines, locations, and anything at all.

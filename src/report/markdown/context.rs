@@ -1,9 +1,9 @@
 //! What a maintainer would ask for next: the events, the settings, the deployment and the log's warnings.
 
 use super::inert::{block, prose};
+use crate::model::{Allocation, Deployment, DeploymentState, Event, Finding, Notice, Settings, Stderr, Timestamp};
 use crate::report::text::{padded, shortened, width_of};
 use crate::report::wording::{self, block_label, location};
-use crate::report::{Allocation, Deployment, DeploymentState, Event, Finding, Notice, Settings, Stderr, Timestamp};
 use crate::words::{count, short_id};
 
 const EVENTS_SHOWN: usize = 30;

@@ -7,8 +7,9 @@ use rustc_hash::FxHashSet;
 use super::MarkdownOptions;
 use super::context::{self, clock, folded};
 use super::inert::{block, code, prose};
+use crate::model::{Allocation, Deployment, Finding, Incident, Report};
+use crate::report::standing;
 use crate::report::wording::{self, Allocations, location};
-use crate::report::{Allocation, Deployment, Finding, Incident, Report, standing};
 use crate::words::{count, list, short_id};
 
 const STEPS_SHOWN: usize = 16;

@@ -10,9 +10,10 @@ use nforensics_parsers::gather::clip;
 
 use self::incident::Sections;
 use self::inert::{code, prose};
+use super::standing;
 use super::text::shortened;
 use super::wording::{self, Lacking};
-use super::{END_MARKER, Incident, MARKER, Report, standing};
+use crate::model::{END_MARKER, Incident, MARKER, Report};
 use crate::words::{count, list};
 
 /// GitHub refuses a body of more than 65,536 characters.

@@ -1,8 +1,8 @@
 //! One incident: what happened, why it matters, the proof, what to do.
 
 use super::screen::{BOLD, DIM, PLAIN, Screen, padded, shortened, style_of, width_of};
+use crate::model::{Evidence, Incident, Report};
 use crate::report::wording::{Allocations, extent, known, location, others, subject};
-use crate::report::{Evidence, Incident, Report};
 use crate::words::list;
 
 /// The width of `  changed  `.

@@ -1,8 +1,8 @@
 //! Timelines, with a lane for each task so that a wrong order is plain to see.
 
 use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, shortened, style_of, width_of};
+use crate::model::{Allocation, Deployment, Event, Evidence, Health, Severity, Task, Timeline, Timestamp};
 use crate::report::wording::{about, job_label, location};
-use crate::report::{Allocation, Deployment, Event, Evidence, Health, Severity, Task, Timeline, Timestamp};
 use crate::words::{count, short_id};
 
 const TIME_WIDTH: usize = 12;

@@ -2,8 +2,9 @@
 
 use super::finding;
 use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, style_of, width_of};
+use crate::model::{Coverage, Outcome, Report, Restart, Severity, Verdict};
+use crate::report::standing;
 use crate::report::wording::{Allocations, Lacking, lacks, location, main_lack, tally};
-use crate::report::{Coverage, Outcome, Report, Restart, Severity, Verdict, standing};
 use crate::words::{list, short_id};
 
 /// How many unjudged restarts are listed.

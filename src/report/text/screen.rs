@@ -6,15 +6,15 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
-use crate::report::{Note, Severity, Summary};
+use crate::model::{Note, Severity, Summary};
 use crate::words::{count, list};
 
-pub(super) const PLAIN: Style = Style::new();
-pub(super) const BOLD: Style = Style::new().bold();
-pub(super) const DIM: Style = Style::new().dimmed();
-pub(super) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 
-pub(super) fn style_of(severity: Severity) -> Style {
+pub(crate) fn style_of(severity: Severity) -> Style {
     match severity {
         Severity::Critical | Severity::Error => AnsiColor::Red.on_default().bold(),
         Severity::Warning => AnsiColor::Yellow.on_default().bold(),
@@ -64,7 +64,7 @@ pub(crate) fn width_of(text: &str) -> usize {
     display_width(&printable(text))
 }
 
-pub(super) struct Screen {
+pub(crate) struct Screen {
     text: String,
     pub width: usize,
     /// Put before every line.
@@ -145,7 +145,7 @@ impl Screen {
     }
 
     /// The closing line: a tally, then what was read.
-    pub fn footer(&mut self, tally: &str, summary: &Summary, inputs: &[crate::report::Input]) {
+    pub fn footer(&mut self, tally: &str, summary: &Summary, inputs: &[crate::model::Input]) {
         let mut parts =
             vec![count(inputs.len(), "file"), count(inputs.iter().map(|input| input.records).sum::<u64>(), "record")];
         if let Some((from, to)) = summary.from.zip(summary.to) {

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::records::{self, agent_of, agent_subject, gist, near, node_label};
 use crate::history::{Agent, AgentAt, History, Seen, Source};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::records::{self, between, node_label};
 use crate::history::{Alloc, Event, History, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 
 pub(super) static RULE: Rule = Rule {

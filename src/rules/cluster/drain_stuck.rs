@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::records::{self, DRAIN_COMPLETE, NODE, between, kind_of, near, node_events, node_label};
 use crate::history::{Alloc, History, Node, Seen};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list, short_id};
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::records::{self, EVALS, between, gist, node_label, notices};
 use crate::history::{History, Job, Seen};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, short_id};
 

@@ -3,7 +3,7 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
 
 use super::records::{self, LEADERSHIP_ACQUIRED, agent_of, between, near};
 use crate::history::{Agent, Alloc, History, Seen};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {

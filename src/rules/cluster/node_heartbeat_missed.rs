@@ -5,7 +5,7 @@ use nforensics_parsers::time::{DAY, MINUTE, SECOND, Time, format_duration};
 
 use super::records::{self, DRAIN_COMPLETE, HEARTBEAT_MISSED, NODE, between, near, node_events, notices};
 use crate::history::{Alloc, History, Node, Seen, Source};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 use crate::words::{count, short_id};
 

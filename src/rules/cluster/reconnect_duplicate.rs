@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::records::{self, NODE, between, first_event, is_live, stopped_as};
 use crate::history::{Alloc, History};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {

@@ -6,10 +6,10 @@ use nforensics_parsers::facts::{
 use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{Nanos, Time};
 
+use crate::catalog::bugs;
 use crate::history::{Agent, Alloc, Event, History, Node, Seen, Source, Task};
-use crate::report::UpstreamStatus;
+use crate::model::UpstreamStatus;
 use crate::rules::{Need, Subject};
-use crate::upstream;
 use crate::words::short_id;
 
 pub(super) const NODE: Need<'_> = Need::Other("each node with its events: nomad node status -json NODE");
@@ -153,7 +153,7 @@ pub(super) fn placing_eval<'h>(history: &'h History<'h>, alloc: &Alloc<'h>) -> O
 /// Whether the servers are known to have the fix for a bug. They are upgraded first, so the clients' release will do.
 pub(super) fn servers_have_fix(history: &History<'_>, bug: u32, time: Option<Time>) -> bool {
     let version = history.server_release(time).version.or(history.any_client_release().version);
-    upstream::numbered(bug).any(|bug| bug.status_in(version) == Some(UpstreamStatus::FixedInThisVersion))
+    bugs::numbered(bug).any(|bug| bug.status_in(version) == Some(UpstreamStatus::FixedInThisVersion))
 }
 
 /// The first line of a message, short enough for a headline.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::records::{self, HEARTBEAT_MISSED, between, node_events};
 use crate::history::{Alloc, History, Seen, Source, Spec};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::shell_word;
 

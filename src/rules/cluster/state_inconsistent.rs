@@ -3,7 +3,7 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, format_duration};
 
 use super::records::{self, DRAIN_COMPLETE, between, node_events, node_label};
 use crate::history::{Alloc, History, Job, Node, Seen, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{shell_word, short_id};
 

@@ -2,7 +2,7 @@ use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, JobKind, K
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 
 use crate::history::{Deployment, History, Job, LevantRun, Seen, Trigger};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {

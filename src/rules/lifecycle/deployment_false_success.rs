@@ -2,7 +2,7 @@ use nforensics_parsers::facts::{ClientStatus, DeploymentStatus};
 
 use super::healthy_during_restart::{Lapse, lapse};
 use crate::history::{Alloc, Deployment, History};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::count;
 

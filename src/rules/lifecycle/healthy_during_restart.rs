@@ -2,7 +2,7 @@ use nforensics_parsers::facts::{HealthCheck, KnownEvent, MarkKind};
 use nforensics_parsers::time::{Gap, MILLISECOND, Nanos, Time, format_duration};
 
 use crate::history::{Alloc, Event, History, Run, Spec, Task, Verdict};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {

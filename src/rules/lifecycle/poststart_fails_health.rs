@@ -4,7 +4,7 @@ use nforensics_parsers::version::Version;
 
 use super::hook_health::{tasks_were_sound, watch_began};
 use crate::history::{Alloc, History, Release, Task, Verdict};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {

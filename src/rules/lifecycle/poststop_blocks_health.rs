@@ -3,7 +3,7 @@ use nforensics_parsers::time::{SECOND, Time};
 
 use super::hook_health::tasks_were_sound;
 use crate::history::{Alloc, Basis, Deployment, History, Release, Spec, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {

@@ -2,7 +2,7 @@ use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, Refusal};
 use nforensics_parsers::gather::Format;
 
 use crate::history::{Deployment, History, RefusedPromote};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::short_id;
 

@@ -2,7 +2,7 @@ use nforensics_parsers::facts::{Channel, KnownEvent, Role};
 use nforensics_parsers::time::{MINUTE, Precision};
 
 use crate::history::{Alloc, AllocRestart, Event, History, Run, Task, Trigger};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::list;
 

@@ -4,7 +4,7 @@ use nforensics_parsers::version::Version;
 
 use super::restart_out_of_order::may_hide_a_restart;
 use crate::history::{Alloc, AllocRestart, Event, History, Run, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {

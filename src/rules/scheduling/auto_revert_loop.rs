@@ -3,7 +3,7 @@ use nforensics_parsers::time::{HOUR, Nanos, Time};
 
 use super::standing::{job_arguments, judge_jobs};
 use crate::history::{Deployment, History, Job, Seen};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 static REVERTS: Threshold = Threshold {

@@ -7,7 +7,7 @@ use super::rollout::{
 use super::standing::{ONE_MOMENT, is_live, job_of};
 use super::waiting::Watch;
 use crate::history::{Deployment, History};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 static AUTOMATIC_WAIT: Threshold = Threshold {

@@ -5,7 +5,7 @@ use super::standing::{
     ONE_MOMENT, is_live, is_stopped, job_arguments, judge_jobs, kind_of, last_index, name_index, was_drained,
 };
 use crate::history::{Alloc, History, Job};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::list;
 

@@ -1,7 +1,7 @@
 use nforensics_parsers::facts::{DeploymentStatus, Refusal};
 
 use crate::history::{Deployment, History, RefusedPromote};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::lifecycle::require_requests;
 use crate::rules::{Finding, Outcomes, Page, Rule, Subject};
 use crate::words::{shell_word, short_id};

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::standing::{RESCHEDULED, is_live, is_stopped, is_whole, job_arguments, judge_jobs, kind_of, was_stopped_as};
 use crate::history::{Alloc, Basis, History, Job};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list, short_id};
 

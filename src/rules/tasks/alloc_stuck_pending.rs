@@ -7,7 +7,7 @@ use super::subjects::{LONGER_RECORDING, hides_tasks};
 use super::template_blocked::missing;
 use super::wording::{gist, still_so};
 use crate::history::{AgentAt, Alloc, Clock, Event, History, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::short_id;
 

@@ -5,7 +5,7 @@ use super::bursts::{last_burst, sample};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{between, within};
 use crate::history::{Alloc, Event, History, Run, Task, Trigger};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::count;
 

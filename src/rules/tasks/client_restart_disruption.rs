@@ -7,7 +7,7 @@ use super::progress::{phase, was_cut_off};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{between, gist, is_change_script_failure};
 use crate::history::{Event, History, Run, Seen};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {

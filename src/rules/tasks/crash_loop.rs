@@ -10,7 +10,7 @@ use super::progress::{is_over, own_exit, phase};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{between, is_start_failure, stderr_command, within};
 use crate::history::{Clock, Event, History, Run};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 use crate::words::{count, list};
 

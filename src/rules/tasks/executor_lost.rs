@@ -6,7 +6,7 @@ use super::progress::{lost_executor, may_hide_request, own_exit};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::between;
 use crate::history::{Event, Run};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {

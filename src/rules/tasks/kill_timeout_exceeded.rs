@@ -5,7 +5,7 @@ use super::progress::is_sigkill;
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::between;
 use crate::history::{Event, Run};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {

@@ -5,7 +5,7 @@ use super::progress::{has_ever_run, is_over, own_failure, phase};
 use super::subjects::{LONGER_RECORDING, TaskCase, judge_tasks};
 use super::wording::{ending, stderr_command, still_so};
 use crate::history::{Clock, Event, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Page, Rule, Threshold};
 use crate::words::list;
 

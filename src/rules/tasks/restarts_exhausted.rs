@@ -4,7 +4,7 @@ use super::progress::{is_during_stop, may_have_succeeded};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{ending, is_start_failure, stderr_command};
 use crate::history::{Event, Run, Trigger};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Page, Rule};
 use crate::words::{count, list};
 

@@ -6,7 +6,7 @@ use super::progress::{before, is_during_stop, started_after};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{gist, is_start_failure, kind_of_error};
 use crate::history::{Alloc, Event, History, Run};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {

@@ -5,7 +5,7 @@ use super::progress::{before, is_over, phase};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{between, gist, still_so};
 use crate::history::{Clock, Event, Run};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Page, Rule, Threshold};
 
 pub(super) static RULE: Rule = Rule {

@@ -4,7 +4,7 @@ use super::progress::has_ever_run;
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{gist, is_change_script_failure, kind_of_error};
 use crate::history::Event;
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {

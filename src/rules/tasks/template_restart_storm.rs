@@ -10,7 +10,7 @@ use super::progress::is_over;
 use super::subjects::{TaskCase, judge_tasks, tasks_of};
 use super::wording::within;
 use crate::history::{Alloc, Event, History, Run, Task, Trigger};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 use crate::words::count;
 

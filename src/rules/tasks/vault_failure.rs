@@ -7,7 +7,7 @@ use super::progress::started_after;
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{gist, kind_of_error, within};
 use crate::history::History;
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::count;
 

@@ -6,10 +6,11 @@ use nforensics_parsers::facts::{ClientStatus, JobSpec, Level, Notice};
 use nforensics_parsers::time::{Nanos, SECOND, Time};
 
 use super::REPEATED;
-use crate::history::{Alloc, History, Job, Seen, launcher_id};
-use crate::report::Severity;
+use crate::history::{Alloc, History, Job, Seen};
+use crate::model::Severity;
 use crate::rules::cluster::records::{self, LEADERSHIP_ACQUIRED, between, near};
 use crate::rules::{Answer, Finding, Need, Outcomes, Subject};
+use nforensics_parsers::facts::launcher_id;
 
 /// The bug by which a new leader ignores `prohibit_overlap`. Without it, only a forced launch can overlap.
 const NEW_LEADER_OVERLAPS: u32 = 16583;

@@ -6,7 +6,7 @@ use nforensics_parsers::time::MINUTE;
 
 use super::records::{self, kind_of};
 use crate::history::{Alloc, History, Run, Task};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {

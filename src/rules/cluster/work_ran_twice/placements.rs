@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::REPEATED;
 use crate::history::{Alloc, History, Job};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::cluster::records::{self, EVALS, first_event, node_events};
 use crate::rules::{Answer, Finding, Subject};
 

@@ -6,7 +6,7 @@ use nforensics_parsers::time::{MILLISECOND, MINUTE, Nanos, Time, format_duration
 use rustc_hash::FxHashMap;
 
 use crate::history::{Alloc, AllocRestart, Event, History, Release, Run, Source, Spec, Task, Trigger};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::list;
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::Scene;
 use crate::history::{Alloc, Deployment, Job};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::scheduling::standing::{
     EVALS, ONE_MOMENT, RESCHEDULED, current_version, evals_of, group_sets, is_live, is_stream, is_triggered_by,
     job_arguments, name_index, was_stopped_as,

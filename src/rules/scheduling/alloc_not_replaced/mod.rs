@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::standing::{has_work_ahead, is_stopped, job_arguments, judge_jobs, kind_of, last_index};
 use super::waiting::Watch;
-use crate::history::{History, Job, launcher_id};
-use crate::report::Severity;
+use crate::history::{History, Job};
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use nforensics_parsers::facts::launcher_id;
 
 static WAIT: Threshold = Threshold {
     name: "wait",

@@ -7,7 +7,7 @@ use nforensics_parsers::time::{SECOND, Time, format_duration};
 
 use super::Scene;
 use crate::history::{Alloc, Job};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::scheduling::standing::{
     EVALS, NODES, current_version, evals_of, is_live, job_arguments, was_drained,
 };

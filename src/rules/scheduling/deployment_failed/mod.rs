@@ -8,7 +8,7 @@ use nforensics_parsers::time::{SECOND, Time};
 use super::rollout::{cite_state, deployment_arguments, wanted, with_counters};
 use super::standing::{is_live, is_stream, job_of, was_drained};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::need::namespace_flag;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::{count, list, shell_word, short_id};

@@ -3,7 +3,7 @@
 use nforensics_parsers::facts::{DeploymentStatus, JobKind};
 
 use crate::history::{Alloc, History, Job};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::scheduling::standing::{
     UPDATED, current_version, is_live, is_triggered_by, is_whole, job_arguments, was_stopped_as,
 };

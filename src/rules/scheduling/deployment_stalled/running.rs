@@ -4,7 +4,7 @@ use nforensics_parsers::facts::{ClientStatus, DeploymentGroup, DeploymentSnapsho
 use nforensics_parsers::time::{Nanos, Time, format_duration};
 
 use crate::history::{Alloc, Deployment, History, Job, Seen};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::scheduling::rollout::{
     awaits_promotion, canaries, cite_state, deployment_arguments, is_outdated, stored_group, wanted, with_counters,
     written_by,

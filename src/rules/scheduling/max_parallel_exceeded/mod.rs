@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::rollout::stored_group;
 use super::standing::{MIGRATED, NODES, UPDATED, is_whole, judge_jobs, kind_of, stop_source, was_stopped_as};
 use crate::history::{Alloc, Basis, Deployment, History, Job, Node};
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::count;
 use overlap::{Overlap, Replacement};

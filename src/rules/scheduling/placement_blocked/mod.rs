@@ -9,10 +9,11 @@ use super::standing::{
     was_drained,
 };
 use super::waiting::Watch;
-use crate::history::{Alloc, Deployment, History, Job, Seen, launcher_id};
-use crate::report::Severity;
+use crate::history::{Alloc, Deployment, History, Job, Seen};
+use crate::model::Severity;
 use crate::rules::{Answer, Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list};
+use nforensics_parsers::facts::launcher_id;
 use spells::{Spell, failure_of};
 
 static WAIT: Threshold = Threshold {

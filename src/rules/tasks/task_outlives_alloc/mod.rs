@@ -9,7 +9,7 @@ use super::progress::{lost_executor, phase};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::gist;
 use crate::history::History;
-use crate::report::Severity;
+use crate::model::Severity;
 use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {

@@ -1,0 +1,230 @@
+//! Turns the history and the rules' outcomes into results. All text from the inputs passes through here, and is
+//! masked on the way.
+
+mod clients;
+mod extent;
+mod findings;
+mod notes;
+pub(crate) mod notices;
+mod recording;
+mod settings;
+mod timelines;
+
+use std::ptr;
+
+use nforensics_parsers::time::{MILLISECOND, Nanos, Time};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use crate::analysis::Case;
+use crate::history::{Alloc, Source};
+use crate::model::{
+    Allocation, Coverage, Delay, Evidence, Input, Report, Restart, SCHEMA_VERSION, Summary, Timeline, Timestamp,
+};
+use crate::privacy::secrets;
+use crate::rules::Outcomes;
+
+use crate::diagnosis::{Found, incidents};
+
+pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Report {
+    case.options.gate.configure(&mut outcomes);
+    outcomes.retain(|outcomes| case.options.shows_rule(outcomes.rule.id));
+    let (history, filter) = (case.history, case.filter);
+    let recorded_at = history.fully_recorded_at();
+    let coverage =
+        outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes))).collect();
+    let mut found: Vec<Found<'h>> = outcomes
+        .into_iter()
+        .flat_map(|outcomes| outcomes.findings.into_iter().map(move |finding| (outcomes.rule, finding)))
+        .collect();
+    found.retain(|(_, finding)| filter.shows_finding(finding));
+    found.sort_by_key(|(_, finding)| {
+        (std::cmp::Reverse(finding.severity), finding.time.map(|time| time.nanos / MILLISECOND))
+    });
+
+    let concerned = found.iter().flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
+    let concerned: FxHashSet<_> = concerned.map(|alloc| ptr::from_ref(*alloc).addr()).collect();
+    let is_concerned = |alloc: &Alloc<'_>| concerned.contains(&ptr::from_ref(alloc).addr());
+    let shows_chosen = filter.chooses_subjects() || case.options.every_allocation;
+    let allocs: Vec<_> = history
+        .allocs
+        .iter()
+        .filter(|alloc| is_concerned(alloc) || shows_chosen && filter.shows_alloc(alloc))
+        .collect();
+    let deployment_ids: FxHashSet<_> = found
+        .iter()
+        .map(|(_, finding)| finding.subject.deployment_id)
+        .chain(allocs.iter().map(|alloc| alloc.deployment_id))
+        .collect();
+    let deployments = history.deployments.iter().filter(|deployment| {
+        deployment_ids.contains(&Some(deployment.id)) || shows_chosen && filter.shows_deployment(history, deployment)
+    });
+
+    let findings_and_incidents = || {
+        let mut findings: Vec<_> =
+            found.par_iter().map(|(rule, finding)| findings::finding(history, rule, finding)).collect();
+        let mut incidents = incidents::fold(&found, &mut findings);
+        extent::measure(history, &found, &mut incidents);
+        (findings, incidents)
+    };
+    let rest = || {
+        let deployments = deployments.map(|deployment| timelines::deployment(history, deployment)).collect();
+        (deployments, unjudged_restarts(case), summary(case), notes::notes(case))
+    };
+    let ((mut findings, incidents), (deployments, unjudged_restarts, summary, notes)) =
+        rayon::join(findings_and_incidents, rest);
+    let mut shelf = settings::Shelf::default();
+    for (finding, (_, found)) in findings.iter_mut().zip(&found) {
+        finding.settings = shelf.of_finding(history, found);
+        recording::excuse_if_earlier(history, found, finding);
+    }
+    let mut report = Report {
+        schema_version: SCHEMA_VERSION,
+        verdict: Default::default(),
+        findings,
+        incidents,
+        coverage,
+        unjudged_restarts,
+        filtered: filter.chooses_subjects(),
+        allocations: allocations(case, &allocs, is_concerned, &mut shelf),
+        settings: shelf.settings,
+        notices: if filter.chooses_subjects() { notices::notices(case) } else { Vec::new() },
+        deployments,
+        summary,
+        notes,
+        inputs: inputs(case),
+    };
+    case.options.gate.judge(&mut report, filter.is_set());
+    report
+}
+
+pub(crate) fn timeline(case: &Case<'_>) -> Timeline {
+    let (history, filter) = (case.history, case.filter);
+    let allocs: Vec<_> = history.allocs.iter().filter(|alloc| filter.shows_alloc(alloc)).collect();
+    let mut shelf = settings::Shelf::default();
+    let deployments = history.deployments.iter().filter(|deployment| filter.shows_deployment(history, deployment));
+    Timeline {
+        schema_version: SCHEMA_VERSION,
+        allocations: allocations(case, &allocs, |_| false, &mut shelf),
+        settings: shelf.settings,
+        deployments: deployments.map(|deployment| timelines::deployment(history, deployment)).collect(),
+        summary: summary(case),
+        notes: notes::notes(case),
+        inputs: inputs(case),
+    }
+}
+
+/// Their timelines. One that `is_whole` keeps its events outside the filter's time window too.
+fn allocations(
+    case: &Case<'_>,
+    allocs: &[&Alloc<'_>],
+    is_whole: impl Fn(&Alloc<'_>) -> bool + Sync,
+    shelf: &mut settings::Shelf,
+) -> Vec<Allocation> {
+    let (clients, no_filter) = (clients::Clients::new(case.history), Default::default());
+    let settings: Vec<_> = allocs.iter().map(|alloc| shelf.of_alloc(alloc)).collect();
+    let allocation = |(alloc, settings): (&&Alloc<'_>, Option<usize>)| Allocation {
+        settings,
+        client_restarts: clients.restarts_under(alloc),
+        ..timelines::allocation(case.history, alloc, if is_whole(alloc) { &no_filter } else { case.filter })
+    };
+    allocs.par_iter().zip(settings).map(allocation).collect()
+}
+
+fn delay(setting: &str, task: Option<&str>, from: Time, length: Nanos) -> Delay {
+    Delay { setting: setting.into(), task: owned(task), from: Timestamp(from), to: Timestamp(from.plus(length)) }
+}
+
+fn coverage(outcomes: &Outcomes<'_>, recorded: bool) -> Coverage {
+    let Outcomes { checked, not_checked, .. } = *outcomes;
+    Coverage {
+        rule: outcomes.rule.id.into(),
+        checked,
+        not_checked,
+        recorded,
+        needs: outcomes.needs.iter().map(|(_, need)| need.clone()).collect(),
+    }
+}
+
+fn evidence(source: &Source<'_>, note: &str) -> Evidence {
+    let cite = source.cite;
+    let excerpt = secrets::cut(&cite.excerpt()).into();
+    Evidence {
+        path: source.input.path.clone(),
+        line: cite.line,
+        column: cite.column(),
+        excerpt,
+        note: note.into(),
+        step: None,
+        time: None,
+        task: None,
+        event: None,
+    }
+}
+
+fn owned(text: Option<&str>) -> Option<String> {
+    text.map(Into::into)
+}
+
+fn masked(text: &str) -> String {
+    secrets::mask(text).into_owned()
+}
+
+fn unjudged_restarts(case: &Case<'_>) -> Vec<Restart> {
+    let without_job =
+        case.history.allocs.iter().filter(|alloc| alloc.spec().is_none() && case.filter.shows_alloc(alloc));
+    let runs = without_job
+        .flat_map(|alloc| alloc.tasks.iter().flat_map(move |task| task.runs().map(move |run| (alloc, task, run))));
+    let mut restarts: Vec<_> = runs
+        .filter_map(|(alloc, task, run)| {
+            let event = run.restart_request().or(run.restarting).filter(|event| case.filter.shows_time(event.time))?;
+            let gap = run.restart_request().and(run.request_to_exit());
+            let restart = Restart {
+                alloc_id: owned(alloc.id),
+                task: owned(task.name),
+                time: event.time.map(Timestamp),
+                cause: run.cause().unwrap_or_default(),
+                requested: run.trigger().is_some(),
+                request_to_exit_ms: gap.map(|gap| gap.nanos / MILLISECOND),
+                request_to_exit: gap.map(|gap| gap.to_string()),
+                evidence: evidence(&event.sources[0], ""),
+            };
+            Some((event.place, restart))
+        })
+        .collect();
+    restarts.sort_by_key(|(place, _)| place.nanos);
+    restarts.into_iter().map(|(_, restart)| restart).collect()
+}
+
+fn summary(case: &Case<'_>) -> Summary {
+    let history = case.history;
+    let shown: Vec<_> = history.allocs.par_iter().filter(|alloc| case.filter.shows_alloc(alloc)).collect();
+    let of_logs = history.inputs.iter().filter_map(|input| input.tally.span).flat_map(<[Time; 2]>::from);
+    let of_allocs = history.allocs.iter().flat_map(|alloc| [alloc.first_time(), alloc.last_time()]);
+    let of_tools = history.levant_runs.iter().flat_map(|run| &run.steps).map(|step| step.time);
+    let mut all = nforensics_parsers::gather::Tally::default();
+    of_logs
+        .chain(of_allocs.chain(of_tools).chain([history.time_at_index(u64::MAX)]).flatten())
+        .for_each(|time| all.cover(time));
+    Summary {
+        allocations: shown.len(),
+        allocations_without_job: shown.iter().filter(|alloc| alloc.spec().is_none() && !alloc.tasks.is_empty()).count(),
+        nomad_versions: history.versions().iter().map(ToString::to_string).collect(),
+        from: all.span.map(|(from, _)| Timestamp(from)),
+        to: all.span.map(|(_, to)| Timestamp(to)),
+    }
+}
+
+fn inputs(case: &Case<'_>) -> Vec<Input> {
+    let describe = |input: &crate::evidence::Input| {
+        let formats =
+            input.tally.formats().map(|format| format.word()).chain(input.task_log.as_ref().map(|_| "task-log"));
+        Input {
+            path: input.path.clone(),
+            formats: formats.map(Into::into).collect(),
+            records: input.tally.records(),
+            skipped: input.tally.skipped,
+        }
+    };
+    case.history.inputs.iter().map(describe).collect()
+}

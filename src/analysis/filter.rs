@@ -1,0 +1,89 @@
+//! Chooses what is shown.
+
+use nforensics_parsers::time::{Anchor, Time};
+
+use crate::history::{Alloc, Deployment, History};
+use crate::rules::{Finding, Subject};
+use nforensics_parsers::facts::launcher_id;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Filter {
+    pub alloc: Option<String>,
+    pub job: Option<String>,
+    pub namespace: Option<String>,
+    pub node: Option<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+/// Either may be the shorter one, since the evidence can hold only a prefix too.
+fn same_id(id: Option<&str>, wanted: &str) -> bool {
+    id.is_some_and(|id| id.starts_with(wanted) || wanted.starts_with(id))
+}
+
+impl Filter {
+    pub fn is_set(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// Whether it points at something to look at. A namespace alone only says where.
+    pub fn chooses_subjects(&self) -> bool {
+        Self { namespace: None, ..self.clone() }.is_set()
+    }
+
+    pub fn names(&self, subject: &Subject<'_>) -> bool {
+        self.alloc.as_deref().is_none_or(|prefix| same_id(subject.alloc.and_then(|alloc| alloc.id), prefix))
+            && self.job.as_deref().is_none_or(|job| subject.job.is_some_and(|id| id == job || launcher_id(id) == job))
+            && self.namespace.as_deref().is_none_or(|namespace| subject.namespace.unwrap_or("default") == namespace)
+            && self.node.as_deref().is_none_or(|node| subject.node_name == Some(node) || same_id(subject.node_id, node))
+    }
+
+    /// What cannot be dated is shown, since it may lie within the window.
+    fn overlaps(&self, from: Option<Time>, to: Option<Time>) -> bool {
+        let dated = |time: Option<Time>| time.filter(|time| time.anchor == Anchor::Utc);
+        !self.since.zip(dated(to)).is_some_and(|(since, to)| to.surely_before(since))
+            && !self.until.zip(dated(from)).is_some_and(|(until, from)| until.surely_before(from))
+    }
+
+    pub fn shows_time(&self, time: Option<Time>) -> bool {
+        self.overlaps(time, time)
+    }
+
+    pub fn shows_finding(&self, finding: &Finding<'_>) -> bool {
+        let is_named =
+            self.names(&finding.subject) || finding.allocs.iter().any(|alloc| self.names(&Subject::alloc(alloc)));
+        let to = if finding.ongoing { None } else { finding.until.or(finding.time) };
+        is_named && (self.overlaps(finding.time, to) || finding.also_at.iter().any(|time| self.shows_time(*time)))
+    }
+
+    pub fn shows_alloc(&self, alloc: &Alloc<'_>) -> bool {
+        let has_ended = alloc.client_status().is_some_and(|status| status.is_terminal());
+        self.names(&Subject::alloc(alloc)) && self.overlaps(alloc.first_time(), alloc.last_time().filter(|_| has_ended))
+    }
+
+    pub fn shows_deployment(&self, history: &History<'_>, deployment: &Deployment<'_>) -> bool {
+        let ended = deployment.ending().and_then(|ending| history.time_of_revision(&ending));
+        let is_named = self.names(&Subject::deployment(deployment))
+            || history.allocs_at(&deployment.allocs).any(|alloc| self.names(&Subject::alloc(alloc)));
+        is_named && self.overlaps(history.time_of_revision(&deployment.revisions[0]), ended)
+    }
+
+    /// Whether anything in the evidence passes. If not, a clean result would mean nothing.
+    pub fn matches_anything(&self, history: &History<'_>) -> bool {
+        let spans = || history.inputs.iter().filter_map(|input| input.tally.span);
+        let times = history
+            .allocs
+            .iter()
+            .map(|alloc| (alloc.first_time(), alloc.last_time()))
+            .chain(spans().map(|(from, to)| (Some(from), Some(to))));
+        let (from, to) = times.fold((None, None), |(from, to): (Option<Time>, Option<Time>), (a, b)| {
+            (from.into_iter().chain(a).min(), to.max(b))
+        });
+        let subjects = (history.allocs.iter().map(Subject::alloc))
+            .chain(history.jobs.iter().map(Subject::job))
+            .chain(history.nodes.iter().map(Subject::node))
+            .chain([Subject::default()].into_iter().filter(|_| self.namespace.is_none()));
+        self.overlaps(from, to.max(history.time_at_index(u64::MAX)))
+            && subjects.into_iter().any(|subject| self.names(&subject))
+    }
+}

@@ -1,0 +1,154 @@
+//! From paths to a result: read, settle clocks, build the history, and hand it on.
+
+pub(crate) mod build;
+mod bundled;
+pub(crate) mod filter;
+mod options;
+
+use std::path::{Path, PathBuf};
+
+use nforensics_parsers::facts::{AgentFact, Fact};
+use nforensics_parsers::gather::Format;
+
+use crate::analysis::filter::Filter;
+use crate::error::Error;
+use crate::evidence::{Evidence, Input};
+use crate::history::{History, clocks};
+use crate::ingest::{self, Ingested};
+use crate::model::{Report, Timeline};
+use crate::privacy::redact::{Redact, Redactor};
+use crate::rules;
+use crate::source::Failure;
+use crate::words::count;
+pub use options::Options;
+
+/// Everything that a report is made from.
+pub(crate) struct Case<'h> {
+    pub history: &'h History<'h>,
+    pub failures: &'h [Failure],
+    pub filter: &'h Filter,
+    pub options: &'h Options,
+}
+
+impl Case<'_> {
+    pub fn redactor(&self) -> Redactor {
+        Redactor::new(self.history.inputs, self.failures, &self.options.redaction)
+    }
+
+    fn redacted<T: Redact>(&self, mut result: T) -> T {
+        if self.options.redaction.is_on() {
+            result.redact(&mut self.redactor());
+        }
+        result
+    }
+}
+
+/// Reads files, folders and archives, and checks every rule against what they show. `-` is standard input.
+///
+/// # Errors
+///
+/// If a path does not exist, an option is invalid, or the input holds no Nomad evidence. An input that cannot be read
+/// is no error: it makes the report [incomplete](Report::is_complete).
+pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
+    with_case(paths, options, |case| {
+        case.redacted(build::report(case, rules::check_all(case.history, &case.options.thresholds)))
+    })
+}
+
+/// Reads the same inputs as [`analyze`], and gives the timeline of every allocation.
+///
+/// # Errors
+///
+/// As for [`analyze`].
+pub fn timeline(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Timeline, Error> {
+    with_case(paths, options, |case| case.redacted(build::timeline(case)))
+}
+
+pub(crate) fn with_case<T: Send>(
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    options: &Options,
+    conclude: impl for<'h> FnOnce(&Case<'h>) -> T + Send,
+) -> Result<T, Error> {
+    let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
+    options.resolve()?;
+    on_threads(options, || with_evidence(usable(ingest::read(&paths, options.read)?)?, options, conclude))
+}
+
+pub(crate) fn with_evidence<T>(
+    ingested: Ingested,
+    options: &Options,
+    conclude: impl for<'h> FnOnce(&Case<'h>) -> T,
+) -> Result<T, Error> {
+    let options = &bundled::options_for(&ingested, options);
+    let mut evidence = ingested.evidence;
+    let resolved = options.resolve()?;
+    clocks::settle(&mut evidence.inputs, &resolved.clocks);
+    let history = History::build(&evidence.inputs, resolved.nomad_version);
+    let result = conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options });
+    if options.ends_process {
+        std::mem::forget(history);
+        std::mem::forget(evidence);
+    }
+    Ok(result)
+}
+
+/// Reads the inputs, of which at least one must be of use.
+pub(crate) fn read(paths: &[PathBuf], options: &Options, is_of_use: fn(&Input) -> bool) -> Result<Ingested, Error> {
+    if_any(ingest::read(paths, options.read)?, is_of_use)
+}
+
+/// The evidence, if it tells what a cluster did.
+pub(crate) fn usable(ingested: Ingested) -> Result<Ingested, Error> {
+    if_any(ingested, tells_what_happened)
+}
+
+fn if_any(ingested: Ingested, is_of_use: fn(&Input) -> bool) -> Result<Ingested, Error> {
+    let evidence = &ingested.evidence;
+    // An input that could not be read may have been the evidence, so that outranks having none.
+    if evidence.failures.is_empty() && !evidence.inputs.iter().any(is_of_use) {
+        return Err(Error::NoEvidence(explain_no_evidence(evidence)));
+    }
+    Ok(ingested)
+}
+
+pub(crate) fn on_threads<T: Send>(
+    options: &Options,
+    work: impl FnOnce() -> Result<T, Error> + Send,
+) -> Result<T, Error> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
+    pool.map_err(|error| Error::InvalidOption(format!("--threads: {error}")))?.install(work)
+}
+
+/// A job file says what should happen, and a version number nothing.
+fn tells_what_happened(input: &Input) -> bool {
+    let is_only_context = |fact: &Fact| {
+        matches!(fact, Fact::JobSpec(_))
+            || matches!(fact.about_agent(), Some(AgentFact::VersionMention(_) | AgentFact::ServerVersion { .. }))
+    };
+    [Format::AgentLog, Format::EventStream].iter().any(|format| input.tally.records_of(*format) > 0)
+        || !input.observations.iter().all(|observation| is_only_context(&observation.fact))
+}
+
+fn explain_no_evidence(evidence: &Evidence) -> String {
+    let inputs = &evidence.inputs;
+    let read = match &inputs[..] {
+        [] => return "no Nomad evidence: there are no files at the given paths".into(),
+        [only] if only.path == "-" => "standard input".into(),
+        [only] => only.path.clone(),
+        _ => count(inputs.len(), "file"),
+    };
+    let misread = inputs.iter().find_map(|input| Some((input, input.first_misread.as_ref()?)));
+    let what = match (misread, inputs.iter().any(|input| !input.observations.is_empty() && input.tally.records() > 0)) {
+        (Some((input, line)), _) => format!(
+            "{}:{} looks like Nomad's but was not understood: {}",
+            input.path,
+            line.line,
+            crate::privacy::secrets::cut(&line.excerpt())
+        ),
+        (None, true) => "there are job specs, but nothing that shows what the cluster did".into(),
+        (None, false) => "found no agent log, event stream, API object or CLI output".into(),
+    };
+    format!(
+        "no Nomad evidence in {read}: {what}\ncapture some with `nomad alloc status -json ALLOC`, or add a client's log"
+    )
+}

@@ -1,0 +1,216 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use nforensics_parsers::time::{Anchor, Time, parse_time};
+use nforensics_parsers::version::Version;
+
+use crate::analysis::filter::Filter;
+use crate::config::Config;
+use crate::error::Error;
+use crate::evidence::ReadSettings;
+use crate::evidence::{Assumed, ClockSettings};
+use crate::gate::{Baseline, Gate};
+use crate::model::{Confidence, Severity};
+use crate::privacy::redact::Redaction;
+use crate::rules::Thresholds;
+
+/// How evidence is read, what is shown of it and what fails the gate. Each method matches the command-line option of
+/// its name.
+///
+/// Filters choose what is shown; rules still see all the evidence.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) filter: Filter,
+    pub(crate) gate: Gate,
+    pub(crate) read: ReadSettings,
+    pub(crate) thresholds: Thresholds,
+    pub(crate) threads: Option<usize>,
+    /// The process ends after this one analysis, so freeing its memory would only cost time.
+    pub(crate) ends_process: bool,
+    /// The report carries the timeline of every allocation shown, and not only of those with a finding.
+    pub(crate) every_allocation: bool,
+    pub(crate) assumed: Assumed,
+    pub(crate) since: Option<String>,
+    pub(crate) until: Option<String>,
+    /// If there are any, only the findings of these rules are shown.
+    pub(crate) only_rules: Vec<String>,
+    pub(crate) redaction: Redaction,
+    /// What the reader must know when the evidence is a bundle.
+    pub(crate) bundle_note: Option<String>,
+}
+
+/// The options that had to be parsed.
+pub(crate) struct Resolved {
+    pub filter: Filter,
+    pub clocks: ClockSettings,
+    pub nomad_version: Option<Version>,
+}
+
+impl Options {
+    /// Shows everything, on all cores, with the default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Shows only allocations whose id starts with this.
+    pub fn alloc(mut self, prefix: impl Into<String>) -> Self {
+        self.filter.alloc = Some(prefix.into().to_lowercase());
+        self
+    }
+
+    /// Shows only this job, and the jobs that it launches.
+    pub fn job(mut self, id: impl Into<String>) -> Self {
+        self.filter.job = Some(id.into());
+        self
+    }
+
+    /// Shows only this namespace.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.filter.namespace = Some(namespace.into());
+        self
+    }
+
+    /// Shows only the node with this name, or whose id starts with this.
+    pub fn node(mut self, node: impl Into<String>) -> Self {
+        self.filter.node = Some(node.into());
+        self
+    }
+
+    /// Shows only what happened from this time on: RFC 3339, or a date. Without a zone it is in the
+    /// [`timezone`](Self::timezone), or else in UTC.
+    pub fn since(self, time: impl Into<String>) -> Self {
+        Self { since: Some(time.into()), ..self }
+    }
+
+    /// Shows only what happened up to this time, written as for [`since`](Self::since).
+    pub fn until(self, time: impl Into<String>) -> Self {
+        Self { until: Some(time.into()), ..self }
+    }
+
+    /// Works on this many threads. The result does not depend on it.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The zone of times that are written without one: `Europe/Berlin`, `UTC` or `+02:00`.
+    pub fn timezone(mut self, zone: impl Into<String>) -> Self {
+        self.assumed.timezone = Some(zone.into());
+        self
+    }
+
+    /// The year in which an input starts, if its times are written without one.
+    pub fn year(mut self, year: i32) -> Self {
+        self.assumed.year = Some(year);
+        self
+    }
+
+    /// The release of agents whose own is not in the evidence.
+    pub fn nomad_version(mut self, version: impl Into<String>) -> Self {
+        self.assumed.nomad_version = Some(version.into());
+        self
+    }
+
+    /// The longest record, in bytes.
+    pub fn max_record(mut self, bytes: usize) -> Self {
+        self.read.records.max_record = bytes;
+        self
+    }
+
+    /// The deepest nesting of JSON or HCL.
+    pub fn max_nesting(mut self, levels: usize) -> Self {
+        self.read.records.max_nesting = levels;
+        self
+    }
+
+    /// How many archives may enclose one another.
+    pub fn max_archive_depth(mut self, levels: usize) -> Self {
+        self.read.sources.max_archive_depth = levels;
+        self
+    }
+
+    /// The size, in bytes, above which input that expands implausibly is refused.
+    pub fn max_expanded(mut self, bytes: u64) -> Self {
+        self.read.sources.max_expanded = bytes;
+        self
+    }
+
+    /// The least severity that fails the gate, by default [`Severity::Warning`]. With `None`, no finding does.
+    pub fn fail_on(mut self, least: impl Into<Option<Severity>>) -> Self {
+        self.gate.fail_on = least.into();
+        self
+    }
+
+    /// The least confidence that fails the gate, by default [`Confidence::Likely`]. Other findings are still reported.
+    pub fn min_confidence(mut self, least: Confidence) -> Self {
+        self.gate.min_confidence = least;
+        self
+    }
+
+    /// Makes the verdict incomplete if this rule could not judge every subject. Takes an id or `all`, and adds to
+    /// earlier calls.
+    pub fn require(mut self, rule: impl Into<String>) -> Self {
+        self.gate.required.push(rule.into());
+        self
+    }
+
+    /// Reads rules, severities, thresholds and suppressions from a file like `nforensics.toml`. Unlike the command
+    /// line, the library looks for none by itself.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or has a mistake.
+    pub fn config(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.gate.config = Arc::new(Config::read(path.as_ref())?);
+        self.thresholds = self.gate.config.thresholds.clone();
+        Ok(self)
+    }
+
+    /// Reads an earlier report in JSON. Only findings that are new since then fail the gate.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, is no report, or is of a later schema version.
+    pub fn baseline(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.gate.baseline = Some(Arc::new(Baseline::read(path.as_ref())?));
+        Ok(self)
+    }
+
+    /// By how many percent, rounded up, a finding may occur more often than in the baseline. By default 50.
+    pub fn baseline_tolerance(mut self, percent: u32) -> Self {
+        self.gate.tolerance = percent;
+        self
+    }
+
+    pub(crate) fn ending_process(self) -> Self {
+        Self { ends_process: true, ..self }
+    }
+
+    pub(crate) fn shows_rule(&self, id: &str) -> bool {
+        self.only_rules.is_empty() || self.only_rules.iter().any(|only| only == id)
+    }
+
+    pub(crate) fn resolve(&self) -> Result<Resolved, Error> {
+        self.gate.validate()?;
+        let clocks = self.assumed.clocks()?;
+        let instant = |option, text: &Option<String>| {
+            text.as_deref()
+                .map(|text| {
+                    instant(text, &clocks)
+                        .ok_or_else(|| Error::expected(option, text, "a time such as 2024-06-11T09:14:02Z, or a date"))
+                })
+                .transpose()
+        };
+        let filter = Filter {
+            since: instant("--since", &self.since)?,
+            until: instant("--until", &self.until)?,
+            ..self.filter.clone()
+        };
+        Ok(Resolved { filter, clocks, nomad_version: self.assumed.version()? })
+    }
+}
+
+fn instant(text: &str, clocks: &ClockSettings) -> Option<Time> {
+    let time = ["", ":00", "T00:00:00"].iter().find_map(|rest| parse_time(&format!("{text}{rest}")))?;
+    Some(if time.anchor == Anchor::Utc { time } else { clocks.in_zone(time).unwrap_or(time.at_offset(0)) })
+}

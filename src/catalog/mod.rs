@@ -1,0 +1,3 @@
+//! What is known to go wrong, as data.
+
+pub(crate) mod bugs;

@@ -1,0 +1,95 @@
+//! Folds like findings into incidents, and puts consequences under their causes.
+
+use std::cmp::Reverse;
+use std::ptr;
+
+use rustc_hash::FxHashMap;
+
+use super::Found;
+use crate::model::{Finding, Incident, Severity};
+use nforensics_parsers::facts::launcher_id;
+
+/// The incidents in reading order: the worst chain first, each cause before its consequences. Sets each finding's incident.
+pub(crate) fn fold(found: &[Found<'_>], findings: &mut [Finding]) -> Vec<Incident> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    let mut group_of = Vec::with_capacity(found.len());
+    let mut known = FxHashMap::default();
+    for (at, (rule, finding)) in found.iter().enumerate() {
+        let subject = &finding.subject;
+        let key =
+            (rule.id, subject.namespace, subject.job.map(launcher_id), subject.group, subject.task, &finding.cause);
+        let group = *known.entry(key).or_insert(groups.len());
+        groups.resize_with(groups.len().max(group + 1), Vec::new);
+        groups[group].push(at);
+        group_of.push(group);
+    }
+    for group in &mut groups {
+        group.sort_by_key(|at| Reverse((findings[*at].severity, findings[*at].confidence)));
+    }
+    let causes = causes(found, &group_of, groups.len());
+    let root_of = |group: usize| std::iter::successors(Some(group), |group| causes[*group]).last().unwrap_or(group);
+    let mut worst_of_chain = vec![Severity::Info; groups.len()];
+    let mut consequences = vec![Vec::new(); groups.len()];
+    for (group, members) in groups.iter().enumerate() {
+        worst_of_chain[root_of(group)] = worst_of_chain[root_of(group)].max(findings[members[0]].severity);
+        causes[group].into_iter().for_each(|cause| consequences[cause].push(group));
+    }
+    let mut pending: Vec<(usize, Option<usize>)> =
+        (0..groups.len()).filter(|group| causes[*group].is_none()).map(|group| (group, None)).collect();
+    pending.sort_by_key(|(group, _)| (worst_of_chain[*group], Reverse(*group)));
+    let mut incidents = Vec::with_capacity(groups.len());
+    while let Some((group, caused_by)) = pending.pop() {
+        let (id, members) = (incidents.len() + 1, std::mem::take(&mut groups[group]));
+        members.iter().for_each(|at| findings[*at].incident = id);
+        incidents.push(Incident {
+            id,
+            severity: findings[members[0]].severity,
+            findings: members,
+            caused_by,
+            start: None,
+            end: None,
+            ongoing: false,
+            lowest_running: None,
+            desired: None,
+        });
+        pending.extend(consequences[group].iter().rev().map(|consequence| (*consequence, Some(id))));
+    }
+    incidents
+}
+
+/// For each group, the group that caused it: that of the first of its rule's causes found on an allocation it concerns,
+/// or on its deployment.
+fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<usize>> {
+    #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+    enum Link<'h> {
+        Alloc(usize),
+        Deployment(&'h str),
+    }
+    let links = |at: usize| {
+        let finding = &found[at].1;
+        let allocs = finding.subject.alloc.iter().chain(&finding.allocs);
+        let allocs = allocs.map(|alloc| Link::Alloc(ptr::from_ref(*alloc).addr()));
+        allocs.chain(finding.subject.deployment_id.map(Link::Deployment))
+    };
+    let mut linked = FxHashMap::default();
+    for (at, (rule, _)) in found.iter().enumerate().filter(|(_, (_, finding))| finding.severity > Severity::Info) {
+        for (link, task) in links(at).flat_map(|link| [(link, None), (link, Some(found[at].1.subject.task))]) {
+            linked.entry((rule.id, link, task)).or_insert(group_of[at]);
+        }
+    }
+    let mut causes: Vec<Option<usize>> = vec![None; groups];
+    for (at, (rule, _)) in found.iter().enumerate() {
+        let group = group_of[at];
+        // What befell one task explains nothing about another.
+        let tasks = found[at].1.subject.task.map_or([None; 2], |task| [Some(Some(task)), Some(None)]);
+        let keys = |cause: &&'static str| {
+            let cause = *cause;
+            links(at).flat_map(move |link| tasks.map(|task| (cause, link, task)))
+        };
+        let mut candidates = rule.caused_by.iter().flat_map(keys).filter_map(|key| linked.get(&key).copied());
+        let makes_no_circle =
+            |cause: &usize| std::iter::successors(Some(*cause), |group| causes[*group]).all(|above| above != group);
+        causes[group] = causes[group].or_else(|| candidates.find(makes_no_circle));
+    }
+    causes
+}

@@ -1,0 +1,23 @@
+//! The public result types. Their names are the JSON's, and a promise: add to them, never rename or remove.
+
+pub(crate) mod context;
+mod fingerprint;
+pub(crate) mod report;
+pub(crate) mod timeline;
+mod timestamp;
+pub(crate) mod verdict;
+
+pub(crate) use context::*;
+pub(crate) use fingerprint::fingerprint;
+pub(crate) use report::*;
+pub(crate) use timeline::*;
+pub use timestamp::Timestamp;
+pub(crate) use verdict::*;
+
+/// Raised only by a change that breaks a reader of the JSON.
+pub(crate) const SCHEMA_VERSION: u32 = 1;
+
+/// Opens our Markdown, and follows the doctype of our HTML, so that neither is taken for evidence.
+pub(crate) const MARKER: &str = "<!-- nforensics report -->";
+/// Closes our Markdown, so that the rest of a ticket that quotes it is still read.
+pub(crate) const END_MARKER: &str = "<!-- end of nforensics report -->";

@@ -1,0 +1,106 @@
+//! Redacts a finished result, so that every format shows the same stand-ins. A test fails for any text field of a
+//! result that is neither listed here nor known to be fixed.
+
+use super::Redactor;
+use crate::model::*;
+
+pub(crate) trait Redact {
+    fn redact(&mut self, redactor: &mut Redactor);
+}
+
+impl<T: Redact> Redact for Vec<T> {
+    fn redact(&mut self, redactor: &mut Redactor) {
+        self.iter_mut().for_each(|item| item.redact(redactor));
+    }
+}
+
+impl<T: Redact> Redact for Option<T> {
+    fn redact(&mut self, redactor: &mut Redactor) {
+        self.iter_mut().for_each(|item| item.redact(redactor));
+    }
+}
+
+/// A field that holds none, one or several strings.
+trait Strings {
+    fn all(&mut self) -> &mut [String];
+}
+
+impl Strings for String {
+    fn all(&mut self) -> &mut [String] {
+        std::slice::from_mut(self)
+    }
+}
+
+impl Strings for Option<String> {
+    fn all(&mut self) -> &mut [String] {
+        self.as_mut_slice()
+    }
+}
+
+impl Strings for Vec<String> {
+    fn all(&mut self) -> &mut [String] {
+        self
+    }
+}
+
+/// For each type: its text fields by the method of [`Redactor`] that fits them, and the parts that hold more.
+macro_rules! redact {
+    ($($type:ty { $($how:ident: $($field:ident)+,)* $([$($part:ident)+])? $(=> $then:expr)? })+) => {$(
+        impl Redact for $type {
+            fn redact(&mut self, redactor: &mut Redactor) {
+                $($(self.$field.all().iter_mut().for_each(|text| *text = redactor.$how(text));)+)*
+                $($(self.$part.redact(redactor);)+)?
+                $($then(self);)?
+            }
+        }
+    )+};
+}
+
+/// A hash of the real names would let a guess at them be tested.
+macro_rules! new_fingerprint {
+    () => {
+        |of: &mut Self| {
+            of.fingerprint = fingerprint(&of.rule, [&of.namespace, &of.job, &of.group, &of.task].map(Option::as_deref));
+        }
+    };
+}
+
+redact! {
+    Report { [verdict findings coverage unjudged_restarts allocations deployments settings notices notes inputs] }
+    Timeline { [allocations deployments settings notes inputs] }
+    Finding {
+        name: namespace job group task,
+        agent: node_name,
+        text: alloc_id deployment_id node_id related_alloc_ids,
+        sentence: message headline inferred impact advice standing_reason,
+        path: changed_fields,
+        [evidence skipped_delay]
+        => new_fingerprint!()
+    }
+    Evidence { path: path, text: excerpt, sentence: note, name: task, }
+    Coverage { sentence: needs, }
+    Restart { text: alloc_id cause, name: task, [evidence] }
+    Note { sentence: message, path: inputs, }
+    Input { path: path, }
+    Allocation {
+        name: namespace job group,
+        agent: node_name,
+        text: id node_id stop_reason deployment_id replaces replaced_by,
+        [health tasks client_restarts delays]
+    }
+    Health { text: deployment_id, [evidence] }
+    Task { name: name, [events runs stderr] }
+    Event { text: message, [evidence] }
+    Run { text: cause, }
+    Stderr { path: path, text: lines, }
+    Deployment { text: id, name: namespace job, [states] }
+    DeploymentState { text: description, [evidence] }
+    Settings { name: namespace job group, [blocks] }
+    SettingsBlock { name: task service, text: values, }
+    Delay { name: task, }
+    ClientRestart { [evidence] }
+    Notice { text: message, [evidence] }
+    Verdict { sentence: reason, path: config baseline, [suppressions gone] }
+    Suppression { name: job namespace, sentence: reason, }
+    Gone { name: namespace job group task, => new_fingerprint!() }
+}
