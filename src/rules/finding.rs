@@ -188,8 +188,13 @@ impl<'h> Finding<'h> {
         Self { compares_clocks: true, ..self }
     }
 
-    /// Cites a task event in every input that shows it. Without a note, its own message serves.
-    pub fn event(mut self, task: &Task<'h>, event: &'h Event<'h>, note: impl Into<String>) -> Self {
+    /// Cites a task event in every input that shows it, with Nomad's own message.
+    pub fn event(self, task: &Task<'h>, event: &'h Event<'h>) -> Self {
+        self.event_noted(task, event, event.message)
+    }
+
+    /// The same, with a note on what it shows. Nomad's message stands in for an empty note.
+    pub fn event_noted(mut self, task: &Task<'h>, event: &'h Event<'h>, note: impl Into<String>) -> Self {
         let note = Some(note.into()).filter(|note| !note.is_empty()).unwrap_or_else(|| event.message.into());
         self.steps.push(Step {
             time: event.time,

@@ -1,10 +1,13 @@
-//! The rules. Each file holds one: its page, its thresholds and its check. A check sees the history and nothing else,
+//! The rules. Each is a file with its thresholds and its check, and a Markdown page beside it.
+//! A check sees the history and nothing else,
 //! and answers found, clear or cannot-tell for each subject.
 
 mod finding;
 pub(crate) mod kinds;
 mod need;
 mod outcomes;
+mod page;
+mod shared;
 mod sweep;
 
 mod cluster;
@@ -20,6 +23,7 @@ use rayon::prelude::*;
 pub(crate) use finding::{Finding, Subject};
 pub(crate) use need::Need;
 pub(crate) use outcomes::{Answer, Outcomes, Thresholds};
+pub(crate) use page::Page;
 
 use crate::history::History;
 
@@ -29,22 +33,11 @@ pub(crate) static ALL: LazyLock<Vec<&Rule>> =
 
 pub(crate) struct Rule {
     pub id: &'static str,
-    /// One line, without a full stop.
-    pub summary: &'static str,
     pub page: Page,
     pub thresholds: &'static [&'static Threshold],
     /// A finding of this rule is a consequence of a finding of one of those on an allocation that it concerns.
     pub caused_by: &'static [&'static str],
     pub check: for<'h> fn(&'h History<'h>, &mut Outcomes<'h>),
-}
-
-/// What `explain` prints. Each part is a paragraph of plain text, with `code` in backticks.
-pub(crate) struct Page {
-    pub what: &'static str,
-    pub why: &'static str,
-    pub evidence: &'static str,
-    pub look_alikes: &'static [&'static str],
-    pub action: &'static str,
 }
 
 /// A number that users may change.
@@ -93,13 +86,7 @@ mod tests {
     #[test]
     fn every_rule_has_a_page_and_names_only_real_causes() {
         for rule in ALL.iter() {
-            let Page { what, why, evidence, look_alikes, action } = rule.page;
-            assert!(
-                [what, why, evidence, action].iter().chain(look_alikes).all(|text| text.ends_with('.')),
-                "{}",
-                rule.id
-            );
-            assert!(!look_alikes.is_empty() && !rule.summary.ends_with('.'), "{}", rule.id);
+            assert!(rule.page.0.starts_with(&format!("# {}\n", rule.id)), "{}", rule.id);
             assert!(rule.caused_by.iter().all(|id| named(id).is_some()), "{}", rule.id);
             assert_eq!(ALL.iter().filter(|other| other.id == rule.id).count(), 1, "{}", rule.id);
         }

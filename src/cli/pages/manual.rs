@@ -42,7 +42,7 @@ fn link(capture: Option<&str>) -> String {
 }
 
 fn write_page(text: &mut String, rule: &Rule, labels: &[Label]) -> std::fmt::Result {
-    writeln!(text, "\n## {}\n\n{}.", rule.id, rule.summary)?;
+    writeln!(text, "\n## {}\n\n{}.", rule.id, rule.page.summary())?;
     for (heading, is_list, paragraphs) in rule_sections(rule).iter().filter(|(.., paragraphs)| !paragraphs.is_empty()) {
         match is_list {
             true => writeln!(text, "\n**{heading}:**\n\n- {}", paragraphs.join("\n- "))?,
@@ -76,7 +76,8 @@ fn manual(labels: &[Label]) -> Result<String, std::fmt::Error> {
         distinct(&|bug| capture_of(labels, &bug.rule, Some(bug)).is_some()),
         distinct(&|_| true),
     );
-    for Rule { id, summary, .. } in rules::ALL.iter() {
+    for Rule { id, page, .. } in rules::ALL.iter() {
+        let summary = page.summary();
         writeln!(text, "| [`{id}`](#{id}) | {summary} | {} |", link(capture_of(labels, id, None)))?;
     }
     rules::ALL.iter().try_for_each(|rule| write_page(&mut text, rule, labels))?;

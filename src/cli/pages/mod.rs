@@ -32,7 +32,7 @@ fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; 
 }
 
 pub(crate) fn rule_list(width: usize) -> String {
-    let rows = rules::ALL.iter().map(|rule| [rule.id.into(), rule.summary.into()]);
+    let rows = rules::ALL.iter().map(|rule| [rule.id.into(), rule.page.summary().into()]);
     table(["Rule", "Fires when"], rows, width) + "\n\n`nforensics explain RULE` prints a rule's page.\n"
 }
 
@@ -77,15 +77,8 @@ fn rule_sections(rule: &Rule) -> Vec<Section> {
         };
         format!("`{}` = {default}: {}.", threshold.name, threshold.meaning)
     });
-    let page = &rule.page;
-    vec![
-        ("What it is", false, vec![page.what.into()]),
-        ("Why it matters", false, vec![page.why.into()]),
-        ("Evidence it needs", false, vec![page.evidence.into()]),
-        ("Look-alikes that stay quiet", true, page.look_alikes.iter().map(ToString::to_string).collect()),
-        ("What to do", false, vec![page.action.into()]),
-        ("Thresholds", true, thresholds.collect()),
-    ]
+    let sections = rule.page.sections().map(|(heading, text)| (heading, false, vec![text.into()]));
+    sections.chain([("Thresholds", true, thresholds.collect())]).collect()
 }
 
 pub(crate) fn rule_page(rule: &Rule, width: usize) -> String {
@@ -94,7 +87,7 @@ pub(crate) fn rule_page(rule: &Rule, width: usize) -> String {
     let mut sections = rule_sections(rule);
     sections.push(("Known bugs", true, bugs.collect()));
     let mut screen = Screen::new(width.min(100));
-    page(&mut screen, rule.id, rule.summary, &sections);
+    page(&mut screen, rule.id, rule.page.summary(), &sections);
     screen.finish()
 }
 

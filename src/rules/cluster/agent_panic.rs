@@ -2,33 +2,14 @@ use nforensics_parsers::facts::{AgentFact, Code, Notice};
 use nforensics_parsers::time::{MINUTE, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::records::{self, agent_of, agent_subject, gist, near, node_label};
+use super::records::{self, agent_of, agent_subject, node_label};
 use crate::history::{Agent, AgentAt, History, Seen, Source};
 use crate::model::Severity;
+use crate::rules::shared::{first_line, near, stopped_as};
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
-pub(super) static RULE: Rule = Rule {
-    id: "agent-panic",
-    summary: "An agent crashed, or recovered from a panic",
-    page: Page {
-        what: "An agent's output holds a Go panic or fatal error in Nomad's code, or a scheduler worker recovered from one. \
-               A panic in one HTTP request, or of the `nomad` command, is an error and not critical. A trace that names only a \
-               library such as Raft counts as likely, and only in an agent's log. An agent that started again with no sign of \
-               having been stopped is noted as `info`.",
-        why: "A panic is always a bug. A crashed agent often crashes again on the same state, and a job whose evaluation \
-              panics is never placed, with no reason given anywhere but in the log.",
-        evidence: "The agent's standard error, as the service manager keeps it. A crash never reaches `log_file` or `nomad \
-                   monitor`; recovered panics do.",
-        look_alikes: &[
-            "Goroutine dumps that someone asked for, with SIGQUIT or in a debug bundle.",
-            "A panic of a task or of another program, even one that uses Nomad's API package, and the word inside an error message.",
-        ],
-        action: "Upgrade if the finding names a fixed bug. Otherwise report it upstream with the whole trace.",
-    },
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule { id: "agent-panic", page: Page(include_str!("agent_panic.md")), thresholds: &[], caused_by: &[], check };
 
 const NOMAD: &str = "github.com/hashicorp/nomad/";
 
@@ -115,7 +96,7 @@ impl Trace<'_> {
     ) -> Finding<'h> {
         let function = culprit(self.frames);
         let place = function.map_or_else(String::new, |function| format!(" in {function}"));
-        let mut finding = Finding::new(severity, subject, format!("{what}{place}: {}", gist(self.message)))
+        let mut finding = Finding::new(severity, subject, format!("{what}{place}: {}", first_line(self.message)))
             .at(time)
             .advice("upgrade if a fix is known; otherwise report it to Nomad's maintainers with the whole trace")
             .cause(function.unwrap_or(self.message))
@@ -176,7 +157,7 @@ fn crashed<'h>(
     let allocs =
         agent.node_id.and_then(|id| history.node(id)).into_iter().flat_map(|node| history.allocs_at(&node.allocs));
     let lost = allocs.filter(|alloc| {
-        records::stopped_as(alloc, "is lost since")
+        stopped_as(alloc, "is lost since")
             && near(alloc.stop_order().and_then(|order| order.time), fact.time, 10 * MINUTE)
     });
     let what = format!("agent {} crashed", node_label(&subject));

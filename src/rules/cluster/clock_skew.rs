@@ -5,27 +5,15 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::records::{self, between, node_label};
+use super::records::{self, node_label};
 use crate::history::{Alloc, Event, History, Task};
 use crate::model::Severity;
+use crate::rules::shared::nanos_between;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "clock-skew",
-    summary: "A client's clock disagrees with the servers'",
-    page: Page {
-        what: "A client received allocations before the servers had created them, or the servers stored its task events \
-               before they had happened. Either can only be a difference of clocks. Findings on that node that compare a \
-               client's time with a server's become `likely`.",
-        why: "The servers work out reschedule delays and progress deadlines from the client's times, so both come early or late.",
-        evidence: "Allocations with their task events, from the API or the event stream. Logs are not used: a jump in a \
-                   log's times looks the same as two logs joined, or a change of time zone.",
-        look_alikes: &[
-            "An event that reaches the servers late, which is ordinary delay.",
-            "One odd allocation on a node whose others agree with the servers.",
-        ],
-        action: "Repair time synchronisation on the node; if every node is named, on the servers.",
-    },
+    page: Page(include_str!("clock_skew.md")),
     thresholds: &[&WARNING_SKEW, &ERROR_SKEW],
     caused_by: &[],
     check,
@@ -55,7 +43,7 @@ fn sample<'h>(alloc: &'h Alloc<'h>) -> Option<Sample<'h>> {
     let events = alloc.tasks.iter().flat_map(|task| task.events.iter().map(move |event| (task, event)));
     let samples = events.filter(|(_, event)| event.has_stored_time).flat_map(|(task, event)| {
         let against = |theirs, is_ahead| {
-            let skew = if is_ahead { between(theirs, event.time) } else { between(event.time, theirs) }?;
+            let skew = if is_ahead { nanos_between(theirs, event.time) } else { nanos_between(event.time, theirs) }?;
             Some(Sample { alloc, task, event, theirs, is_ahead, skew })
         };
         let created = alloc.created.filter(|_| alloc.create_index.is_some() && event.is(KnownEvent::Received));
@@ -107,7 +95,7 @@ fn describe<'h>(history: &'h History<'h>, node: &'h str, severity: Severity, sam
         )
         .advice("repair time synchronisation on the node, or on the servers if all nodes differ alike")
         .cause(direction)
-        .event(sample.task, sample.event, format!("by the node's clock, in alloc {}", sample.alloc.short_id()))
+        .event_noted(sample.task, sample.event, format!("by the node's clock, in alloc {}", sample.alloc.short_id()))
         .record(sample.theirs, sample.alloc.latest().map(|latest| latest.source), theirs)
 }
 

@@ -4,30 +4,16 @@ use nforensics_parsers::facts::{JobKind, KnownEvent, NodeEvent};
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
 use rustc_hash::FxHashMap;
 
-use super::records::{self, DRAIN_COMPLETE, NODE, between, kind_of, near, node_events, node_label};
+use super::records::{self, DRAIN_COMPLETE, NODE, kind_of, node_events, node_label};
 use crate::history::{Alloc, History, Node, Seen};
 use crate::model::Severity;
+use crate::rules::shared::{is_live, nanos_between, near};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list, short_id};
 
 pub(super) static RULE: Rule = Rule {
     id: "drain-stuck",
-    summary: "A drain stopped moving allocations, or its deadline killed them",
-    page: Page {
-        what: "A node is draining and none of the service allocations left on it has moved for a long time, which is a \
-               warning. Or the drain reached its deadline and Nomad stopped what was left, which is an error.",
-        why: "A drain moves a group's next allocation only once the last one's replacement is healthy. One replacement that \
-              finds no node holds up the maintenance, and at the deadline the rest go all at once.",
-        evidence: "The node with its events, and its allocations, from the API or the event stream. A stall shows only if \
-                   the evidence covers the whole wait.",
-        look_alikes: &[
-            "Batch allocations that are left to finish before the deadline.",
-            "System allocations, which always go last.",
-            "A drain with `-force`, and one that was cancelled.",
-        ],
-        action: "Make room for the replacement that the finding names, or find out why it is not healthy. Give drains of \
-                 nodes with long batch work a longer `-deadline`, or `-no-deadline`.",
-    },
+    page: Page(include_str!("drain_stuck.md")),
     thresholds: &[&WAIT],
     caused_by: &["placement-blocked", "alloc-stuck-pending", "template-blocked", "task-start-failure"],
     check,
@@ -92,7 +78,7 @@ fn cut_short<'h>(history: &'h History<'h>, node: &'h Node<'h>, end: Seen<'h, Nod
     if start.is_some_and(|start| near(start.time, end.time, BATCH)) {
         return Ok(None);
     }
-    let at_deadline = |time| between(end.time, time).is_some_and(|gap| (-BATCH..=10 * BATCH).contains(&gap));
+    let at_deadline = |time| nanos_between(end.time, time).is_some_and(|gap| (-BATCH..=10 * BATCH).contains(&gap));
     let is_victim = |alloc: &&'h Alloc<'h>| {
         let killed = records::first_event(alloc, KnownEvent::Killing).map(|(_, event)| event.time);
         records::was_migrated(alloc)
@@ -104,7 +90,7 @@ fn cut_short<'h>(history: &'h History<'h>, node: &'h Node<'h>, end: Seen<'h, Nod
         return if records::shows_stored_allocs(history) { Ok(None) } else { Err(Need::Allocs) };
     }
     let subject = Subject::node(node);
-    let took = start.and_then(|start| between(start.time, end.time));
+    let took = start.and_then(|start| nanos_between(start.time, end.time));
     let message = format!(
         "the drain of {} reached its deadline{} and killed {} of {}",
         node_label(&subject),
@@ -140,7 +126,7 @@ fn stalled<'h>(history: &'h History<'h>, node: &'h Node<'h>, moves: &LastMoves<'
     if !records::shows_stored_allocs(history) {
         return Err(Need::Allocs);
     }
-    let live: Vec<_> = history.allocs_at(&node.allocs).filter(|alloc| records::is_live(alloc)).collect();
+    let live: Vec<_> = history.allocs_at(&node.allocs).filter(|alloc| is_live(alloc)).collect();
     let waiting: Vec<_> =
         live.iter().copied().filter(|alloc| kind_of(history, alloc) == Some(JobKind::Service)).collect();
     let Some(first) = waiting.first() else {
@@ -153,8 +139,8 @@ fn stalled<'h>(history: &'h History<'h>, node: &'h Node<'h>, moves: &LastMoves<'
     let last_move = last_move.filter(|(time, _)| *time >= started);
     let since = last_move.map_or(started, |(time, _)| *time);
     // A stalled drain writes nothing, so in a set of replies only some other object can show how late it is.
-    let vouched = between(Some(since), history.alloc_observed_until(first)).filter(|still| *still >= wait);
-    let still = vouched.or(between(Some(since), history.servers_observed_until())).ok_or(Need::Allocs)?;
+    let vouched = nanos_between(Some(since), history.alloc_observed_until(first)).filter(|still| *still >= wait);
+    let still = vouched.or(nanos_between(Some(since), history.servers_observed_until())).ok_or(Need::Allocs)?;
     if still < wait {
         return Ok(None);
     }

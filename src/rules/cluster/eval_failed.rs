@@ -5,30 +5,16 @@ use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{MINUTE, Nanos};
 use rustc_hash::FxHashSet;
 
-use super::records::{self, EVALS, between, gist, node_label, notices};
+use super::records::{self, EVALS, node_label, notices};
 use crate::history::{History, Job, Seen};
 use crate::model::Severity;
+use crate::rules::shared::{densest, first_line, nanos_between};
 use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, short_id};
 
 pub(super) static RULE: Rule = Rule {
     id: "eval-failed",
-    summary: "An evaluation failed, or the leader kept rejecting plans for a node",
-    page: Page {
-        what: "The scheduler gave up on an evaluation, because its plans were rejected too often or no worker could finish \
-               it. Or the leader rejected plan after plan for one node. It is an error while the job has not been scheduled \
-               since, a warning if that took long, and `info` if the next evaluation soon went through.",
-        why: "The job's change is not carried out, and `nomad job status` shows no placement failure to explain it.",
-        evidence: "The evaluations, from the API or the event stream. Only the leader's log says which node refused the \
-                   plans, and why.",
-        look_alikes: &[
-            "A few rejected plans: schedulers work in parallel and sometimes want the same room.",
-            "Plans rejected because the node had just gone down or become ineligible.",
-            "Evaluations that are `canceled` or `blocked`.",
-        ],
-        action: "If one node rejects the plans of many jobs, drain it, and enable `plan_rejection_tracker`. Otherwise read \
-                 the leader's log for the evaluation's id.",
-    },
+    page: Page(include_str!("eval_failed.md")),
     thresholds: &[&REJECTIONS, &WINDOW, &RECOVERY],
     caused_by: &["agent-panic"],
     check,
@@ -63,7 +49,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     }
     let (mut told_jobs, mut told_nodes) = (FxHashSet::default(), FxHashSet::default());
     for (node, lines) in &by_node {
-        let burst = records::densest(lines, out.duration(&WINDOW), |line| line.time);
+        let burst = densest(lines, out.duration(&WINDOW), |line| line.time);
         if burst.len() >= out.count(&REJECTIONS) {
             let finding = rejected(history, node, burst);
             told_jobs.extend(finding.subject.job.map(|job| (finding.subject.namespace, job)));
@@ -123,7 +109,7 @@ fn rejected<'h>(history: &'h History<'h>, node: &'h str, lines: &[Seen<'h, Notic
         ..records::node_subject(history, node)
     };
     let reasons: Vec<_> = lines.iter().filter_map(|line| line.value.field("reason")).collect();
-    let reason = gist(reasons.first().and_then(|reason| reason.split(':').next()).unwrap_or("no reason given"));
+    let reason = first_line(reasons.first().and_then(|reason| reason.split(':').next()).unwrap_or("no reason given"));
     // A port that the node really holds is named in every rejection; ports drawn afresh each time are not.
     let ports: BTreeSet<_> = reasons.iter().filter_map(|reason| Some(reason.split_once("[port ")?.1)).collect();
     let of_job = only_job.map_or_else(String::new, |job| format!(" of job {}", job.id));
@@ -170,13 +156,14 @@ fn failed<'h>(history: &'h History<'h>, job: &'h Job<'h>, recovery: Nanos) -> Op
     // The failures since the job was last scheduled; earlier ones were made good.
     let first = failures.iter().find(|eval| eval.index >= worked_before).copied().unwrap_or(last);
     let why = last.value.description.as_deref().unwrap_or("no reason given");
-    let (severity, sequel) = match made_good.map(|good| between(first.time, good.time)) {
+    let (severity, sequel) = match made_good.map(|good| nanos_between(first.time, good.time)) {
         None => (Severity::Error, ""),
         Some(Some(took)) if took > recovery => (Severity::Warning, "; a later one went through"),
         Some(_) => (Severity::Info, "; the next one went through"),
     };
     let follow_ups = failures.iter().filter(|eval| eval.triggered_by.as_deref() == Some("failed-follow-up")).count();
-    let message = format!("{} of job {} failed: {}{sequel}", count(failures.len(), "evaluation"), job.id, gist(why));
+    let message =
+        format!("{} of job {} failed: {}{sequel}", count(failures.len(), "evaluation"), job.id, first_line(why));
     let mut finding = Finding::new(severity, Subject::job(job), message)
         .on_servers(history, first.time)
         .impact(if made_good.is_some() { "The job's change was carried out late." } else { NOT_CARRIED_OUT })

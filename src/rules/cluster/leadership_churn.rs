@@ -1,24 +1,15 @@
 use nforensics_parsers::facts::{AgentFact, Level, Notice};
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
 
-use super::records::{self, LEADERSHIP_ACQUIRED, agent_of, between, near};
+use super::records::{self, LEADERSHIP_ACQUIRED, agent_of};
 use crate::history::{Agent, Alloc, History, Seen};
 use crate::model::Severity;
+use crate::rules::shared::{densest, nanos_between, near, stopped_as};
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "leadership-churn",
-    summary: "The servers kept changing leader, or had none",
-    page: Page {
-        what: "Leadership moved several times in a few minutes although no server was being stopped, or requests kept \
-               failing with `No cluster leader`. A change that several servers logged counts once.",
-        why: "Nothing is scheduled and no write succeeds between leaders, and each new leader rebuilds its queues and timers.",
-        evidence: "The logs of all servers at INFO. The log of one shows only the changes that it took part in. Any agent's \
-                   log shows a time without a leader.",
-        look_alikes: &["The first election of a cluster.", "Servers that are restarted one after another."],
-        action: "Look at the servers' disk latency, memory and CPU, and at the network between them. `raft_multiplier` \
-                 makes elections more patient.",
-    },
+    page: Page(include_str!("leadership_churn.md")),
     thresholds: &[&WARNING_CHANGES, &ERROR_CHANGES, &WINDOW, &LEADERLESS],
     caused_by: &[],
     check,
@@ -58,7 +49,7 @@ impl Change<'_> {
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (window, turns) = (out.duration(&WINDOW), Turns::of(history));
     let changes = changes(history, &turns, window);
-    let burst = records::densest(&changes, window, Change::time);
+    let burst = densest(&changes, window, Change::time);
     if burst.len() >= out.count(&WARNING_CHANGES).max(1) {
         let severity = if burst.len() >= out.count(&ERROR_CHANGES) { Severity::Error } else { Severity::Warning };
         out.found(churned(history, severity, burst).times(burst.len()));
@@ -70,7 +61,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     };
     for stretch in signs.chunk_by(goes_on) {
         let [first, _, .., last] = stretch else { continue };
-        let lasted = between(first.time, last.time).filter(|lasted| *lasted >= out.duration(&LEADERLESS));
+        let lasted = nanos_between(first.time, last.time).filter(|lasted| *lasted >= out.duration(&LEADERLESS));
         if let Some(lasted) = lasted.filter(|_| !turns.is_forming(history, first)) {
             out.found(leaderless(history, first, last, lasted));
         }
@@ -176,7 +167,7 @@ fn lost_during<'h>(
 ) -> impl Iterator<Item = &'h Alloc<'h>> {
     let until = to.map(|to| to.plus(6 * MINUTE));
     history.allocs.iter().filter(move |alloc| {
-        records::stopped_as(alloc, "is lost since")
+        stopped_as(alloc, "is lost since")
             && alloc.stop_order().is_some_and(|order| (from..=until).contains(&order.time))
     })
 }
@@ -196,7 +187,7 @@ fn churned<'h>(history: &'h History<'h>, severity: Severity, burst: &[Change<'h>
     let message = format!(
         "the servers changed leader {} in {}, with none of them being stopped",
         crate::words::count(burst.len(), "time"),
-        format_duration(between(span[0], span[1]).unwrap_or(0))
+        format_duration(nanos_between(span[0], span[1]).unwrap_or(0))
     );
     let mut lines: Vec<_> = burst.iter().take(5).flat_map(|change| [change.lost, change.acquired]).flatten().collect();
     lines.sort_by_key(|line| line.time);

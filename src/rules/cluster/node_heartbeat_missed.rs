@@ -3,31 +3,16 @@ use std::collections::BTreeMap;
 use nforensics_parsers::facts::{ClientStatus, NodeStatus, Notice};
 use nforensics_parsers::time::{DAY, MINUTE, SECOND, Time, format_duration};
 
-use super::records::{self, DRAIN_COMPLETE, HEARTBEAT_MISSED, NODE, between, near, node_events, notices};
+use super::records::{self, DRAIN_COMPLETE, HEARTBEAT_MISSED, NODE, node_events, notices};
 use crate::history::{Alloc, History, Node, Seen, Source};
 use crate::model::Severity;
+use crate::rules::shared::{densest, nanos_between, near, stopped_as};
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 use crate::words::{count, short_id};
 
 pub(super) static RULE: Rule = Rule {
     id: "node-heartbeat-missed",
-    summary: "The servers stopped hearing from a node and gave up on it",
-    page: Page {
-        what: "A node's heartbeat did not arrive in time, and the servers marked it down or disconnected. It is an error if \
-               allocations were lost or it keeps happening, and a warning otherwise. An old miss that a node has recovered \
-               from, with no lost allocation in the evidence, is only `info`.",
-        why: "The servers replace the node's allocations without knowing whether they still run. If only the network or the \
-              agent failed, two copies run until the node returns.",
-        evidence: "The leader's log, the node's events, or allocations that are `lost` or `unknown`. A client's own log does \
-                   not show what the servers decided.",
-        look_alikes: &[
-            "A node that was drained and then shut down.",
-            "The client's `missed heartbeat` line alone, which it also logs after an ordinary registration.",
-            "A few failed heartbeats during an election.",
-        ],
-        action: "If several nodes went at once, look at the servers and the network; if one did, at that host. A longer \
-                 `heartbeat_grace` or a `disconnect` block rides out short outages.",
-    },
+    page: Page(include_str!("node_heartbeat_missed.md")),
     thresholds: &[&MISSES, &WINDOW, &RECENT],
     caused_by: &["agent-panic", "leadership-churn"],
     check,
@@ -113,7 +98,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
 
 fn was_lost(alloc: &Alloc<'_>) -> bool {
     alloc.first_with(|state| state.client_status == Some(ClientStatus::Lost)).is_some()
-        || records::stopped_as(alloc, "is lost since")
+        || stopped_as(alloc, "is lost since")
 }
 
 fn is_away(node: &Node<'_>) -> bool {
@@ -128,7 +113,7 @@ fn misses<'h>(node: Option<&'h Node<'h>>, trouble: &Trouble<'h>) -> Vec<Miss<'h>
     // A log whose times cannot be matched with the node's events would count each miss twice.
     let first = misses.first().map(|miss| miss.time);
     let comparable =
-        trouble.expiries.iter().filter(|expiry| first.is_none_or(|first| between(first, expiry.time).is_some()));
+        trouble.expiries.iter().filter(|expiry| first.is_none_or(|first| nanos_between(first, expiry.time).is_some()));
     misses.extend(comparable.map(|expiry| Miss { time: expiry.time, sources: vec![expiry.source], logged: true }));
     misses.sort_by_key(|miss| miss.time);
     misses.dedup_by(|later, earlier| {
@@ -146,7 +131,7 @@ fn misses<'h>(node: Option<&'h Node<'h>>, trouble: &Trouble<'h>) -> Vec<Miss<'h>
 }
 
 fn was_drained(node: Option<&Node<'_>>, trouble: &Trouble<'_>, missed: Option<Time>) -> bool {
-    let is_earlier = |time: Option<Time>| between(time, missed).is_some_and(|gap| gap >= 0);
+    let is_earlier = |time: Option<Time>| nanos_between(time, missed).is_some_and(|gap| gap >= 0);
     match node.filter(|node| !node.events.is_empty()) {
         Some(node) => node.events[..node.events.partition_point(|event| is_earlier(event.time))]
             .iter()
@@ -167,11 +152,11 @@ fn describe<'h>(
     let (node, mut subject) = (history.node(id), records::node_subject(history, id));
     subject.node_name = subject.node_name.or_else(|| trouble.allocs.iter().find_map(|alloc| alloc.node_name));
     let lost = trouble.allocs.iter().filter(|alloc| was_lost(alloc)).count();
-    let burst = records::densest(misses, out.duration(&WINDOW), |miss| miss.time);
+    let burst = densest(misses, out.duration(&WINDOW), |miss| miss.time);
     let shown = if burst.len() > 1 { burst } else { &misses[misses.len().saturating_sub(1)..] };
     let is_history = trouble.allocs.is_empty()
         && misses.iter().all(|miss| {
-            !miss.logged && between(miss.time, history.servers_observed_until()) > Some(out.duration(&RECENT))
+            !miss.logged && nanos_between(miss.time, history.servers_observed_until()) > Some(out.duration(&RECENT))
         });
     // The servers go on recording misses for as long as a node stays disconnected.
     let is_one_outage = trouble.allocs.iter().any(|alloc| records::was_disconnected(alloc));
@@ -182,7 +167,7 @@ fn describe<'h>(
     };
     let often = match shown {
         [first, .., last] => {
-            format!(" {} times in {}", shown.len(), format_duration(between(first.time, last.time).unwrap_or(0)))
+            format!(" {} times in {}", shown.len(), format_duration(nanos_between(first.time, last.time).unwrap_or(0)))
         }
         _ => String::new(),
     };
@@ -226,7 +211,7 @@ fn describe<'h>(
     }
     finding.also_at = misses.iter().map(|miss| miss.time).filter(|other| *other != time).collect();
     let last = shown.last().and_then(|miss| miss.time);
-    let is_after = |time| between(last, time).is_some_and(|gap| gap >= 0);
+    let is_after = |time| nanos_between(last, time).is_some_and(|gap| gap >= 0);
     let events = node.into_iter().flat_map(|node| &node.events).filter(|event| event.message.starts_with("Node re"));
     let ready =
         node.into_iter().flat_map(|node| &node.revisions).filter(|node| node.state.status == Some(NodeStatus::Ready));

@@ -2,26 +2,15 @@ use nforensics_parsers::facts::{ClientStatus, JobKind, KnownEvent, NodeStatus};
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::FxHashMap;
 
-use super::records::{self, NODE, between, first_event, is_live, stopped_as};
+use super::records::{self, NODE, first_event};
 use crate::history::{Alloc, History};
 use crate::model::Severity;
+use crate::rules::shared::{is_live, nanos_between, near, stopped_as};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "reconnect-duplicate",
-    summary: "After a node reconnected, both or neither of an allocation and its replacement survived",
-    page: Page {
-        what: "A disconnected node has been back for a while, and the scheduler has not settled on one allocation: the \
-               original and its replacement both run, both are gone, or the original is still `unknown`.",
-        why: "Two copies with one index can both write to the same data, and with none the job runs short. Nothing prompts \
-              the scheduler to look again.",
-        evidence: "The allocations of the job and the node, from the API or the event stream, reaching past the node's return.",
-        look_alikes: &[
-            "Both running while the node is still disconnected, which is what the `disconnect` block asks for.",
-            "Either one being stopped in favour of the other.",
-        ],
-        action: "Stop the spare allocation, or run `nomad job eval` if there is none. Check shared data for two writers.",
-    },
+    page: Page(include_str!("reconnect_duplicate.md")),
     thresholds: &[&WAIT],
     caused_by: &["node-heartbeat-missed"],
     check,
@@ -88,8 +77,7 @@ fn lost_the_choice(history: &History<'_>, original: &Alloc<'_>) -> bool {
     let job = original.job.and_then(|at| history.jobs[at].states.last());
     let is_unchanged = job.is_none_or(|job| job.stop != Some(true) && job.version <= original.job_version);
     let killed = first_event(original, KnownEvent::Killing).and_then(|(_, event)| event.time);
-    let at_once =
-        job.is_some() && stopped_as(original, "not needed") && records::near(reconnected(original), killed, MINUTE);
+    let at_once = job.is_some() && stopped_as(original, "not needed") && near(reconnected(original), killed, MINUTE);
     is_unchanged && (at_once || stopped_as(original, NOT_CHOSEN))
 }
 
@@ -99,17 +87,17 @@ fn reconnected(alloc: &Alloc<'_>) -> Option<Time> {
 
 fn had_failed(alloc: &Alloc<'_>, by: Option<Time>) -> bool {
     let ended = records::ending(alloc).filter(|ending| ending.state.client_status == Some(ClientStatus::Failed));
-    ended.is_some_and(|ending| between(ending.time, by).is_some_and(|gap| gap > 0))
+    ended.is_some_and(|ending| nanos_between(ending.time, by).is_some_and(|gap| gap > 0))
 }
 
 /// What the replacement was doing when the original came back.
 fn state_at(replacement: &Alloc<'_>, time: Option<Time>) -> &'static str {
     let started = replacement.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Started).next()?.time).min();
     let is_whole = replacement.tasks.iter().all(|task| task.has_whole_history());
-    match between(started, time) {
+    match nanos_between(started, time) {
         _ if had_failed(replacement, time) => "failed",
         Some(gap) if gap > 0 => "running",
-        _ if is_whole && between(replacement.created, time).is_some_and(|gap| gap > 0) => "pending",
+        _ if is_whole && nanos_between(replacement.created, time).is_some_and(|gap| gap > 0) => "pending",
         _ => "unknown",
     }
 }
@@ -133,7 +121,7 @@ fn judge<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Allo
             .ok_or(NODE)?,
     };
     let until = [Some(original), other].into_iter().flatten().map(|alloc| history.alloc_observed_until(alloc)).min();
-    let lasted = between(Some(since), until.flatten()).filter(|lasted| *lasted >= wait).ok_or(Need::Allocs)?;
+    let lasted = nanos_between(Some(since), until.flatten()).filter(|lasted| *lasted >= wait).ok_or(Need::Allocs)?;
     let (id, lasted) = (original.short_id(), format_duration(lasted));
     let (word, message, impact, advice) = match outcome {
         Outcome::Both(other) => (
@@ -174,7 +162,7 @@ fn judge<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Allo
         .concerning(other);
     finding.compares_clocks = back == Some(since);
     finding = match first_event(original, KnownEvent::Reconnected) {
-        Some((task, event)) => finding.event(task, event, ""),
+        Some((task, event)) => finding.event(task, event),
         None => finding.record(ready, node.map(|node| node.source), "the node is ready again"),
     };
     finding = finding.record(None, [latest.source], format!("the original, {id}"));

@@ -1,14 +1,15 @@
 //! Questions that several of these rules ask of nodes, allocations and log lines.
 
 use nforensics_parsers::facts::{
-    AllocSnapshot, ClientStatus, DesiredStatus, EvalSnapshot, JobKind, KnownEvent, Level, NodeEvent, Notice,
+    AllocSnapshot, ClientStatus, EvalSnapshot, JobKind, KnownEvent, Level, NodeEvent, Notice,
 };
 use nforensics_parsers::gather::Format;
-use nforensics_parsers::time::{Nanos, Time};
+use nforensics_parsers::time::Time;
 
 use crate::catalog::bugs;
 use crate::history::{Agent, Alloc, Event, History, Node, Seen, Source, Task};
 use crate::model::UpstreamStatus;
+use crate::rules::shared::stopped_as;
 use crate::rules::{Need, Subject};
 use crate::words::short_id;
 
@@ -18,30 +19,6 @@ pub(super) const EVALS: Need<'_> = Need::Other("the evaluations: nomad operator 
 pub(super) const HEARTBEAT_MISSED: &str = "Node heartbeat missed";
 pub(super) const DRAIN_COMPLETE: &str = "Node drain complete";
 pub(super) const LEADERSHIP_ACQUIRED: &str = "cluster leadership acquired";
-
-/// The time from one moment to another, if both are known and can be compared.
-pub(super) fn between(from: Option<Time>, to: Option<Time>) -> Option<Nanos> {
-    Some(to?.since(from?)?.nanos)
-}
-
-/// Whether two moments are known to be at most this far apart.
-pub(super) fn near(a: Option<Time>, b: Option<Time>, limit: Nanos) -> bool {
-    between(a, b).is_some_and(|gap| gap.abs() <= limit)
-}
-
-/// The longest stretch of `items`, which are in time order, that fits into `window`.
-pub(super) fn densest<T>(items: &[T], window: Nanos, time: impl Fn(&T) -> Option<Time>) -> &[T] {
-    let (mut best, mut from) = (0..0, 0);
-    for (at, item) in items.iter().enumerate() {
-        while from < at && !near(time(&items[from]), time(item), window) {
-            from += 1;
-        }
-        if at + 1 - from > best.len() {
-            best = from..at + 1;
-        }
-    }
-    &items[best]
-}
 
 pub(super) fn notices<'h>(history: &'h History<'h>, start: &'static str) -> impl Iterator<Item = Seen<'h, Notice>> {
     history.notices.iter().filter(move |notice| notice.message.starts_with(start)).copied()
@@ -93,25 +70,10 @@ pub(super) fn stored<'h>(alloc: &Alloc<'h>) -> Option<Seen<'h, AllocSnapshot>> {
     alloc.latest().filter(|latest| latest.index.is_some())
 }
 
-/// The servers want it to run, and it has not ended.
-pub(super) fn is_live(alloc: &Alloc<'_>) -> bool {
-    alloc.stop_order().is_none()
-        && alloc.latest().is_some_and(|latest| {
-            latest.state.desired_status == Some(DesiredStatus::Run)
-                && matches!(latest.state.client_status, Some(ClientStatus::Pending | ClientStatus::Running))
-        })
-}
-
 /// The first snapshot in which it had ended, if it stayed so.
 pub(super) fn ending<'h>(alloc: &Alloc<'h>) -> Option<Seen<'h, AllocSnapshot>> {
     alloc.client_status().filter(|status| status.is_terminal())?;
     alloc.first_with(|state| state.client_status.is_some_and(ClientStatus::is_terminal))
-}
-
-/// Whether the servers' reason for stopping it holds these words.
-pub(super) fn stopped_as(alloc: &Alloc<'_>, words: &str) -> bool {
-    let mut reasons = alloc.revisions.iter().filter_map(|revision| revision.state.desired_description.as_deref());
-    reasons.any(|reason| reason.contains(words))
 }
 
 pub(super) fn was_disconnected(alloc: &Alloc<'_>) -> bool {
@@ -154,9 +116,4 @@ pub(super) fn placing_eval<'h>(history: &'h History<'h>, alloc: &Alloc<'h>) -> O
 pub(super) fn servers_have_fix(history: &History<'_>, bug: u32, time: Option<Time>) -> bool {
     let version = history.server_release(time).version.or(history.any_client_release().version);
     bugs::numbered(bug).any(|bug| bug.status_in(version) == Some(UpstreamStatus::FixedInThisVersion))
-}
-
-/// The first line of a message, short enough for a headline.
-pub(super) fn gist(message: &str) -> &str {
-    nforensics_parsers::gather::clip(message.lines().next().unwrap_or(""), 120).trim_end()
 }

@@ -5,28 +5,16 @@ use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::FxHashMap;
 
-use super::records::{self, HEARTBEAT_MISSED, between, node_events};
+use super::records::{self, HEARTBEAT_MISSED, node_events};
 use crate::history::{Alloc, History, Seen, Source, Spec};
 use crate::model::Severity;
+use crate::rules::shared::{is_live, nanos_between};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::shell_word;
 
 pub(super) static RULE: Rule = Rule {
     id: "stale-service-registration",
-    summary: "Nomad's service catalogue lists an allocation that has ended, or lacks one that runs",
-    page: Page {
-        what: "A service with `provider = \"nomad\"` is still registered well after its allocation ended, or a running \
-               allocation has lost its registration. A client that logs that it could not delete one gives a warning.",
-        why: "Templates and load balancers send traffic to a dead address, or none to a live one. Nothing repairs the catalogue.",
-        evidence: "The event stream with the `Service` topic, or the replies of `/v1/service/NAME` beside the allocations. \
-                   An empty list counts as an empty catalogue only in a file called `services.json`.",
-        look_alikes: &[
-            "Services registered with Consul.",
-            "A service that is taken out during a shutdown delay or a restart.",
-            "The client's line about deleting a registration that no longer exists, which is harmless.",
-        ],
-        action: "Remove a stale entry with `nomad service delete`. Restart an allocation whose entry is missing.",
-    },
+    page: Page(include_str!("stale_service_registration.md")),
     thresholds: &[&WAIT],
     caused_by: &["node-heartbeat-missed"],
     check,
@@ -87,7 +75,7 @@ impl<'h> Catalogue<'h> {
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (catalogue, wait) = (Catalogue::of(history), out.duration(&WAIT));
     for alloc in &history.allocs {
-        if records::is_live(alloc) {
+        if is_live(alloc) {
             let Some(spec) = alloc.spec() else { continue };
             out.judge(expected(alloc, &spec).map(|service| missing(history, &catalogue, alloc, service, wait)));
         } else {
@@ -139,7 +127,7 @@ fn stale<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, entry: Entry<'h>, w
         if streamed { history.input_observed_until(entry.source.input) } else { history.alloc_observed_until(alloc) };
     // The other tasks of a failed allocation are still stopping, and its record changes until they have.
     let settled = latest.unchanged_until.and_then(|(_, time)| time).or(latest.time);
-    let lasted = between(settled, until).filter(|lasted| *lasted >= wait).ok_or(CATALOGUE)?;
+    let lasted = nanos_between(settled, until).filter(|lasted| *lasted >= wait).ok_or(CATALOGUE)?;
     let message = format!(
         "service {} still lists alloc {} {} after it ended",
         entry.name,
@@ -213,7 +201,7 @@ fn missing<'h>(
     };
     let since = removed.max(last_write).max(outage.and_then(|miss| miss.time));
     let delay = alloc.spec().and_then(|spec| spec.group.shutdown_delay.value).unwrap_or(0);
-    let lasted = between(since, history.alloc_observed_until(alloc));
+    let lasted = nanos_between(since, history.alloc_observed_until(alloc));
     let lasted = lasted.filter(|lasted| *lasted >= wait.saturating_add(delay)).ok_or(CATALOGUE)?;
     let outage = outage.filter(|miss| miss.time > restart);
     let message = format!(

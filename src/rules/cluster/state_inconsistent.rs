@@ -1,27 +1,16 @@
 use nforensics_parsers::facts::{EvalSnapshot, JobKind, JobState, KnownEvent, NodeEvent, Role};
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, format_duration};
 
-use super::records::{self, DRAIN_COMPLETE, between, node_events, node_label};
+use super::records::{self, DRAIN_COMPLETE, node_events, node_label};
 use crate::history::{Alloc, History, Job, Node, Seen, Task};
 use crate::model::Severity;
+use crate::rules::shared::nanos_between;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{shell_word, short_id};
 
 pub(super) static RULE: Rule = Rule {
     id: "state-inconsistent",
-    summary: "Nomad's stored objects contradict each other in a known way",
-    page: Page {
-        what: "One of five contradictions, each the trace of a known bug: a drain is complete while its allocations still \
-               run; a poststop task's state is blank; a batch job was scaled by the service scheduler; a finished job stays \
-               `pending` because of another job's evaluation; a job is `dead` while it waits to be rescheduled.",
-        why: "Scripts act on these fields: they power off a node that still serves, or wait for ever for a job to end.",
-        evidence: "Jobs, evaluations, allocations and nodes, from the API or the event stream.",
-        look_alikes: &[
-            "Objects that were saved at different moments, or that have been garbage collected.",
-            "A drain that ended at its deadline, or that left only system allocations.",
-        ],
-        action: "Upgrade to a release with the fix that the finding names. Until then, have scripts go by the allocations.",
-    },
+    page: Page(include_str!("state_inconsistent.md")),
     thresholds: &[&WAIT, &DRAIN_MARGIN],
     caused_by: &[],
     check,
@@ -130,7 +119,7 @@ fn pending_by_prefix<'h>(
     }
     let endings: Vec<_> = history.allocs_at(&job.allocs).map(records::ending).collect::<Option<_>>()?;
     let last = endings.into_iter().max_by_key(|ending| ending.index).filter(|last| last.index <= state.index)?;
-    let lasted = between(last.time, history.servers_observed_until()).filter(|lasted| *lasted >= wait)?;
+    let lasted = nanos_between(last.time, history.servers_observed_until()).filter(|lasted| *lasted >= wait)?;
     // Jobs are in the order of their ids.
     let longer = history.jobs[at + 1..].iter().take_while(|other| other.id.starts_with(job.id));
     let (other, eval) = longer.filter(|other| other.namespace == job.namespace).find_map(|other| {
@@ -168,11 +157,11 @@ fn ended_early<'h>(
         drained.flat_map(|alloc| alloc.tasks.iter().map(move |task| (alloc, task))).filter_map(|(alloc, task)| {
             let run = task.runs().next_back()?;
             // On a clock that runs ahead the request to stop would seem late too.
-            between(end.time, run.stop_request()?.time).filter(|late| *late <= margin)?;
+            nanos_between(end.time, run.stop_request()?.time).filter(|late| *late <= margin)?;
             let exit = run.exit.filter(|exit| exit.is(KnownEvent::Terminated) || exit.is(KnownEvent::Killed))?;
-            let asked_to_end = between(run.stop_request()?.time, exit.time)?;
+            let asked_to_end = nanos_between(run.stop_request()?.time, exit.time)?;
             Some((
-                between(end.time, exit.time).filter(|late| *late > margin && asked_to_end > margin)?,
+                nanos_between(end.time, exit.time).filter(|late| *late > margin && asked_to_end > margin)?,
                 alloc,
                 task,
                 exit,
@@ -193,7 +182,7 @@ fn ended_early<'h>(
         .advice("after a drain, wait until no allocation on the node is running")
         .concerning([alloc])
         .record(end.time, [end.source], "the drain")
-        .event(task, exit, "");
+        .event(task, exit);
     Some(finding)
 }
 

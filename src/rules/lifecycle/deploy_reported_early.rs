@@ -7,22 +7,7 @@ use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "deploy-reported-early",
-    summary: "A deploy tool reported success before the deployment had succeeded",
-    page: Page {
-        what: "Levant printed `job deployment successful` for a service job without following its deployment, and that deployment was \
-               still under way or failed afterwards. With no deployment, a task restarted or failed soon after. It is an error, or \
-               a warning if the deployment did succeed later.",
-        why: "Without a job-level `update` block, Levant only waits until no task is pending, and never looks at health. The pipeline \
-              goes green for a version that may never work.",
-        evidence: "Levant's log, and the deployment or the allocations from after its verdict. The log alone shows only that health was \
-                   not checked.",
-        look_alikes: &[
-            "Success after Levant watched the deployment to its end.",
-            "Batch, system, periodic and parameterized jobs, for which task states are all that Levant has.",
-            "A failure of a later version, or a gap of a second or two between two machines' clocks.",
-        ],
-        action: "Put an `update` block at the job's level, where Levant sees it.",
-    },
+    page: Page(include_str!("deploy_reported_early.md")),
     thresholds: &[],
     caused_by: &[],
     check,
@@ -150,7 +135,7 @@ fn judge<'h>(history: &'h History<'h>, run: &'h LevantRun<'h>, verdict: Seen<'h,
             Some((alloc, task, event, gap)) => {
                 let message =
                     format!("Levant reported success without checking health, and {} failed {gap} later", task.label());
-                Ok(Some(finding(Severity::Error, message).event(task, event, "").concerning([alloc])))
+                Ok(Some(finding(Severity::Error, message).event(task, event).concerning([alloc])))
             }
             None if job.deployments.is_empty() && its_own.into_iter().any(|alloc| alloc.shows_task_events()) => {
                 Ok(None)

@@ -8,17 +8,7 @@ use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
     id: "deployment-false-success",
-    summary: "A deployment succeeded on health verdicts that were given during restarts",
-    page: Page {
-        what: "A deployment ended as successful although some of its allocations were marked healthy while a task was restarting. \
-               The finding says how many sound allocations it stopped, and whether the bad version is now the stable one. It is \
-               critical if it stopped any, and an error otherwise.",
-        why: "The service may be down while Nomad and the pipeline report success. A successful deployment also marks its job version \
-              stable, so `auto_revert` would later return to it.",
-        evidence: "The deployment, and for its allocations what `healthy-during-restart` needs.",
-        look_alikes: &["Allocations that earned their verdict and began to crash afterwards."],
-        action: "Go back to the last good version with `nomad job revert`, and upgrade the clients to Nomad 0.11.0 or later.",
-    },
+    page: Page(include_str!("deployment_false_success.md")),
     thresholds: &[],
     caused_by: &["healthy-during-restart"],
     check,

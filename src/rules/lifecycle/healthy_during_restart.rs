@@ -7,22 +7,7 @@ use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "healthy-during-restart",
-    summary: "An allocation was marked healthy while one of its tasks was restarting, or too soon after",
-    page: Page {
-        what: "The client marked an allocation healthy while a main task or sidecar was down between restarts, or before it had run \
-               for `min_healthy_time` again. A verdict that came after a restart was requested, while the process still ran, is \
-               info: every release allows that.",
-        why: "A deployment counts each verdict once and never takes it back. It goes on to replace sound allocations with ones that \
-              never passed their checks.",
-        evidence: "The time of the verdict (the allocation's JSON, or a client log at TRACE), the task events around it, and the \
-                   job's `min_healthy_time`. CLI text does not show when the verdict came.",
-        look_alikes: &[
-            "Restarts after the verdict, even a crash loop, or a restart that was over `min_healthy_time` before it.",
-            "Manual health, a `min_healthy_time` of 0, and allocations outside any deployment.",
-            "A waiting poststop task or a finished prestart task.",
-        ],
-        action: "Upgrade the clients to Nomad 0.11.0 or later. Until then, set `min_healthy_time` above the restart `delay` plus a quarter.",
-    },
+    page: Page(include_str!("healthy_during_restart.md")),
     thresholds: &[],
     caused_by: &[],
     check,
@@ -232,17 +217,17 @@ fn describe<'h>(
         Lapse::Down(restarting, start) => {
             let run = task.runs().find(|run| run.restarting.zip(restarting).is_some_and(|(a, b)| std::ptr::eq(a, b)));
             let before = run.and_then(|run| run.request.or(run.exit)).into_iter().chain(restarting);
-            let finding = marked(before.fold(finding, |finding, event| finding.event(task, event, "")));
+            let finding = marked(before.fold(finding, |finding, event| finding.event(task, event)));
             let finding = finding
                 .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, which is dated by its delay"));
-            start.into_iter().fold(finding, |finding, start| finding.event(task, start, "running again only now"))
+            start.into_iter().fold(finding, |finding, start| finding.event_noted(task, start, "running again only now"))
         }
         Lapse::TooSoon(start, _) => {
             let due = verdict.time.and_then(|time| min_healthy_time(alloc, spec, time));
-            let finding = marked(finding.event(task, start, ""));
+            let finding = marked(finding.event(task, start));
             finding.instead_of_waiting("min_healthy_time", due.and(start.time), due.unwrap_or(0))
         }
-        Lapse::Signalled(event) => marked(finding.event(task, event, "")),
+        Lapse::Signalled(event) => marked(finding.event(task, event)),
     };
     match spec.and_then(|spec| Some((spec, spec.group.update.as_ref()?))) {
         Some((spec, update)) if matches!(lapse, Lapse::TooSoon(..)) => {

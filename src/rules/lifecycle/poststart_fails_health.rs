@@ -9,18 +9,7 @@ use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "poststart-fails-health",
-    summary: "A poststart task that exited 0 made the allocation unhealthy",
-    page: Page {
-        what: "The allocation was marked unhealthy well before `healthy_deadline`, when a poststart task finished successfully or at \
-               an in-place update after that, while every other task was sound.",
-        why: "Every deployment of the group fails although the service works, and Nomad's event blames another task.",
-        evidence: "The task events and the verdict (the allocation's JSON, or `alloc status`), and the job.",
-        look_alikes: &[
-            "A poststart task that failed, or a main task that exited.",
-            "A failing check, which makes the allocation unhealthy only at the deadline.",
-        ],
-        action: "Upgrade the clients to Nomad 1.1.13, 1.2.7, 1.3.0 or later. Until then, keep the task running as a sidecar.",
-    },
+    page: Page(include_str!("poststart_fails_health.md")),
     thresholds: &[],
     caused_by: &[],
     check,
@@ -128,7 +117,7 @@ fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, hook: &'h Task<'h>,
         .doubt(
             is_early.is_none().then_some("without the job, the verdict is not known to have come before the deadline"),
         )
-        .event(hook, exit, "")
+        .event(hook, exit)
         .record(Some(time), verdict.sources.iter().copied(), format!("marked unhealthy {after_exit} later"));
     Ok(Some(finding.role(alloc, hook)))
 }

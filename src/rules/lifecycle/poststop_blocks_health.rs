@@ -8,20 +8,7 @@ use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "poststop-blocks-health",
-    summary: "A waiting poststop task kept a sound allocation from getting healthy",
-    page: Page {
-        what: "All other tasks ran undisturbed for longer than `min_healthy_time`, yet the allocation never got healthy, because the \
-               health watch also waited for a poststop task, which only starts when the allocation ends.",
-        why: "Every deployment of the group fails at its deadline although the service works.",
-        evidence: "The allocation, the job and the client's version. A failing Consul check looks exactly the same, and Nomad records \
-                   no Consul results. So a group with checks is reported only on the releases that have this bug, 1.0.0-beta3 to \
-                   1.0.1. On those, a deployment with no healthy allocation and the job are enough for a likely finding.",
-        look_alikes: &[
-            "A failing check on any other release, although the poststop task then also gets `Task not running by deadline`.",
-            "A slow prestart task that uses up `healthy_deadline`, or a main task that exits or restarts.",
-        ],
-        action: "Upgrade the clients to Nomad 1.0.2 or later, or take the poststop task out until then.",
-    },
+    page: Page(include_str!("poststop_blocks_health.md")),
     thresholds: &[],
     caused_by: &[],
     check,
@@ -130,7 +117,7 @@ fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, hook: &'h Task<'h>)
             ADVICE
         })
         .doubt(depends_on_checks(spec.group).then_some("Nomad does not record whether the checks passed"))
-        .event(task, settled, "all other tasks are settled from here on");
+        .event_noted(task, settled, "all other tasks are settled from here on");
     finding = match (verdict, hook.state) {
         (Some(verdict), _) => {
             finding.record(verdict.time, verdict.sources.iter().copied(), format!("marked unhealthy {ran} later"))

@@ -8,22 +8,7 @@ use crate::words::short_id;
 
 pub(super) static RULE: Rule = Rule {
     id: "promote-terminal-deployment",
-    summary: "A promote was sent to a deployment that had already finished",
-    page: Page {
-        what: "Nomad answered a promote with `can't promote terminal deployment`. The finding says why the deployment had finished: it \
-               needed no canaries, `auto_promote` or another caller was first, a newer version superseded it, or it failed. It is an \
-               error if the deployment had not succeeded, and a warning otherwise.",
-        why: "The deploy script fails, seemingly at random. Nomad places canaries only for changes that replace allocations; a change \
-              of count or of a service finishes by itself, and a promote that comes a moment late is refused.",
-        evidence: "A refused promote changes nothing in Nomad, so it shows only in the log of the agent that took the request, or in \
-                   the caller's output. The deployment gives the cause.",
-        look_alikes: &[
-            "A deployment that succeeded without canaries and was never promoted.",
-            "A promote refused for too few healthy canaries, which is `promote-refused`.",
-        ],
-        action: "Promote only while the deployment is `running` with `DesiredCanaries` above 0, and treat `successful` as done. Or set \
-                 `auto_promote` and drop the promote from the script.",
-    },
+    page: Page(include_str!("promote_terminal_deployment.md")),
     thresholds: &[],
     caused_by: &[],
     check,

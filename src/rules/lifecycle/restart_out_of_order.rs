@@ -8,23 +8,7 @@ use crate::words::list;
 
 pub(super) static RULE: Rule = Rule {
     id: "restart-out-of-order",
-    summary: "Tasks came back from an allocation-wide restart against their lifecycle order",
-    page: Page {
-        what: "Within one restart of a whole allocation, a main task started before a prestart task was back, or a poststart task \
-               before a main task. It is a warning for a plain restart, where Nomad promises no order, and an error with \
-               `-all-tasks`, where it does.",
-        why: "Nomad applies the lifecycle when an allocation first starts. A plain restart ends each process and lets it come back \
-              by itself, so a task can run without the proxy or agent that it was written to rely on.",
-        evidence: "The task events of the allocation (API, event stream, `alloc status`, or a client log: INFO from Nomad 1.5, TRACE \
-                   before), and each task's lifecycle, from the job or the allocation. Up to Nomad 1.3.3, three or more \
-                   `restarting task` lines in quick succession are enough for a likely finding.",
-        look_alikes: &[
-            "A restart of one task, whatever its cause, or a sidecar that crashes while the main tasks run.",
-            "One template change that restarts several tasks.",
-            "Any order among tasks of the same kind, and starts within one second of each other in CLI text.",
-        ],
-        action: "Restart with `nomad alloc restart -all-tasks` (Nomad 1.3.4 and later), or replace the allocation with `nomad alloc stop`.",
-    },
+    page: Page(include_str!("restart_out_of_order.md")),
     thresholds: &[],
     caused_by: &[],
     check,
@@ -138,7 +122,12 @@ fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, restart: &'h AllocR
         .sign("all_tasks", restart.all_tasks)
         .doubt(restart.doubt);
     if let Some(request) = early_run.restart_request() {
-        finding = finding.event(early, request, "");
+        finding = finding.event(early, request);
     }
-    Ok(Some(finding.event(early, started, "back first").event(late, awaited, format!("{gap} later")).role(alloc, late)))
+    Ok(Some(
+        finding
+            .event_noted(early, started, "back first")
+            .event_noted(late, awaited, format!("{gap} later"))
+            .role(alloc, late),
+    ))
 }

@@ -9,21 +9,7 @@ use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, 
 
 pub(super) static RULE: Rule = Rule {
     id: "stop-out-of-order",
-    summary: "A follower was gone before the leader, or a sidecar before the main tasks",
-    page: Page {
-        what: "While Nomad stopped or restarted a whole allocation, a task was gone well before one that should have gone first: \
-               the leader goes before all others, and main tasks before sidecars. It is a warning on a restart. On a stop it is an \
-               error where the client's release promises that order, and info where it does not or is unknown.",
-        why: "The task that is left finishes its work without its log shipper, proxy or workers, so requests and data in flight can be lost.",
-        evidence: "The task events of the allocation, and the job, which names the leader and the sidecars.",
-        look_alikes: &[
-            "A task that exited by itself, or was not running.",
-            "A sidecar that is also the leader: it goes first by design.",
-            "A restart of one task.",
-        ],
-        action: "Replace an allocation with `nomad alloc stop` instead of restarting it. Sidecars outlast the main tasks on a stop from \
-                 Nomad 1.1.15, 1.2.9 and 1.3.2.",
-    },
+    page: Page(include_str!("stop_out_of_order.md")),
     thresholds: &[&MARGIN],
     caused_by: &[],
     check,
@@ -136,9 +122,13 @@ fn judge<'h>(
         .sign("order", if is_leader { "leader" } else { "sidecar" })
         .doubt(restart.and_then(|restart| restart.doubt));
     if let Some(request) = gone.run.request {
-        finding = finding.event(gone.task, request, "");
+        finding = finding.event(gone.task, request);
     }
-    finding = finding.event(gone.task, gone.end, "gone first").event(stayed.task, stayed.end, format!("{gap} later"));
+    finding = finding.event_noted(gone.task, gone.end, "gone first").event_noted(
+        stayed.task,
+        stayed.end,
+        format!("{gap} later"),
+    );
     Ok(Some(match spec.task(stayed.task).filter(|_| is_leader) {
         Some(leader) => finding.setting(&spec, &leader.leader, format!("{stayed_name} is the leader")),
         None => finding.role(alloc, gone.task),

@@ -16,21 +16,7 @@ static WINDOW: Threshold =
 
 pub(super) static RULE: Rule = Rule {
     id: "auto-revert-loop",
-    summary: "An automatic rollback failed, had no target, or keeps being undone",
-    page: Page {
-        what: "With `auto_revert`, a failed deployment brings back the last stable version under a new number. It is an error if \
-               that happened `reverts` times in a row within `window`, if the stable version failed too, or if there was none. A \
-               single revert is a warning.",
-        why: "A pipeline that submits the broken version again replaces sound allocations each time. If the stable version fails \
-              too, the fault is outside the job and no rollback will help.",
-        evidence: "The job's deployments, from the API, the event stream or the CLI.",
-        look_alikes: &[
-            "A `nomad job revert`, or a rollback after `nomad deployment fail`.",
-            "Failures with a new version that succeeded between them.",
-        ],
-        action: "Stop whatever submits the job again, and find out why the deployments fail. If the stable version failed too, look \
-                 at what the job depends on.",
-    },
+    page: Page(include_str!("auto_revert_loop.md")),
     thresholds: &[&REVERTS, &WINDOW],
     caused_by: &["deployment-failed"],
     check,

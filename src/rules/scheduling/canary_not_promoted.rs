@@ -4,10 +4,11 @@ use nforensics_parsers::time::{MINUTE, Nanos, format_duration};
 use super::rollout::{
     awaits_promotion, canaries, cite_state, deployment_arguments, is_outdated, with_counters, written_by,
 };
-use super::standing::{ONE_MOMENT, is_live, job_of};
+use super::standing::{ONE_MOMENT, job_of};
 use super::waiting::Watch;
 use crate::history::{Deployment, History};
 use crate::model::Severity;
+use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 static AUTOMATIC_WAIT: Threshold = Threshold {
@@ -23,20 +24,7 @@ static MANUAL_WAIT: Threshold = Threshold {
 
 pub(super) static RULE: Rule = Rule {
     id: "canary-not-promoted",
-    summary: "Healthy canaries are waiting for a promotion that does not come",
-    page: Page {
-        what: "All canaries of a running deployment are healthy, and it has not been promoted. With `auto_promote` that is an error \
-               after `automatic_wait`; without it, a warning after `manual_wait`.",
-        why: "No deadline ends this state. Two versions go on running side by side, and the new one is never rolled out.",
-        evidence: "The deployment from the API or the event stream, and some later write that shows how long it has waited. CLI \
-                   text does not show that.",
-        look_alikes: &[
-            "Canaries of another group that are not healthy yet.",
-            "A job in which one group with canaries lacks `auto_promote`; the whole deployment then waits for a person.",
-            "A paused deployment.",
-        ],
-        action: "Run `nomad deployment promote`, or `nomad deployment fail` to give the version up.",
-    },
+    page: Page(include_str!("canary_not_promoted.md")),
     thresholds: &[&AUTOMATIC_WAIT, &MANUAL_WAIT],
     caused_by: &["promote-refused"],
     check,

@@ -2,30 +2,17 @@ use nforensics_parsers::facts::JobKind;
 use rustc_hash::FxHashSet;
 
 use super::standing::{
-    ONE_MOMENT, is_live, is_stopped, job_arguments, judge_jobs, kind_of, last_index, name_index, was_drained,
+    ONE_MOMENT, is_stopped, job_arguments, judge_jobs, kind_of, last_index, name_index, was_drained,
 };
 use crate::history::{Alloc, History, Job};
 use crate::model::Severity;
+use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::list;
 
 pub(super) static RULE: Rule = Rule {
     id: "duplicate-alloc-index",
-    summary: "Two live allocations of one job version have the same index",
-    page: Page {
-        what: "When the evidence ends, two allocations that are meant to run have the same name, such as `web.api[0]`, and the \
-               same job version.",
-        why: "Both get the same `NOMAD_ALLOC_INDEX`, and some other index is missing. Shards, per-allocation volumes and member \
-              ids that are keyed on it collide.",
-        evidence: "The job's allocations from one list or from the event stream, and the job's type.",
-        look_alikes: &[
-            "System and sysbatch jobs, whose index is always 0.",
-            "A canary beside the old version, or a deployment that is still under way.",
-            "An allocation that is stopping, or is on a disconnected node, beside its replacement.",
-        ],
-        action: "Upgrade the servers if a known bug is named. Then stop one of the two with `nomad alloc stop`, or scale the group \
-                 down and up, and check that every index is there once.",
-    },
+    page: Page(include_str!("duplicate_alloc_index.md")),
     thresholds: &[],
     caused_by: &[],
     check,

@@ -8,18 +8,7 @@ use crate::words::{shell_word, short_id};
 
 pub(super) static RULE: Rule = Rule {
     id: "promote-refused",
-    summary: "A promote was turned down because too few canaries were healthy",
-    page: Page {
-        what: "Nomad answered a promote with `Task group \"G\" has 1/2 healthy allocations`. The finding says what became of the \
-               deployment. It is an error if the deployment then failed, and a warning otherwise.",
-        why: "The promote came before the canaries' health verdict, or they never got healthy. Nomad does not remember the request, \
-              so unless someone promotes again, the rollout stops at its canaries.",
-        evidence: "A refused promote changes nothing in Nomad, so it shows only in the log of the agent that took the request, or in \
-                   the caller's output.",
-        look_alikes: &["A promote of a deployment that had already finished, which is `promote-terminal-deployment`."],
-        action: "Promote only once `HealthyAllocs` has reached `DesiredCanaries` in every group; a running canary is not yet a \
-                 healthy one. Or set `auto_promote`.",
-    },
+    page: Page(include_str!("promote_refused.md")),
     thresholds: &[],
     caused_by: &["deployment-failed", "placement-blocked"],
     check,

@@ -5,9 +5,10 @@ use nforensics_parsers::facts::{AllocShape, ClientStatus, JobKind, KnownEvent};
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::standing::{RESCHEDULED, is_live, is_stopped, is_whole, job_arguments, judge_jobs, kind_of, was_stopped_as};
+use super::standing::{RESCHEDULED, is_stopped, is_whole, job_arguments, judge_jobs, kind_of};
 use crate::history::{Alloc, Basis, History, Job};
 use crate::model::Severity;
+use crate::rules::shared::{is_live, stopped_as};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list, short_id};
 
@@ -27,23 +28,7 @@ const CITED: usize = 5;
 
 pub(super) static RULE: Rule = Rule {
     id: "reschedule-storm",
-    summary: "The replacements of a failed allocation keep failing",
-    page: Page {
-        what: "An allocation failed, Nomad rescheduled it, and its replacements failed too: `failures` of them within `window`. A \
-               chain that was rescheduled more often than its policy allows is reported as well. Each chain is one finding, on its \
-               last failed allocation.",
-        why: "One fault is spread over many short-lived allocations, each of which looks like a single failure. The delay between \
-              them grows, by default up to an hour, and so does the time without the work.",
-        evidence: "The job's allocations, from the API, the event stream or `nomad alloc status`. Logs do not link an allocation \
-                   to the one that it replaces.",
-        look_alikes: &[
-            "Replacements made by an update, a drain or `nomad alloc stop`.",
-            "Reschedules forced with `nomad job eval -force-reschedule`.",
-            "Several versions of a job that each fail once.",
-        ],
-        action: "If the failures are on several nodes, the fault is in the job or in what it depends on; if on one, suspect the \
-                 node. Read the task's standard error, mend the cause and submit the job again.",
-    },
+    page: Page(include_str!("reschedule_storm.md")),
     thresholds: &[&FAILURES, &WINDOW],
     caused_by: &[
         "prestart-failed",
@@ -104,7 +89,7 @@ fn chains<'h>(history: &'h History<'h>, job: &'h Job<'h>, failed: &[&'h Alloc<'h
     let successor = |alloc: &'h Alloc<'h>| {
         let by_name = || {
             let next = *namesakes.get(&address(alloc))?;
-            (next.replaces.is_none() && (reschedules(next) > 0 || was_stopped_as(alloc, RESCHEDULED))).then_some(next)
+            (next.replaces.is_none() && (reschedules(next) > 0 || stopped_as(alloc, RESCHEDULED))).then_some(next)
         };
         let next = alloc.replaced_by.map_or_else(by_name, |id| history.alloc(id))?;
         let was_forced = alloc.revisions.iter().any(|revision| revision.state.transition.force_reschedule);

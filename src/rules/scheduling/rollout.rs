@@ -3,10 +3,11 @@
 use nforensics_parsers::facts::{DeploymentGroup, DeploymentSnapshot, GroupSpec};
 use nforensics_parsers::time::Time;
 
-use super::standing::{is_live, is_stopped, is_whole};
+use super::standing::{is_stopped, is_whole};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::rules::Finding;
 use crate::rules::need::namespace_flag;
+use crate::rules::shared::is_live;
 use crate::words::shell_word;
 
 /// The newest revision that has the counters; a row of `nomad deployment list` has none.

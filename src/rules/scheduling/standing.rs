@@ -1,13 +1,12 @@
 //! How a job, its allocations and its evaluations stand when the evidence ends.
 
-use nforensics_parsers::facts::{
-    AllocShape, AllocSnapshot, ClientStatus, DesiredStatus, EvalSnapshot, JobKind, JobSpec,
-};
+use nforensics_parsers::facts::{AllocShape, AllocSnapshot, EvalSnapshot, JobKind, JobSpec};
 use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::MILLISECOND;
 
 use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Source};
 use crate::rules::need::namespace_flag;
+use crate::rules::shared::stopped_as;
 use crate::rules::{Answer, Need, Outcomes};
 use crate::words::shell_word;
 
@@ -55,26 +54,13 @@ pub(super) fn is_stream(source: Source<'_>) -> bool {
     source.input.tally.records_of(Format::EventStream) > 0
 }
 
-/// The servers want it to run, and it has not ended.
-pub(super) fn is_live(alloc: &Alloc<'_>) -> bool {
-    alloc.stop_order().is_none()
-        && alloc.latest().is_some_and(|latest| {
-            latest.state.desired_status == Some(DesiredStatus::Run)
-                && matches!(latest.state.client_status, Some(ClientStatus::Pending | ClientStatus::Running))
-        })
-}
-
 /// Whether a source shows all its fields, so that one that is missing is unset.
 pub(super) fn is_whole(alloc: &Alloc<'_>) -> bool {
     alloc.revisions.iter().any(|revision| revision.shape == AllocShape::Full)
 }
 
-pub(super) fn was_stopped_as(alloc: &Alloc<'_>, description: &str) -> bool {
-    alloc.revisions.iter().any(|revision| revision.state.desired_description.as_deref() == Some(description))
-}
-
 pub(super) fn was_drained(alloc: &Alloc<'_>) -> bool {
-    alloc.revisions.iter().any(|revision| revision.state.transition.migrate) || was_stopped_as(alloc, MIGRATED)
+    alloc.revisions.iter().any(|revision| revision.state.transition.migrate) || stopped_as(alloc, MIGRATED)
 }
 
 /// Where a snapshot says that the allocation is to stop.

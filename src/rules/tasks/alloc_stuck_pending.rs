@@ -5,30 +5,16 @@ use super::client_lines::{ClientLines, Line, error_of};
 use super::progress::{has_ever_run, is_over, phase};
 use super::subjects::{LONGER_RECORDING, hides_tasks};
 use super::template_blocked::missing;
-use super::wording::{gist, still_so};
+use super::wording::still_so;
 use crate::history::{AgentAt, Alloc, Clock, Event, History, Task};
 use crate::model::Severity;
+use crate::rules::shared::gist;
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::short_id;
 
 pub(super) static RULE: Rule = Rule {
     id: "alloc-stuck-pending",
-    summary: "An allocation was placed, but its tasks do not start and nothing says why",
-    page: Page {
-        what: "An allocation that should run is still pending long after its last sign of progress. The finding names the stage: \
-               not taken up by the client, waiting for its predecessor, setting up, downloading, or in the driver.",
-        why: "It holds its place and its resources, so the scheduler sees nothing to repair.",
-        evidence: "The allocation with its task events, and something that shows time going on: a list of allocations, the event \
-                   stream or the client's log.",
-        look_alikes: &[
-            "A task that waits out its restart delay or its shutdown delay.",
-            "A poststop task, which is pending for as long as the others run.",
-            "An image pull that still reports progress.",
-            "A wait that another rule explains: `template-blocked`, `prestart-failed` or `client-restart-disruption`.",
-        ],
-        action: "Look at what the stage depends on. If that is sound, take a goroutine dump of the client with `nomad operator debug`, \
-                 then replace the allocation with `nomad alloc stop`.",
-    },
+    page: Page(include_str!("alloc_stuck_pending.md")),
     thresholds: &[&WAIT],
     caused_by: &["vault-failure"],
     check,
@@ -168,7 +154,7 @@ fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, lines: &ClientLines
         .sign("pull_error", pull_error.is_some())
         .doubt(status.is_none().then_some("the log shows no start, and was taken to be whole"));
     if let Some((task, sign)) = last {
-        finding = finding.event(task, sign, "");
+        finding = finding.event(task, sign);
     }
     for line in previous_error.into_iter().chain(pull_error) {
         finding = finding.record(line.time, [line.source], gist(error_of(line)));

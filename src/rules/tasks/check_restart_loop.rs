@@ -1,27 +1,17 @@
 use nforensics_parsers::facts::{KnownEvent, Level, MarkKind};
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 
-use super::bursts::{last_burst, sample};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{between, within};
+use super::wording::within;
 use crate::history::{Alloc, Event, History, Run, Task, Trigger};
 use crate::model::Severity;
+use crate::rules::shared::{between, last_burst, sample};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
     id: "check-restart-loop",
-    summary: "A failing health check keeps restarting a task",
-    page: Page {
-        what: "`check_restart` restarted a task more than once in a short while. It is a warning, and an error once it has happened \
-               `error_restarts` times or has used up the task's restart attempts. A group's check restarts all its tasks, and is \
-               reported once for the allocation.",
-        why: "A task that needs longer to come up than the check allows never gets to serve, and each restart uses up an attempt.",
-        evidence: "The task's events, or the client's log: at INFO from Nomad 1.5, and before that at DEBUG.",
-        look_alikes: &["One restart, after which the task runs well.", "Restarts that are far apart."],
-        action: "If each run ends after the same time, the check has probably never passed: correct its port or path, or raise \
-                 `check_restart.grace` above the time that the task needs to come up.",
-    },
+    page: Page(include_str!("check_restart_loop.md")),
     thresholds: &[&RESTARTS, &ERROR_RESTARTS, &WINDOW],
     caused_by: &[],
     check,
@@ -95,8 +85,8 @@ fn judge(case: TaskCase<'_>, limits: Limits) -> Answer<'_> {
     {
         finding.impact += &format!(" Each came within {longest} of the start, so the check may never have passed.");
     }
-    let finding = sample(burst).fold(finding, |finding, (_, request)| finding.event(case.task, request, ""));
-    Ok(Some(refusal.into_iter().fold(finding, |finding, refusal| finding.event(case.task, refusal, ""))))
+    let finding = sample(burst).fold(finding, |finding, (_, request)| finding.event(case.task, request));
+    Ok(Some(refusal.into_iter().fold(finding, |finding, refusal| finding.event(case.task, refusal))))
 }
 
 fn logged_check(case: TaskCase<'_>) -> Option<&str> {

@@ -5,29 +5,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::client_lines::{ClientLines, Line, error_of, last_start_or_stop, subject_of, task_of};
 use super::progress::{phase, was_cut_off};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{between, gist, is_change_script_failure};
+use super::wording::is_change_script_failure;
 use crate::history::{Event, History, Run, Seen};
 use crate::model::Severity;
+use crate::rules::shared::{between, gist};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "client-restart-disruption",
-    summary: "A restart of the client agent restarted, failed or forgot tasks",
-    page: Page {
-        what: "After the client agent started again, a task that had been running was gone, was failed by a setup step, or could not \
-               run its change script; or the client could not read its own state. It is an error, critical if the agent cannot start, \
-               and a warning if every allocation on the node was hit, as by a reboot.",
-        why: "Tasks should outlive their agent. If they do not, every upgrade or change of configuration is an outage that no update \
-              strategy paces.",
-        evidence: "The task events, or the client's log. Only the log shows the agent's start and damage to its state.",
-        look_alikes: &[
-            "A second `Received` in the log, which every restored task gets.",
-            "Errors on reattaching to tasks that had already ended.",
-            "A client that was away for so long that its allocations were lost, which is `node-heartbeat-missed`.",
-        ],
-        action: "Have the service manager stop only the agent's own process (`KillMode=process` in systemd), and keep `data_dir` on \
-                 storage that lasts.",
-    },
+    page: Page(include_str!("client_restart_disruption.md")),
     thresholds: &[&WINDOW],
     caused_by: &[],
     check,
@@ -116,11 +102,11 @@ fn lost_process<'h>(history: &'h History<'h>, subject: Subject<'h>, time: Option
 fn gone<'h>(case: TaskCase<'h>, run: &Run<'h>, sign: &'h Event<'h>) -> Finding<'h> {
     let finding = lost_process(case.history, case.subject(), sign.time);
     let earlier = run.start.filter(|start| start.place < sign.place);
-    let finding = earlier.into_iter().fold(finding, |finding, start| finding.event(case.task, start, ""));
-    let finding = if sign.is(KnownEvent::Started) { finding } else { finding.event(case.task, sign, "") };
+    let finding = earlier.into_iter().fold(finding, |finding, start| finding.event(case.task, start));
+    let finding = if sign.is(KnownEvent::Started) { finding } else { finding.event(case.task, sign) };
     run.next_start
         .into_iter()
-        .fold(finding, |finding, start| finding.event(case.task, start, "started afresh, with no exit before"))
+        .fold(finding, |finding, start| finding.event_noted(case.task, start, "started afresh, with no exit before"))
 }
 
 fn failed_setup<'h>(case: TaskCase<'h>, run: &Run<'h>, failure: &'h Event<'h>) -> Finding<'h> {
@@ -140,7 +126,7 @@ fn failed_setup<'h>(case: TaskCase<'h>, run: &Run<'h>, failure: &'h Event<'h>) -
         .cause("setup")
         .sign("setup_error", error)
         .sign("left_running", was_left)
-        .event(case.task, failure, "")
+        .event(case.task, failure)
 }
 
 fn script_refused<'h>(case: TaskCase<'h>, event: &'h Event<'h>, window: Nanos) -> Answer<'h> {
@@ -163,7 +149,7 @@ fn script_refused<'h>(case: TaskCase<'h>, event: &'h Event<'h>, window: Nanos) -
         .doubt(
             (!has_restarted).then_some("no log shows the restart, but this driver can run scripts at any other time"),
         );
-    Ok(Some(finding.event(case.task, event, "")))
+    Ok(Some(finding.event(case.task, event)))
 }
 
 fn of_log<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {

@@ -4,34 +4,19 @@ use nforensics_parsers::facts::{KnownEvent, Level, MarkKind, TaskPhase};
 use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, format_duration};
 
-use super::bursts::{last_burst, sample};
 use super::client_lines::ClientLines;
 use super::progress::{is_over, own_exit, phase};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{between, is_start_failure, stderr_command, within};
+use super::wording::{is_start_failure, stderr_command, within};
 use crate::history::{Clock, Event, History, Run};
 use crate::model::Severity;
+use crate::rules::shared::{between, last_burst, sample};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 use crate::words::{count, list};
 
 pub(super) static RULE: Rule = Rule {
     id: "crash-loop",
-    summary: "A task keeps exiting and being restarted",
-    page: Page {
-        what: "A task exited on its own and was restarted several times in a short while. It is an error if that goes on when the \
-               evidence ends, a warning if it has stopped, and info if a snapshot only remembers it from long before.",
-        why: "With `mode = \"delay\"`, or with exits far enough apart, the allocation never fails. It counts as running although \
-              it does little work, and nothing replaces it.",
-        evidence: "The task's events. A client's log before Nomad 1.5 shows the restarts but not their cause, so the finding is \
-                   then likely.",
-        look_alikes: &[
-            "Restarts that a user, a template, a new token or a failing check asked for.",
-            "A high restart count that built up over a long time.",
-            "A loop that ended in a failed task, which is `restarts-exhausted`.",
-        ],
-        action: "Read the task's standard error. A service that keeps exiting 0 either puts itself in the background or belongs in \
-                 a batch job.",
-    },
+    page: Page(include_str!("crash_loop.md")),
     thresholds: &[&EXITS, &WINDOW],
     caused_by: &["oom-killed", "executor-lost"],
     check,
@@ -152,8 +137,8 @@ fn judge<'h>(case: TaskCase<'h>, hook_failures: &ClientLines<'h>, least: usize, 
         .doubt(hides_exits.then_some("the log shows restarts by the policy, but not that an exit caused them"))
         .doubt(shown.is_none().then_some("the restarts before the last ten events were taken for exits too"));
     let finding = if goes_on { finding.lasting_until(None) } else { finding.lasting_until(last.end.time) };
-    let finding = sample(burst).fold(finding, |finding, crash| finding.event(task, crash.end, ""));
-    Ok(Some(if hides_exits { finding } else { finding.event(task, last.restarting, "") }))
+    let finding = sample(burst).fold(finding, |finding, crash| finding.event(task, crash.end));
+    Ok(Some(if hides_exits { finding } else { finding.event(task, last.restarting) }))
 }
 
 /// A snapshot keeps ten events, which is two cycles if each start downloads something.

@@ -4,27 +4,14 @@ use nforensics_parsers::time::{MINUTE, SECOND};
 use super::client_lines::last_start_or_stop;
 use super::progress::{lost_executor, may_hide_request, own_exit};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::between;
 use crate::history::{Event, Run};
 use crate::model::Severity;
+use crate::rules::shared::between;
 use crate::rules::{Answer, Finding, Need, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {
     id: "executor-lost",
-    summary: "The executor that supervised a task died, and the task's process may live on",
-    page: Page {
-        what: "The helper process that runs an exec, raw_exec or java task went away while nobody had asked the task to stop. Nomad \
-               recorded an exit, with a code that it made up.",
-        why: "The real process may still run, unknown to Nomad, beside the copy that a restart brings. Before Nomad 1.10 the code is 0, \
-              so a batch task counts as done.",
-        evidence: "The task's events, or the client's log from Nomad 1.5 on.",
-        look_alikes: &[
-            "The same message after Nomad asked the task to stop or restart, which is common and harmless.",
-            "An executor that exits after its task has ended.",
-            "An agent that is shutting down.",
-        ],
-        action: "Look on the node for a second copy of the task, and in the kernel's log for what killed the executor.",
-    },
+    page: Page(include_str!("executor_lost.md")),
     thresholds: &[],
     caused_by: &[],
     check: |history, out| {
@@ -59,8 +46,8 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
     .sign("reported_success", code == Some(0))
     .sign("driver", driver.unwrap_or("unknown"))
     .sign("started_again", run.next_start.is_some())
-    .event(case.task, exit, "");
-    Ok(Some(run.next_start.into_iter().fold(finding, |finding, start| finding.event(case.task, start, ""))))
+    .event(case.task, exit);
+    Ok(Some(run.next_start.into_iter().fold(finding, |finding, start| finding.event(case.task, start))))
 }
 
 fn is_agent_stopping(case: TaskCase<'_>, exit: &Event<'_>) -> bool {

@@ -3,29 +3,14 @@ use nforensics_parsers::time::{Gap, MILLISECOND, Nanos, Precision, SECOND, forma
 
 use super::progress::is_sigkill;
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::between;
 use crate::history::{Event, Run};
 use crate::model::Severity;
+use crate::rules::shared::between;
 use crate::rules::{Answer, Finding, Need, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {
     id: "kill-timeout-exceeded",
-    summary: "A task ignored its stop signal and was killed by force",
-    page: Page {
-        what: "Nomad asked a task to stop or restart, waited for its `kill_timeout`, and then sent SIGKILL.",
-        why: "The process could not shut down cleanly, and every stop and rollout waits for the whole timeout. Nomad reports `Task \
-              successfully killed` all the same.",
-        evidence: "The task's events, and for a restart the job, which has the timeout. Where a source has no exit codes, an exit \
-                   right at the timeout makes the finding likely.",
-        look_alikes: &[
-            "Exit code 130 or 143: the process ended on the first signal.",
-            "A task with `kill_signal = \"SIGKILL\"`.",
-            "A long `shutdown_delay`, which comes before the signal.",
-            "A task that ran out of memory while it stopped.",
-        ],
-        action: "Handle the signal, which is SIGINT for exec and raw_exec unless `kill_signal` says otherwise. Use `exec` in wrapper \
-                 scripts so that it reaches the process. Raise `kill_timeout` if the shutdown needs longer.",
-    },
+    page: Page(include_str!("kill_timeout_exceeded.md")),
     thresholds: &[],
     caused_by: &[],
     check: |history, out| {
@@ -88,8 +73,8 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
     .advice("have the process handle its stop signal (use exec in a wrapper script), or raise kill_timeout")
     .doubt(known.is_none().then_some("without the job, the timeout was taken to be the default"))
     .doubt((!is_forced).then_some("no exit code is shown, but the exit came right at the timeout"))
-    .event(case.task, request, "")
-    .event(
+    .event(case.task, request)
+    .event_noted(
         case.task,
         exit,
         format!("{}, {took} later", if exit.message.is_empty() { "gone" } else { exit.message }),

@@ -1,7 +1,6 @@
 //! Rules on tasks that fail, hang or outlive their allocation.
 
 mod alloc_stuck_pending;
-mod bursts;
 mod check_restart_loop;
 mod client_lines;
 mod client_restart_disruption;

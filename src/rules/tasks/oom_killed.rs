@@ -3,27 +3,14 @@ use nforensics_parsers::time::{Nanos, SECOND};
 
 use super::progress::{before, is_sigkill, may_hide_request, own_exit};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::between;
 use crate::history::{Event, Run};
 use crate::model::Severity;
+use crate::rules::shared::between;
 use crate::rules::{Answer, Finding, Need, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {
     id: "oom-killed",
-    summary: "The kernel killed a task for using too much memory",
-    page: Page {
-        what: "The driver reports that a task ran out of memory, which is an error. If a task only died of a SIGKILL that Nomad did \
-               not send, the finding is a likely warning: raw_exec never reports the cause, and exec not always.",
-        why: "The process gets no chance to finish its work, and will be killed again under the same load.",
-        evidence: "The task's events. The driver's flag is in the API and the event stream; logs and CLI text show it only for \
-                   Docker.",
-        look_alikes: &[
-            "Exit code 137 after Nomad asked the task to stop or restart, which is `kill-timeout-exceeded`.",
-            "A SIGKILL sent with `nomad alloc signal`.",
-            "A `kill -9` on the host, which only the kernel's log tells apart.",
-        ],
-        action: "Raise the task's `memory` or `memory_max`, or find the leak. Confirm a likely finding in the node's kernel log.",
-    },
+    page: Page(include_str!("oom_killed.md")),
     thresholds: &[],
     caused_by: &[],
     check: |history, out| {
@@ -63,7 +50,7 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
     let finding = finding
         .on_client(case.history, exit.time)
         .impact(format!("It had no chance to finish its work.{limit}"))
-        .event(case.task, exit, note);
+        .event_noted(case.task, exit, note);
     Ok(Some(finding))
 }
 

@@ -10,21 +10,7 @@ use crate::rules::{Answer, Finding, Limit, Need, Page, Rule, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "poststop-skipped",
-    summary: "An allocation ended, but its poststop task did not run to completion",
-    page: Page {
-        what: "All other tasks of an allocation have ended, and its poststop task was never started, which is a warning, or failed, \
-               which is an error.",
-        why: "Whatever it should release or upload is left as it was. A client skips poststop tasks once it learns that the servers \
-              hold the allocation to be lost or failed, and records nothing about that.",
-        evidence: "The task events, and the lifecycle of the tasks: from the job, the allocation's JSON or `alloc status`.",
-        look_alikes: &[
-            "An allocation that still runs or only restarts.",
-            "A node that has not come back, so that nothing is known of its tasks.",
-            "An allocation in which no task ever ran.",
-            "A task state that garbage collection has blanked.",
-        ],
-        action: "Do the cleanup by hand. Nomad does not promise that a poststop task runs, so let locks and leases expire by themselves.",
-    },
+    page: Page(include_str!("poststop_skipped.md")),
     thresholds: &[&WAIT],
     caused_by: &["vault-failure", "template-blocked", "template-killed-task", "restarts-exhausted"],
     check: |history, out| {
@@ -71,7 +57,7 @@ fn failed<'h>(case: TaskCase<'h>, failure: &'h Event<'h>) -> Finding<'h> {
         .impact("Nomad will not run it again.")
         .advice(format!("do the cleanup by hand, and read why it failed: {}", stderr_command(case)))
         .cause("failed");
-    finding.event(case.task, failure, "").role(case.alloc, case.task)
+    finding.event(case.task, failure).role(case.alloc, case.task)
 }
 
 fn skipped(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
@@ -106,8 +92,8 @@ fn skipped(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
     .advice("do the cleanup by hand")
     .cause("skipped")
     .doubt(task.state.is_none().then_some("the log shows no start, and was taken to be whole"))
-    .event(task, received, "received, and never started")
-    .event(other, exit, "the last of the other tasks has ended");
+    .event_noted(task, received, "received, and never started")
+    .event_noted(other, exit, "the last of the other tasks has ended");
     let finding = case
         .with_state(finding, if is_final { "dead without having started" } else { "still pending" })
         .role(alloc, task);

@@ -11,19 +11,7 @@ use crate::words::list;
 
 pub(super) static RULE: Rule = Rule {
     id: "prestart-failed",
-    summary: "A prestart task failed or does not end, so the main tasks never ran",
-    page: Page {
-        what: "A prestart task failed for good before the main tasks started, or one that is no sidecar has been running for longer \
-               than `wait`.",
-        why: "The main tasks wait for it and show no error of their own, so the search tends to start at the wrong task.",
-        evidence: "The task events, and the lifecycle of the tasks: from the job, the allocation's JSON or `alloc status`.",
-        look_alikes: &[
-            "A prestart sidecar that runs on, or fails after the main tasks have started.",
-            "A prestart task that exited 0, however long it took.",
-            "The log line `prestart failed`, which is about Nomad's own setup steps.",
-        ],
-        action: "Read the prestart task's standard error. If it is meant to keep running, set `sidecar = true` in its `lifecycle` block.",
-    },
+    page: Page(include_str!("prestart_failed.md")),
     thresholds: &[&WAIT],
     caused_by: &["restarts-exhausted", "template-killed-task", "vault-failure"],
     check: |history, out| {
@@ -88,7 +76,7 @@ fn failed<'h>(case: TaskCase<'h>, failure: &'h Event<'h>) -> Finding<'h> {
         .impact("The other tasks are not at fault, whatever their events say.")
         .advice(format!("mend the prestart task: {}", stderr_command(case)))
         .cause("failed");
-    finding.event(case.task, failure, "").role(case.alloc, case.task)
+    finding.event(case.task, failure).role(case.alloc, case.task)
 }
 
 fn endless(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
@@ -109,6 +97,6 @@ fn endless(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
             stderr_command(case)
         ))
         .cause("endless")
-        .event(case.task, start, "");
+        .event(case.task, start);
     Ok(Some(still_so(finding.role(case.alloc, case.task), Some(watched))))
 }

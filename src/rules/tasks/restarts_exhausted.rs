@@ -10,21 +10,7 @@ use crate::words::{count, list};
 
 pub(super) static RULE: Rule = Rule {
     id: "restarts-exhausted",
-    summary: "A task failed with no restart left, which failed its allocation",
-    page: Page {
-        what: "A task ended or could not start, and its `restart` block allowed no further attempt. The finding says how the last \
-               attempt ended.",
-        why: "The allocation fails and its other tasks are killed. Only the `reschedule` block can bring the work back, as a new \
-              allocation.",
-        evidence: "The task's `Not Restarting` event, or the client's log at INFO, of any release.",
-        look_alikes: &[
-            "A task that was killed because its sibling failed: the sibling is reported.",
-            "A batch or lifecycle task that finished successfully, which the log also calls not restarting.",
-            "A task that exits while it is already being stopped.",
-        ],
-        action: "Read the task's standard error for why it exits. If the fault passes by itself, allow more `attempts` or a longer \
-                 `delay`.",
-    },
+    page: Page(include_str!("restarts_exhausted.md")),
     thresholds: &[],
     caused_by: &[
         "vault-failure",
@@ -66,9 +52,9 @@ fn judge(case: TaskCase<'_>) -> Answer<'_> {
         .advice(advice)
         .cause(ending);
     for event in [run.restart_request(), run.exit, start_failure].into_iter().flatten() {
-        finding = finding.event(case.task, event, "");
+        finding = finding.event(case.task, event);
     }
-    Ok(Some(finding.event(case.task, refusal, "")))
+    Ok(Some(finding.event(case.task, refusal)))
 }
 
 /// A log that shows no events has the same line for a task that is done, which only some tasks can be.

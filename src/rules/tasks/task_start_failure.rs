@@ -4,27 +4,15 @@ use nforensics_parsers::time::Time;
 use super::client_lines::{ClientLines, Line, error_of, subject_of, task_of};
 use super::progress::{before, is_during_stop, started_after};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{gist, is_start_failure, kind_of_error};
+use super::wording::is_start_failure;
 use crate::history::{Alloc, Event, History, Run};
 use crate::model::Severity;
+use crate::rules::shared::{gist, kind_of_error};
 use crate::rules::{Answer, Finding, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "task-start-failure",
-    summary: "The driver, an artifact or a setup step failed before the task's process ran",
-    page: Page {
-        what: "Nomad could not start a task: the driver refused it, an image or artifact could not be fetched, or a step that sets \
-               up the task or its allocation failed. It is an error, and a warning if a later attempt worked.",
-        why: "The process never ran, so its own logs are empty. Each failure uses up a restart attempt.",
-        evidence: "The task's events, or the errors in the client's log from Nomad 0.9 on.",
-        look_alikes: &[
-            "`Driver` events, which only report progress.",
-            "A download or start that a stop cut short.",
-            "A template's change script that fails while the task runs.",
-            "A setup step that fails for a running task after a restart of the client, which is `client-restart-disruption`.",
-        ],
-        action: "Go by the error. The same error for many jobs on one node points to the node; for one job on many nodes, to the job.",
-    },
+    page: Page(include_str!("task_start_failure.md")),
     thresholds: &[],
     caused_by: &["vault-failure"],
     check,
@@ -79,7 +67,7 @@ fn of_run<'h>(case: TaskCase<'h>, run: Run<'h>) -> Option<Finding<'h>> {
     let subject = if event.is(KnownEvent::SetupFailure) { case.shared_subject() } else { case.subject() };
     let severity = if run.next_start.is_some() { Severity::Warning } else { severity_of(case, event.time) };
     let time = if event.is(KnownEvent::SetupFailure) { first_setup_failure(case.alloc) } else { event.time };
-    Some(failure(case.history, severity, subject, event.message, time).event(case.task, event, ""))
+    Some(failure(case.history, severity, subject, event.message, time).event(case.task, event))
 }
 
 fn first_setup_failure(alloc: &Alloc<'_>) -> Option<Time> {

@@ -3,26 +3,15 @@ use nforensics_parsers::time::{MINUTE, Nanos};
 
 use super::progress::{before, is_over, phase};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{between, gist, still_so};
+use super::wording::still_so;
 use crate::history::{Clock, Event, Run};
 use crate::model::Severity;
+use crate::rules::shared::{between, gist};
 use crate::rules::{Answer, Finding, Limit, Need, Page, Rule, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "template-blocked",
-    summary: "A task cannot start because a template waits for data that does not exist",
-    page: Page {
-        what: "A template names a variable, key, secret or service that it cannot get, and the task has not started since. It is an \
-               error once that has lasted for `wait`, and a warning if the evidence ends sooner. A long wait that is over is info.",
-        why: "Nomad waits without limit and says so only once. The allocation stays pending and holds its resources.",
-        evidence: "The task's events. Lists, the event stream and the client's log also show how long the wait went on.",
-        look_alikes: &[
-            "A slow first fetch, after which the task starts.",
-            "An allocation that was stopped while it waited.",
-            "A running task whose templates are fetched again after a restart of the client.",
-        ],
-        action: "Create what is missing, or correct the path or the policy that hides it. The task then starts by itself.",
-    },
+    page: Page(include_str!("template_blocked.md")),
     thresholds: &[&WAIT],
     caused_by: &[],
     check: |history, out| {
@@ -59,7 +48,7 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, wait: Nanos) -> Answer<'h> {
         Finding::new(severity, case.subject(), message)
             .on_client(case.history, first.time)
             .cause(dependencies.as_str())
-            .event(case.task, last, "")
+            .event(case.task, last)
     };
 
     let ends_wait = |event: &&Event<'_>| {
@@ -73,7 +62,7 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, wait: Nanos) -> Answer<'h> {
                 .lasting_until(end.time)
                 .impact("The task could not start for that long.")
                 .advice("create what a job's templates read before you run it")
-                .event(case.task, end, "")
+                .event(case.task, end)
         }));
     }
     // A restarted client logs `Received` for a running task too, but builds no directory for it.

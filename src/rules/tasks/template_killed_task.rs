@@ -2,27 +2,15 @@ use nforensics_parsers::facts::KnownEvent;
 
 use super::progress::has_ever_run;
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{gist, is_change_script_failure, kind_of_error};
+use super::wording::is_change_script_failure;
 use crate::history::Event;
 use crate::model::Severity;
+use crate::rules::shared::{gist, kind_of_error};
 use crate::rules::{Answer, Finding, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {
     id: "template-killed-task",
-    summary: "A template failed, and Nomad killed its task",
-    page: Page {
-        what: "A template could not be rendered, or could not signal its task or run its script, so Nomad killed the task and failed \
-               it. A change script that fails without killing the task is a warning.",
-        why: "The task is not restarted: its allocation fails. An outage of Vault, Consul or the servers that outlasts the client's \
-              retries does this to every task that reads from them.",
-        evidence: "The task's events, or the client's log from Nomad 1.5 on.",
-        look_alikes: &[
-            "Retries in the log after which the template renders.",
-            "A template that waits for missing data, which is `template-blocked`.",
-        ],
-        action: "If the task never started, correct the template. If it was running, look at the data that changed or at the backend, \
-                 and at the retry settings in the client's `template` block.",
-    },
+    page: Page(include_str!("template_killed_task.md")),
     thresholds: &[],
     caused_by: &[],
     check: |history, out| judge_tasks(history, out, |case| [judge(case)]),
@@ -65,7 +53,7 @@ fn judge(case: TaskCase<'_>) -> Answer<'_> {
         [backoff, script, Some(kill)]
             .into_iter()
             .flatten()
-            .fold(finding, |finding, event| finding.event(case.task, event, "")),
+            .fold(finding, |finding, event| finding.event(case.task, event)),
     ))
 }
 
@@ -80,5 +68,5 @@ fn failed_script<'h>(case: TaskCase<'h>, script: &'h Event<'h>) -> Option<Findin
         .impact("The task was left running, and may not have taken up the change.")
         .advice("correct the script, then restart the task or run the script by hand")
         .cause("change script");
-    Some(finding.event(case.task, script, ""))
+    Some(finding.event(case.task, script))
 }

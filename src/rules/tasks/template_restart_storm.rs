@@ -5,32 +5,18 @@ use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::bursts::{last_burst, sample};
 use super::progress::is_over;
 use super::subjects::{TaskCase, judge_tasks, tasks_of};
 use super::wording::within;
 use crate::history::{Alloc, Event, History, Run, Task, Trigger};
 use crate::model::Severity;
+use crate::rules::shared::{last_burst, sample};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
 use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
     id: "template-restart-storm",
-    summary: "Template changes restart a task again and again, or all allocations of a group at once",
-    page: Page {
-        what: "A template with `change_mode = \"restart\"` restarted one task several times in a short while, or restarted it in \
-               every allocation of its group at about the same time. It is a warning, and an error if all were down together.",
-        why: "These restarts obey no `max_parallel` and wait for no health check, so a changed key can take a whole service down.",
-        evidence: "The task events. A snapshot keeps too few of them for a series, so use the event stream or the client's log. For a \
-                   whole group, the events of all its allocations.",
-        look_alikes: &[
-            "One restart of one allocation.",
-            "A template that signals its task.",
-            "Restarts that a user asked for.",
-        ],
-        action: "Use `change_mode = \"signal\"`, or a longer `splay` or `wait`. Look for a template that reads the task's own service, \
-                 which each restart changes again.",
-    },
+    page: Page(include_str!("template_restart_storm.md")),
     thresholds: &[&RESTARTS, &WINDOW, &TOGETHER],
     caused_by: &[],
     check,
@@ -109,7 +95,7 @@ fn repeated(case: TaskCase<'_>, least: usize, window: Nanos) -> Answer<'_> {
             (!is_named).then_some("the log does not say what asked for the restarts, and the task has such a template"),
         );
     let finding = Finding { until: last.time, ..finding };
-    Ok(Some(sample(burst).fold(finding, |finding, restart| finding.event(case.task, restart.event, ""))))
+    Ok(Some(sample(burst).fold(finding, |finding, restart| finding.event(case.task, restart.event))))
 }
 
 type GroupKey<'h> = (Option<&'h str>, &'h str, &'h str);
@@ -212,7 +198,7 @@ fn of_wave<'h>(wave: &[&Restart<'h>]) -> impl Iterator<Item = (*const Task<'h>, 
             .on_client(case.history, event.time)
             .impact(impact)
             .advice(ADVICE)
-            .event(case.task, event, "");
+            .event(case.task, event);
         (std::ptr::from_ref(case.task), if spans_nodes { finding.comparing_clocks() } else { finding })
     })
 }

@@ -1,31 +1,19 @@
 use nforensics_parsers::facts::{KnownEvent, Role};
 use nforensics_parsers::time::{MINUTE, Nanos, Time};
 
-use super::bursts::{last_burst, sample};
 use super::client_lines::{ClientLines, Line, error_of, subject_of};
 use super::progress::started_after;
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{gist, kind_of_error, within};
+use super::wording::within;
 use crate::history::History;
 use crate::model::Severity;
+use crate::rules::shared::{gist, kind_of_error, last_burst, sample};
 use crate::rules::{Answer, Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
     id: "vault-failure",
-    summary: "A task could not get or keep its Vault token",
-    page: Page {
-        what: "The client could not get a Vault token for a task. It is an error if the task was killed or still waits, and a warning \
-               if it started after all, or if it keeps losing its token and getting a new one.",
-        why: "Without a token the task does not start. While Nomad retries there is no task event, so the allocation is just pending.",
-        evidence: "The task's events show a refusal and new tokens. Errors that Nomad retries are only in the client's log.",
-        look_alikes: &[
-            "One new token when the old one reaches the end of its life.",
-            "A token refused to an allocation that was being stopped.",
-            "Renewals that some releases log as errors although they worked.",
-        ],
-        action: "If many jobs are hit at once, look at Vault and the way to it. If one job is, look at its role and policies.",
-    },
+    page: Page(include_str!("vault_failure.md")),
     thresholds: &[&TOKENS, &WINDOW],
     caused_by: &[],
     check,
@@ -72,7 +60,7 @@ fn refused<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {
     let finding = match (kill, line) {
         (Some(kill), _) => no_token(case.history, case.subject(), kill.message, kill.time, true)
             .impact("Nomad killed the task and does not retry, so the allocation failed.")
-            .event(case.task, kill, ""),
+            .event(case.task, kill),
         (None, Some(line)) => {
             let still_waits = case.shows_events()
                 && !started_after(case.task, line.time)

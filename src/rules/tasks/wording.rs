@@ -1,28 +1,13 @@
 //! Phrases that several task rules use.
 
 use nforensics_parsers::facts::KnownEvent;
-use nforensics_parsers::gather::clip;
-use nforensics_parsers::time::{Gap, Time};
+use nforensics_parsers::time::Time;
 
 use super::subjects::TaskCase;
 use crate::history::{Alloc, Event, Run, Watched};
 use crate::rules::Finding;
+use crate::rules::shared::between;
 use crate::words::shell_word;
-
-const LONGEST_QUOTE: usize = 280;
-
-/// An error of Nomad's on one line, without the wrapping of its remote calls.
-pub(super) fn gist(error: &str) -> String {
-    let line = error.split_whitespace().collect::<Vec<_>>().join(" ");
-    let line = line.replace("rpc error: code = Unknown desc = ", "").replace("1 error occurred: * ", "");
-    let short = clip(&line, LONGEST_QUOTE);
-    if short.len() < line.len() { format!("{short}…") } else { line.trim_end_matches('.').into() }
-}
-
-/// An error without the ids, addresses and numbers that differ each time that it occurs.
-pub(super) fn kind_of_error(error: &str) -> String {
-    gist(error).split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect::<Vec<_>>().join(" ")
-}
 
 /// How a run ended, to follow the task's name.
 pub(super) fn ending(run: &Run<'_>) -> Option<String> {
@@ -47,10 +32,6 @@ pub(super) fn is_start_failure(event: &Event<'_>) -> bool {
 
 pub(super) fn is_change_script_failure(event: &Event<'_>) -> bool {
     event.is(KnownEvent::TaskHookFailed) && event.message.starts_with("Template ") && event.message.contains(" script")
-}
-
-pub(super) fn between(earlier: Option<Time>, later: Option<Time>) -> Option<Gap> {
-    later?.since(earlier?)
 }
 
 /// ` in 16s`, or nothing if the times are not known.

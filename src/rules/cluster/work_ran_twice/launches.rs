@@ -8,7 +8,8 @@ use nforensics_parsers::time::{Nanos, SECOND, Time};
 use super::REPEATED;
 use crate::history::{Alloc, History, Job, Seen};
 use crate::model::Severity;
-use crate::rules::cluster::records::{self, LEADERSHIP_ACQUIRED, between, near};
+use crate::rules::cluster::records::{self, LEADERSHIP_ACQUIRED};
+use crate::rules::shared::{is_live, nanos_between, near};
 use crate::rules::{Answer, Finding, Need, Outcomes, Subject};
 use nforensics_parsers::facts::launcher_id;
 
@@ -36,12 +37,12 @@ pub(super) fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>, token_
 /// Whether an allocation was running, and meant to, at a Raft index and a time on the servers' clock.
 fn ran_at(alloc: &Alloc<'_>, index: Option<u64>, time: Option<Time>) -> bool {
     let Some(ending) = records::ending(alloc) else {
-        return records::is_live(alloc) && alloc.client_status() == Some(ClientStatus::Running);
+        return is_live(alloc) && alloc.client_status() == Some(ClientStatus::Running);
     };
     // A reply shows only the last write, which can be long after the end.
     let finished = alloc.tasks.iter().filter_map(|task| task.state?.finished_at).max();
     let stopped = alloc.stop_order().is_some_and(|order| order.index <= index);
-    ending.index > index && !stopped && between(time, finished).is_some_and(|gap| gap > 5 * SECOND)
+    ending.index > index && !stopped && nanos_between(time, finished).is_some_and(|gap| gap > 5 * SECOND)
 }
 
 fn overlap<'h>(
@@ -66,8 +67,9 @@ fn overlap<'h>(
     }
     let election = elections.iter().find(|line| near(line.time, launched, 10 * SECOND));
     if election.is_none() {
-        let covers =
-            |(from, to): (Time, Time)| between(Some(from), launched) > Some(0) && between(launched, Some(to)) > Some(0);
+        let covers = |(from, to): (Time, Time)| {
+            nanos_between(Some(from), launched) > Some(0) && nanos_between(launched, Some(to)) > Some(0)
+        };
         let mut leaders = elections.iter().filter_map(|line| records::agent_of(history, line));
         let saw_no_election = leaders.any(|agent| {
             agent.logs_whole_at(Level::Info) && agent.inputs.iter().filter_map(|input| input.tally.span).any(covers)

@@ -11,21 +11,7 @@ use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, 
 
 pub(super) static RULE: Rule = Rule {
     id: "work-ran-twice",
-    summary: "Work that should run once ran again, or beside itself",
-    page: Page {
-        what: "A batch task was started again after it had succeeded; a drained batch allocation or a finished sysbatch one \
-               was placed again; two launches of a periodic job with `prohibit_overlap` ran together; or one idempotency \
-               token launched several jobs.",
-        why: "Batch work is seldom safe to repeat: mail goes out twice, and two backups write to one file.",
-        evidence: "The jobs, allocations and evaluations, from the API or the event stream. Idempotency tokens show only in \
-                   the stream and in each dispatched job's own reply. The leader's log tells an overlap from a forced launch.",
-        look_alikes: &[
-            "A rerun that someone asked for: `alloc restart -all-tasks`, `alloc stop`, `job periodic force` or a new version.",
-            "A rerun after the allocation failed or was lost.",
-            "A token that is used again after its first job has ended.",
-        ],
-        action: "Check what the second run did. Make the work safe to repeat, or guard it with a lock of its own.",
-    },
+    page: Page(include_str!("page.md")),
     thresholds: &[&TOKEN_WINDOW],
     caused_by: &["drain-stuck", "client-restart-disruption"],
     check,
@@ -91,9 +77,9 @@ fn rerun<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, task: &'h Task<'h>,
         .doubt(alloc.spec().and_then(|spec| spec.doubt()))
         .cause("restarted")
         .sign("how", if restored.is_some() { "restored" } else { "restarted" })
-        .event(task, exit, "");
+        .event(task, exit);
     if let Some(restored) = restored {
-        finding = finding.event(task, restored, "the client restarted and restored it");
+        finding = finding.event_noted(task, restored, "the client restarted and restored it");
     }
-    Ok(Some(finding.event(task, again, "the second run")))
+    Ok(Some(finding.event_noted(task, again, "the second run")))
 }

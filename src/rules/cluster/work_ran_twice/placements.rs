@@ -68,13 +68,13 @@ fn placed_again<'h>(
         .cause(how)
         .sign("how", how)
         .concerning([first])
-        .event(first_task, first_start, format!("the first run, in alloc {id}"))
+        .event_noted(first_task, first_start, format!("the first run, in alloc {id}"))
         .record(
             eval.time,
             [eval.source],
             format!("a {} evaluation placed it again", eval.triggered_by.as_deref().unwrap_or("")),
         )
-        .event(task, start, format!("the second run, in alloc {}", second.short_id()))
+        .event_noted(task, start, format!("the second run, in alloc {}", second.short_id()))
         .record(ending.and_then(|ending| ending.time), ending.map(|ending| ending.source), format!("alloc {id} ended"));
     Ok(Some(in_time_order(finding)))
 }

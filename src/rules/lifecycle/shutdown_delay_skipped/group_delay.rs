@@ -66,7 +66,7 @@ fn on_restart<'h>(ending: &Ending<'h>, spec: &Spec<'h>, delay: Nanos) -> Answer<
         }
         (Some(request), Some(gap)) => {
             let finding = skipped(ending, gap, delay).doubt(restart.doubt);
-            Ok(Some(finding.event(ending.task, request, "").event(
+            Ok(Some(finding.event(ending.task, request).event_noted(
                 ending.task,
                 ending.end,
                 exit_note(ending.end, Some(gap)),
@@ -102,11 +102,11 @@ fn on_stop<'h>(ending: &Ending<'h>, spec: &Spec<'h>, delay: Nanos) -> Answer<'h>
         return Err(Need::AllocJson(ending.alloc));
     }
     let finding = match (cause, order) {
-        (Some(cause), _) => skipped(ending, gap, delay).event(ending.task, cause, ""),
+        (Some(cause), _) => skipped(ending, gap, delay).event(ending.task, cause),
         (None, order) => {
             let source = order.and_then(|order| Some(order.at(order.value.desired_cite.as_ref()?)));
             skipped(ending, gap, delay).record(order.and_then(|order| order.time), source, "the servers order the stop")
         }
     };
-    Ok(Some(finding.event(ending.task, killing, format!("{gap} later"))))
+    Ok(Some(finding.event_noted(ending.task, killing, format!("{gap} later"))))
 }

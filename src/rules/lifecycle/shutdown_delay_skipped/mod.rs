@@ -10,30 +10,8 @@ use crate::model::Severity;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::list;
 
-pub(super) static RULE: Rule = Rule {
-    id: "shutdown-delay-skipped",
-    summary: "Nomad ended a running task sooner than its task or group shutdown_delay",
-    page: Page {
-        what: "Nomad stopped or restarted a running task without waiting for the task's or the group's `shutdown_delay`. It is an \
-               error, a warning if the group has no service, and info if an operator waived the delay.",
-        why: "The delay is the time between leaving the service catalogue and getting the stop signal. Without it, load balancers \
-              still send requests to a process that is shutting down.",
-        evidence: "The task events of the allocation, and the delay: from the job, or from a `Waiting for shutdown delay` event of the \
-                   same task. An exit sooner than the delay proves a skip. A later exit does not prove a wait, since the process may \
-                   be slow; then the missing event or DEBUG line and the release decide, and the finding is likely.",
-        look_alikes: &[
-            "A process that exits by itself, also during the delay, or a task that was not running.",
-            "`Killing` long before the exit, or a task that is `pending` while it waits: `Killing` comes before the delay.",
-            "A group delay that a restart of one task does not wait for.",
-            "A delay that came with a job version that the allocation did not run at the time.",
-        ],
-        action: "Replace allocations with `nomad alloc stop` instead of restarting them, or put the delay on the group, where \
-                 allocation-wide restarts wait for it. For templates, prefer `change_mode = \"signal\"`.",
-    },
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule { id: "shutdown-delay-skipped", page: Page(include_str!("page.md")), thresholds: &[], caused_by: &[], check };
 
 /// Timers and the events around them are stamped a little apart.
 const TOLERANCE: Nanos = 50 * MILLISECOND;
@@ -153,7 +131,7 @@ impl<'h> Ending<'h> {
             .cause("waived")
             .sign("occasion", "waived")
             .sign("announced", self.run.find(KnownEvent::WaitingForShutdownDelay).is_some());
-        finding.record(None, [waiver], "-no-shutdown-delay").event(self.task, self.end, "")
+        finding.record(None, [waiver], "-no-shutdown-delay").event(self.task, self.end)
     }
 
     /// The parts that every skip shares. `level` is "task" or "group".

@@ -126,14 +126,14 @@ pub(super) fn judge<'h>(ending: &Ending<'h>, shown: &Shown<'h>) -> Answer<'h> {
     let mut finding =
         ending.skipped("task", message).doubt(inference.doubt()).instead_of_waiting("shutdown_delay", due, delay);
     if let Some(request) = run.request {
-        finding = finding.event(task, request, "");
+        finding = finding.event(task, request);
     }
     if let Some((other, event, _)) = asked.filter(|(other, ..)| other.name != task.name) {
         finding = finding
-            .event(other, event, format!("{name} is next"))
+            .event_noted(other, event, format!("{name} is next"))
             .doubt(ending.turn.and_then(|(restart, _)| restart.doubt));
     }
-    finding = finding.event(task, end, exit_note(end, gap));
+    finding = finding.event_noted(task, end, exit_note(end, gap));
     Ok(Some(cite_delay(finding, announced, wait.is_some(), setting, &delay_text)))
 }
 

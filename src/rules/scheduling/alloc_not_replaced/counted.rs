@@ -12,16 +12,17 @@ use super::Scene;
 use crate::history::{Alloc, Deployment, Job};
 use crate::model::Severity;
 use crate::rules::scheduling::standing::{
-    EVALS, ONE_MOMENT, RESCHEDULED, current_version, evals_of, group_sets, is_live, is_stream, is_triggered_by,
-    job_arguments, name_index, was_stopped_as,
+    EVALS, ONE_MOMENT, RESCHEDULED, current_version, evals_of, group_sets, is_stream, is_triggered_by, job_arguments,
+    name_index,
 };
+use crate::rules::shared::{is_live, stopped_as};
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::count;
 
 /// How an allocation went, if it went in a way that calls for a replacement.
 fn loss(alloc: &Alloc<'_>, kind: Option<JobKind>) -> Option<&'static str> {
     let state = &alloc.latest()?.value.state;
-    let is_wanted = state.desired_status == Some(DesiredStatus::Run) || was_stopped_as(alloc, RESCHEDULED);
+    let is_wanted = state.desired_status == Some(DesiredStatus::Run) || stopped_as(alloc, RESCHEDULED);
     match state.client_status? {
         _ if alloc.replaced_by.is_some() || state.canary => None,
         _ if state.desired_status == Some(DesiredStatus::Evict) => Some("was evicted"),

@@ -20,24 +20,7 @@ static WAIT: Threshold = Threshold {
 
 pub(super) static RULE: Rule = Rule {
     id: "alloc-not-replaced",
-    summary: "A job is short of allocations, and nothing is scheduled to repair that",
-    page: Page {
-        what: "An allocation failed, was lost or was evicted, the job is not stopped, and no evaluation is pending or blocked. The \
-               finding says if spent reschedule attempts or a failed or paused deployment explain it. For a system job, a ready and \
-               eligible node that ran it no longer does.",
-        why: "The job stays short until someone acts, and Nomad reports that nowhere. With one allocation it is simply down.",
-        evidence: "The job with its count, its allocations and its evaluations, from the API or the event stream; for a system job \
-                   also the nodes. CLI text is enough for a job that is dead.",
-        look_alikes: &[
-            "A reschedule that is waiting out its delay.",
-            "A replacement that finds no node, which is `placement-blocked`.",
-            "A lost allocation of a group whose `disconnect` block rules out replacing it.",
-            "Batch work that has finished, or has failed for good.",
-            "A failure during a deployment that is still running.",
-        ],
-        action: "Mend what made it fail, then run `nomad job eval -force-reschedule`. For a service, consider `unlimited = true` in \
-                 the `reschedule` block.",
-    },
+    page: Page(include_str!("page.md")),
     thresholds: &[&WAIT],
     caused_by: &[
         "deployment-failed",

@@ -8,9 +8,8 @@ use nforensics_parsers::time::{SECOND, Time, format_duration};
 use super::Scene;
 use crate::history::{Alloc, Job};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{
-    EVALS, NODES, current_version, evals_of, is_live, job_arguments, was_drained,
-};
+use crate::rules::scheduling::standing::{EVALS, NODES, current_version, evals_of, job_arguments, was_drained};
+use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::short_id;
 

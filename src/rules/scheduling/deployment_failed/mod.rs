@@ -6,32 +6,18 @@ use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, LevantStep
 use nforensics_parsers::time::{SECOND, Time};
 
 use super::rollout::{cite_state, deployment_arguments, wanted, with_counters};
-use super::standing::{is_live, is_stream, job_of, was_drained};
+use super::standing::{is_stream, job_of, was_drained};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::model::Severity;
 use crate::rules::need::namespace_flag;
+use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::{count, list, shell_word, short_id};
 use health::{Trouble, services, trouble, verdict_in};
 
 pub(super) static RULE: Rule = Rule {
     id: "deployment-failed",
-    summary: "A rollout missed its progress deadline or had unhealthy allocations",
-    page: Page {
-        what: "Nomad gave up on a deployment. The finding says what kept its allocations from getting healthy, and which versions \
-               of the job are left running. A deployment that succeeded although an allocation of it was unhealthy is a warning.",
-        why: "The new version is not rolled out. Without `auto_revert` the job stays split between two versions, and Nomad does not \
-              replace the allocations that failed in it.",
-        evidence: "The deployment, from the API, the event stream or the CLI; a server's log shows it only at DEBUG. The \
-                   allocations give the cause.",
-        look_alikes: &[
-            "A deployment that an operator failed with `nomad deployment fail`.",
-            "A deployment that was cancelled by a newer version, or by a stop of the job.",
-            "An allocation that counts as unhealthy only because it was drained or stopped before its verdict.",
-        ],
-        action: "Mend the cause and submit the job again, or go back with `nomad job revert`. If the tasks ran all along, look at \
-                 their checks, and compare their start-up time with `healthy_deadline`.",
-    },
+    page: Page(include_str!("page.md")),
     thresholds: &[],
     caused_by: &[
         "poststop-blocks-health",
@@ -97,7 +83,7 @@ fn unsound<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Vec<
 
 fn cite<'h>(mut finding: Finding<'h>, deployment: &Deployment<'_>, trouble: &Trouble<'h>) -> Finding<'h> {
     if let Some((task, event)) = trouble.proof {
-        finding = finding.event(task, event, "");
+        finding = finding.event(task, event);
     }
     match verdict_in(trouble.alloc, deployment) {
         Some(verdict) => finding.record(

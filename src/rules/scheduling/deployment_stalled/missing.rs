@@ -4,9 +4,8 @@ use nforensics_parsers::facts::{DeploymentStatus, JobKind};
 
 use crate::history::{Alloc, History, Job};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{
-    UPDATED, current_version, is_live, is_triggered_by, is_whole, job_arguments, was_stopped_as,
-};
+use crate::rules::scheduling::standing::{UPDATED, current_version, is_triggered_by, is_whole, job_arguments};
+use crate::rules::shared::{is_live, stopped_as};
 use crate::rules::{Finding, Subject};
 
 pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Finding<'h>> {
@@ -25,7 +24,7 @@ pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Fin
     }
     // Only what a rollout places belongs to a deployment; later replacements do not.
     let is_of_rollout = |alloc: &Alloc<'_>| match alloc.replaces {
-        Some(old) => history.alloc(old).is_some_and(|old| was_stopped_as(old, UPDATED)),
+        Some(old) => history.alloc(old).is_some_and(|old| stopped_as(old, UPDATED)),
         None => {
             let eval = alloc.revisions.iter().find_map(|seen| history.eval(seen.state.eval_id.as_deref()?));
             follows_purge && eval.is_some_and(|eval| is_triggered_by(&eval.latest(), "job-register"))

@@ -10,9 +10,10 @@ use crate::rules::scheduling::rollout::{
     written_by,
 };
 use crate::rules::scheduling::standing::{
-    EVALS, ONE_MOMENT, evals_of, has_work_ahead, is_live, is_whole, job_of, kind_of, stop_source, was_drained,
+    EVALS, ONE_MOMENT, evals_of, has_work_ahead, is_whole, job_of, kind_of, stop_source, was_drained,
 };
 use crate::rules::scheduling::waiting::{Wait, Watch};
+use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::count;
 

@@ -7,9 +7,10 @@ use nforensics_parsers::time::{SECOND, Time};
 use rustc_hash::FxHashSet;
 
 use super::rollout::stored_group;
-use super::standing::{MIGRATED, NODES, UPDATED, is_whole, judge_jobs, kind_of, stop_source, was_stopped_as};
+use super::standing::{MIGRATED, NODES, UPDATED, is_whole, judge_jobs, kind_of, stop_source};
 use crate::history::{Alloc, Basis, Deployment, History, Job, Node};
 use crate::model::Severity;
+use crate::rules::shared::stopped_as;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::count;
 use overlap::{Overlap, Replacement};
@@ -17,29 +18,8 @@ use overlap::{Overlap, Replacement};
 /// How long the scheduler may take to act on what a drain has decided.
 const DRAIN_LAG: i64 = 5 * SECOND;
 
-pub(super) static RULE: Rule = Rule {
-    id: "max-parallel-exceeded",
-    summary: "An update or a drain took down more allocations at once than the job allows",
-    page: Page {
-        what: "At one Raft index, more running allocations of a group had been stopped, and their replacements had no health \
-               verdict yet, than `max_parallel` allows: that of the `update` block for a deployment, and that of `migrate` for a \
-               drain.",
-        why: "That limit is the job's promise of how much stays up. Breaking it can cost a quorum or the whole service.",
-        evidence: "The allocations and the job, from the event stream or the API; for a drain also the nodes' events.",
-        look_alikes: &[
-            "A first deployment, a higher count, canaries, or an update in place.",
-            "Old allocations that are stopped when their canaries are promoted.",
-            "Replacements of failed or lost allocations, and batch jobs.",
-            "`max_parallel = 0`, a forced drain, or a drain at its deadline.",
-            "Allocations that an operator moved with `nomad alloc stop`.",
-        ],
-        action: "Check what the loss of so many allocations did to the service. Drain one node at a time, and upgrade the servers if \
-                 a known bug is named; otherwise report it to Nomad's maintainers.",
-    },
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule { id: "max-parallel-exceeded", page: Page(include_str!("page.md")), thresholds: &[], caused_by: &[], check };
 
 type ByGroup<'h> = BTreeMap<&'h str, Vec<Replacement<'h>>>;
 
@@ -63,7 +43,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         }
         // Old list entries do not link an allocation to its replacement.
         let is_unlinked =
-            |alloc: &Alloc<'_>| !is_whole(alloc) && alloc.replaced_by.is_none() && was_stopped_as(alloc, UPDATED);
+            |alloc: &Alloc<'_>| !is_whole(alloc) && alloc.replaced_by.is_none() && stopped_as(alloc, UPDATED);
         answers.extend(
             history.allocs_at(&job.allocs).find(|alloc| is_unlinked(alloc)).map(|alloc| Err(Need::AllocJson(alloc))),
         );
@@ -87,8 +67,7 @@ fn replacements<'h>(
     };
     let mut groups = ByGroup::new();
     for new in allocs.filter(|new| new.revisions.iter().all(|seen| !seen.state.canary)) {
-        let old =
-            new.replaces.and_then(|id| history.alloc(id)).filter(|old| was_stopped_as(old, reason) && was_sound(old));
+        let old = new.replaces.and_then(|id| history.alloc(id)).filter(|old| stopped_as(old, reason) && was_sound(old));
         if let (Some(old), Some(group), Some(placed)) = (old, new.group, new.create_index) {
             groups.entry(group).or_default().push(Replacement { old, new, placed });
         }

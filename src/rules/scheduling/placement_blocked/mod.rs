@@ -5,12 +5,13 @@ use nforensics_parsers::time::{MINUTE, Nanos, format_duration};
 use rustc_hash::FxHashSet;
 
 use super::standing::{
-    EVALS, evals_of, group_sets, has_status, is_live, is_stopped, is_triggered_by, job_arguments, judge_jobs, kind_of,
+    EVALS, evals_of, group_sets, has_status, is_stopped, is_triggered_by, job_arguments, judge_jobs, kind_of,
     was_drained,
 };
 use super::waiting::Watch;
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::model::Severity;
+use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list};
 use nforensics_parsers::facts::launcher_id;
@@ -24,24 +25,7 @@ static WAIT: Threshold = Threshold {
 
 pub(super) static RULE: Rule = Rule {
     id: "placement-blocked",
-    summary: "The scheduler found no node for some allocations",
-    page: Page {
-        what: "Every node was ruled out by a constraint, had run out of a resource, or was not eligible, so an evaluation is blocked \
-               until the cluster changes. It is an error once it has lasted for `wait`, and a warning before that or when its \
-               length is unknown. A wait of that length that has ended is a warning too.",
-        why: "The job runs short, or not at all, while its submission succeeded and no log says a word. Rollouts and drains that need \
-              the allocation stand still.",
-        evidence: "The job's evaluations, from the API or the event stream, or the output of `nomad job status` or `nomad job run`. \
-                   Logs do not show it.",
-        look_alikes: &[
-            "A system job that leaves out the nodes which its constraints exclude.",
-            "A short wait that has ended, as when a node is replaced.",
-            "Batch work that queues for capacity while other allocations of it get their turn, which is only noted.",
-            "An evaluation that is blocked because its plans were rejected, which is `eval-failed`.",
-        ],
-        action: "The finding names what ruled the nodes out. Add capacity, make nodes eligible, or ask for less; the blocked \
-                 evaluation then places the rest by itself.",
-    },
+    page: Page(include_str!("page.md")),
     thresholds: &[&WAIT],
     caused_by: &["node-heartbeat-missed"],
     check,

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::outliving;
 use crate::history::History;
 use crate::rules::Finding;
+use crate::rules::shared::between;
 use crate::rules::tasks::client_lines::Line;
 use crate::rules::tasks::subjects::TaskCase;
-use crate::rules::tasks::wording::between;
 
 /// A heartbeat that gets through is not logged, but puts the next one off for longer than this.
 const RETRY_SLACK: Nanos = 4 * SECOND;
@@ -66,7 +66,7 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, outages: &Outages<'h>, grace: Nanos)
         .advice("check whether a replacement ran at the same time, and what both wrote")
         .cause("cut off")
         .sign("cut_off", true)
-        .event(task, start, "")
+        .event(task, start)
         .record(first.time, [first.source], "the first heartbeat fails")
         .record(last.time, [last.source], "heartbeats still fail")
         .setting(&spec, &spec.group.stop_on_client_after, "stop_on_client_after");

@@ -7,29 +7,14 @@ use nforensics_parsers::time::MINUTE;
 use super::client_lines::{ClientLines, Line, error_of, subject_of};
 use super::progress::{lost_executor, phase};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::gist;
 use crate::history::History;
 use crate::model::Severity;
+use crate::rules::shared::gist;
 use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "task-outlives-alloc",
-    summary: "A task runs on after its allocation should have ended",
-    page: Page {
-        what: "A task was still running well after its allocation or its job was stopped, or after its client had been without \
-               servers for longer than `stop_on_client_after`. The shutdown delays and kill timeouts of all tasks that stop before \
-               it are allowed for. A kill that the client reports as failed is a likely error.",
-        why: "Nomad treats the work as gone and may run a replacement beside it. The process still holds its ports and volumes, and \
-              may still write.",
-        evidence: "The allocation with its task events, the job, and something that shows time going on: a list of allocations, the \
-                   event stream or the client's log. Only the log shows a client that has lost the servers.",
-        look_alikes: &[
-            "Poststop tasks, which run after the stop.",
-            "A lost or disconnected allocation, whose task states the servers no longer hear of.",
-            "The leader, the other tasks and the sidecars stopping in turn, each with its own delay.",
-        ],
-        action: "Check that the client agent runs, then look for the process on the node and end it.",
-    },
+    page: Page(include_str!("page.md")),
     thresholds: &[&GRACE],
     caused_by: &["executor-lost"],
     check,
@@ -79,7 +64,7 @@ fn failed_kill<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Option<Findin
     if let Some(killed) = killed.filter(|killed| killed.message.contains("error") || killed.message.contains("failed"))
     {
         let finding = not_killed(case.subject(), killed.message).on_client(case.history, killed.time);
-        return Some(finding.event(case.task, killed, ""));
+        return Some(finding.event(case.task, killed));
     }
     let line = lines.of_task(case).next_back().filter(|_| phase(case.task) != Some(TaskPhase::Running))?;
     Some(of_line(case.history, case.subject(), &line))

@@ -5,9 +5,9 @@ use nforensics_parsers::time::{Nanos, Time, format_duration};
 
 use super::outliving;
 use crate::history::{Alloc, Clock, History, Job, Seen, Source, Spec};
+use crate::rules::shared::between;
 use crate::rules::tasks::progress::{is_over, phase, was_cut_off};
 use crate::rules::tasks::subjects::{LONGER_RECORDING, TaskCase};
-use crate::rules::tasks::wording::between;
 use crate::rules::{Answer, Need};
 
 /// The evaluation that carried out the stop of a job.
@@ -136,7 +136,7 @@ pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], g
         finding.on_client(history, order.time)
     };
     for event in run.iter().flat_map(|run| [run.start, run.stop_request(), exit]).flatten() {
-        finding = finding.event(task, event, "");
+        finding = finding.event(task, event);
     }
     finding.steps.sort_by_key(|step| step.time);
     Ok(Some(match exit {
@@ -167,5 +167,5 @@ fn unanswered_kill(case: TaskCase<'_>, grace: Nanos) -> Answer<'_> {
         .lasting_until(None)
         .cause("kill")
         .doubt("the log shows no exit, and was taken to be whole");
-    Ok(Some(finding.event(case.task, kill, "")))
+    Ok(Some(finding.event(case.task, kill)))
 }

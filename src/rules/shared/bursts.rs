@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use nforensics_parsers::time::Nanos;
+use nforensics_parsers::time::{Nanos, Time};
+
+use super::near;
 
 /// The last stretch of `items`, which are in time order, in which `least` of them keep falling within `window`.
-pub(super) fn last_burst<T>(items: &[T], nanos: impl Fn(&T) -> Nanos, least: usize, window: Nanos) -> Option<&[T]> {
+pub(crate) fn last_burst<T>(items: &[T], nanos: impl Fn(&T) -> Nanos, least: usize, window: Nanos) -> Option<&[T]> {
     let least = least.max(1);
     let mut burst: Option<Range<usize>> = None;
     for (from, together) in items.windows(least).enumerate() {
@@ -17,8 +19,22 @@ pub(super) fn last_burst<T>(items: &[T], nanos: impl Fn(&T) -> Nanos, least: usi
     burst.map(|burst| &items[burst])
 }
 
+/// The longest stretch of `items`, which are in time order, that fits into `window`.
+pub(crate) fn densest<T>(items: &[T], window: Nanos, time: impl Fn(&T) -> Option<Time>) -> &[T] {
+    let (mut best, mut from) = (0..0, 0);
+    for (at, item) in items.iter().enumerate() {
+        while from < at && !near(time(&items[from]), time(item), window) {
+            from += 1;
+        }
+        if at + 1 - from > best.len() {
+            best = from..at + 1;
+        }
+    }
+    &items[best]
+}
+
 /// The few of a long series that are worth citing: the first and the last two.
-pub(super) fn sample<T>(items: &[T]) -> impl Iterator<Item = &T> {
+pub(crate) fn sample<T>(items: &[T]) -> impl Iterator<Item = &T> {
     items.iter().take(1).chain(items.iter().skip(items.len().saturating_sub(2).max(1)))
 }
 

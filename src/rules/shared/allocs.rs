@@ -1,0 +1,20 @@
+//! What the servers want of an allocation.
+
+use nforensics_parsers::facts::{ClientStatus, DesiredStatus};
+
+use crate::history::Alloc;
+
+/// The servers want it to run, and it has not ended.
+pub(crate) fn is_live(alloc: &Alloc<'_>) -> bool {
+    alloc.stop_order().is_none()
+        && alloc.latest().is_some_and(|latest| {
+            latest.state.desired_status == Some(DesiredStatus::Run)
+                && matches!(latest.state.client_status, Some(ClientStatus::Pending | ClientStatus::Running))
+        })
+}
+
+/// Whether the servers' reason for stopping it holds these words.
+pub(crate) fn stopped_as(alloc: &Alloc<'_>, words: &str) -> bool {
+    let mut reasons = alloc.revisions.iter().filter_map(|revision| revision.state.desired_description.as_deref());
+    reasons.any(|reason| reason.contains(words))
+}

@@ -1,0 +1,11 @@
+//! What rules of several areas need.
+
+mod allocs;
+mod bursts;
+mod quotes;
+mod times;
+
+pub(crate) use allocs::*;
+pub(crate) use bursts::*;
+pub(crate) use quotes::*;
+pub(crate) use times::*;
