@@ -27,6 +27,10 @@ pub(crate) struct Outcomes<'h> {
     pub findings: Vec<Finding<'h>>,
     pub checked: u64,
     pub not_checked: u64,
+    /// What was lacking for each subject to which something happened. These are among the not checked.
+    pub unjudged: Vec<Need<'h>>,
+    /// What was lacking to see any subject.
+    unseen: Vec<Need<'h>>,
     /// Each need with its description.
     pub needs: Vec<(Need<'h>, String)>,
     pub(super) pending: Pending<'h>,
@@ -42,6 +46,8 @@ impl<'h> Outcomes<'h> {
             findings: Vec::new(),
             checked: 0,
             not_checked: 0,
+            unjudged: Vec::new(),
+            unseen: Vec::new(),
             needs: Vec::new(),
             pending: Pending::default(),
             found_at: Some(FxHashMap::default()),
@@ -56,6 +62,8 @@ impl<'h> Outcomes<'h> {
 
     pub(super) fn absorb(&mut self, part: Self) {
         part.findings.into_iter().for_each(|finding| self.found(finding));
+        self.unjudged.extend(part.unjudged);
+        self.unseen.extend(part.unseen);
         part.needs.into_iter().for_each(|(need, _)| self.list(need));
         (self.checked, self.not_checked) = (self.checked + part.checked, self.not_checked + part.not_checked);
     }
@@ -91,9 +99,27 @@ impl<'h> Outcomes<'h> {
         self.checked += 1;
     }
 
+    /// Something happened that this rule must judge, and it cannot. The gate does not pass.
     pub fn cannot_tell(&mut self, need: Need<'h>) {
         self.not_checked += 1;
+        self.unjudged.push(need);
         self.list(need);
+    }
+
+    /// This kind of evidence would not show the rule's subjects. Only `--require` holds that against the gate.
+    pub fn cannot_see(&mut self, need: Need<'h>) {
+        self.not_checked += 1;
+        self.unseen.push(need);
+        self.list(need);
+    }
+
+    /// Forgets the subjects that could not be judged and that the user did not ask about.
+    pub fn retain_unjudged(&mut self, is_shown: impl Fn(&Need<'h>) -> bool) {
+        let before = self.unjudged.len();
+        self.unjudged.retain(is_shown);
+        self.not_checked -= (before - self.unjudged.len()) as u64;
+        self.needs.clear();
+        [&self.unjudged[..], &self.unseen].concat().into_iter().for_each(|need| self.list(need));
     }
 
     fn list(&mut self, need: Need<'h>) {
@@ -132,7 +158,7 @@ impl<'h> Outcomes<'h> {
     pub fn require_task_events(&mut self, history: &'h History<'h>) {
         self.afterwards(|out| {
             if out.checked + out.not_checked == 0 && !history.shows_task_events() {
-                out.cannot_tell(Need::Allocs);
+                out.cannot_see(Need::Allocs);
             }
         });
     }
@@ -140,7 +166,7 @@ impl<'h> Outcomes<'h> {
     /// The same for a rule about deployments.
     pub fn require_deployments(&mut self, history: &'h History<'h>) {
         if self.checked + self.not_checked == 0 && !history.shows_deployments() {
-            self.cannot_tell(Need::Deployments);
+            self.cannot_see(Need::Deployments);
         }
     }
 
@@ -182,5 +208,5 @@ impl<'h> Outcomes<'h> {
     }
 }
 
-/// Found, clear, or cannot tell for want of something.
+/// Found, clear, or what is missing to tell.
 pub(crate) type Answer<'h> = Result<Option<Finding<'h>>, Need<'h>>;
