@@ -10,6 +10,7 @@ use clap::builder::NonEmptyStringValueParser;
 use nforensics_parsers::time::parse_duration;
 
 use crate::collect::{Settings, collect};
+use crate::words::shell_word;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,10 +18,13 @@ Examples:
   nforensics collect -o evidence --duration 10m --task-logs
   nforensics collect -o evidence                  # one snapshot
 
-The cluster is found as the Nomad CLI finds it: NOMAD_ADDR, NOMAD_TOKEN, NOMAD_REGION, NOMAD_HTTP_AUTH, NOMAD_CACERT,
+It reads the same variables as the Nomad CLI: NOMAD_ADDR, NOMAD_TOKEN, NOMAD_REGION, NOMAD_HTTP_AUTH, NOMAD_CACERT,
 NOMAD_CAPATH, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY, NOMAD_TLS_SERVER_NAME and NOMAD_SKIP_VERIFY.
 
-Exits with the command's code. Without a command: 0, or 3 after a gap or a denial. 2 if nothing can be recorded.";
+Secrets of a known shape are masked before they are written. Only you can read the files.
+
+Exit codes: 0 all was recorded, 2 nothing could be recorded, 3 a part is missing.
+If you give a command and the recording starts, collect exits with the code of that command.";
 
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -31,19 +35,19 @@ pub(crate) struct CollectArgs {
     /// Stop recording after this long, such as 90s or 10m
     #[arg(long, value_name = "D", value_parser = duration)]
     duration: Option<Duration>,
-    /// Record only this namespace [default: all, whatever NOMAD_NAMESPACE says]
+    /// Record only this namespace. NOMAD_NAMESPACE is ignored [default: all]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     namespace: Option<String>,
     /// Save the last 16 KiB of standard error of each task that fails
     #[arg(long)]
     task_logs: bool,
-    /// How much of each agent's log to record
+    /// Record agent log lines of this level and above
     #[arg(long, value_name = "LEVEL", default_value = "debug", value_parser = ["trace", "debug", "info"], ignore_case = true)]
     log_level: String,
-    /// Record the logs of at most this many agents; 0 for none
+    /// Record the logs of at most this many agents. Use 0 for none
     #[arg(long, value_name = "N", default_value_t = 50)]
     max_agents: usize,
-    /// A command to run, and to record for as long as it runs
+    /// A command to run. The recording stops when it ends
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -71,8 +75,8 @@ pub(crate) fn run(args: CollectArgs) -> ExitCode {
         }
     };
     let what = if settings.streams() { "the recording" } else { "the snapshot" };
-    let state = if outcome.shortfalls == 0 { "complete" } else { "incomplete, as said above" };
-    say(&format!("{what} is {state}; next: nforensics analyze {}", settings.folder.display()));
+    let state = if outcome.shortfalls == 0 { "complete" } else { "incomplete (see the messages above)" };
+    say(&format!("{what} is {state}. Next: nforensics analyze {}", shell_word(&settings.folder.to_string_lossy())));
     match outcome.exit_code {
         Some(code) => u8::try_from(code).map_or(ExitCode::FAILURE, ExitCode::from),
         None if outcome.shortfalls > 0 => ExitCode::from(3),

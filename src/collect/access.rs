@@ -43,11 +43,9 @@ impl Capability<'_> {
             Self::NodeRead => (Source::Events, "nodes and the logs of other agents are not recorded".to_owned()),
             Self::InNamespace("list-jobs", _) => (Source::Snapshot, "the list of jobs is not recorded".to_owned()),
             Self::InNamespace("read-logs", _) => (Source::TaskLogs, "task logs are not recorded".to_owned()),
-            Self::InNamespace(_, ALL_NAMESPACES) => (
-                Source::Events,
-                "only the namespaces that it can read are recorded (name one with --namespace if that is enough)"
-                    .to_owned(),
-            ),
+            Self::InNamespace(_, ALL_NAMESPACES) => {
+                (Source::Events, "some namespaces may be missing (to record only one, use --namespace)".to_owned())
+            }
             Self::InNamespace(_, name) => (Source::Events, format!("the jobs of namespace {name} are not recorded")),
         }
     }

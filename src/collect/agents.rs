@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::access::Capability;
-use super::client::{ApiError, Client, items, text};
+use super::client::{ApiError, Client, escape, items, text};
 use super::journal::Source;
 use super::recorder::{Recorder, file_name};
 
@@ -102,12 +102,14 @@ impl Roster {
             listed => listed?,
         };
         agents.retain(|agent| self.met.insert(agent.selector.clone()));
+        self.met.extend(agents.iter().filter_map(|agent| agent.node_id.clone()).map(|id| Some(("node_id", id))));
         let is_out_of_reach = |agent: &mut Agent| self.asked_is_client_only && agent.is_server;
         let servers: Vec<_> = agents.extract_if(.., is_out_of_reach).map(|agent| agent.name).collect();
         if !servers.is_empty() {
             let names = servers.join(", ");
-            let message =
-                format!("NOMAD_ADDR is a client and not a server, so the logs of these servers are left out: {names}");
+            let message = format!(
+                "the logs of these servers are left out: {names}. To record them, set NOMAD_ADDR to a server and not a client"
+            );
             recorder.gap(Source::Logs, &message);
         }
         let room = self.limit.saturating_sub(self.files.len()).min(agents.len());
@@ -124,21 +126,44 @@ impl Roster {
         let members = client.get("agent/members", &[])?.value;
         let region = self.region.as_deref().unwrap_or(text(&members, "ServerRegion"));
         let serves = |member: &&Value| text(member, "Status") == "alive" && text(&member["Tags"], "region") == region;
-        let mut servers: Vec<_> = items(&members["Members"]).iter().filter(serves).map(Agent::server).collect();
         let mut clients = Vec::new();
         client.pages("nodes", &[], |page| {
             clients.extend(items(&page).iter().filter(|node| text(node, "Status") == "ready").map(Agent::client));
         })?;
-        // An agent that is both, as with `-dev`, has one log.
-        if let Some(both) = servers.iter_mut().find(|server| server.name == self.asked.name) {
-            both.node_id.clone_from(&self.asked.node_id);
-            clients.retain(|client| client.node_id != both.node_id);
+        clients.retain(|node| !self.met.contains(&node.selector));
+        let mut servers = Vec::new();
+        for member in items(&members["Members"]).iter().filter(serves) {
+            let mut server = Agent::server(member);
+            // An agent that is both a server and a client has one log.
+            if server.name == self.asked.name {
+                server.node_id.clone_from(&self.asked.node_id);
+            } else if !self.met.contains(&server.selector) && !self.asked_is_client_only {
+                let twin = clients.iter().find(|node| self.is_same_process(client, member, node));
+                server.node_id = twin.and_then(|node| node.node_id.clone());
+            }
+            clients.retain(|node| node.node_id != server.node_id);
+            servers.push(server);
         }
         for agents in [&mut servers, &mut clients] {
             agents.sort_by(|a, b| a.name.cmp(&b.name));
         }
         servers.append(&mut clients);
         Ok(servers)
+    }
+
+    /// Nomad does not say which server and client share a process. They have one name, and their addresses must not
+    /// tell them apart: a second agent on a host needs an address or ports of its own.
+    fn is_same_process(&self, client: &Client, member: &Value, node: &Agent) -> bool {
+        let tags = &member["Tags"];
+        let is_namesake = text(member, "Name") == format!("{}.{}", node.name, text(tags, "region"));
+        let Some(id) = node.node_id.as_ref().filter(|_| is_namesake && node.node_id != self.asked.node_id) else {
+            return false;
+        };
+        let Ok(details) = client.get(&format!("node/{}", escape(id)), &[]) else { return false };
+        let Some((host, http_port)) = text(&details.value, "HTTPAddr").rsplit_once(':') else { return true };
+        let follows_http = |rpc_port| http_port.parse().is_ok_and(|http_port: u32| http_port + 1 == rpc_port);
+        [text(member, "Addr"), text(tags, "rpc_addr")].contains(&host.trim_matches(['[', ']']))
+            && text(tags, "port").parse::<u32>().is_ok_and(follows_http)
     }
 
     fn file_for(&mut self, name: &str) -> String {

@@ -12,6 +12,7 @@ use ureq::{Agent, Body};
 
 use super::endpoint::{Endpoint, TOKEN_HEADER};
 use super::lock;
+use super::tls::advice;
 use super::transport::Direct;
 
 /// Above the 30 seconds between the heartbeats of an event stream.
@@ -47,12 +48,7 @@ impl ApiError {
         let Some(tls) = error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) else {
             return Self::passing(error);
         };
-        let advice = match tls {
-            rustls::Error::InvalidCertificate(_) => "check NOMAD_CACERT and NOMAD_TLS_SERVER_NAME",
-            rustls::Error::AlertReceived(_) => "check NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY",
-            _ => "check that NOMAD_ADDR should start with https",
-        };
-        Self::Lasting(format!("TLS failed: {tls}; {advice}"))
+        Self::Lasting(format!("TLS failed: {tls}. {}", advice(tls)))
     }
 
     fn of_reply(reply: Response<Body>) -> Self {
@@ -63,13 +59,15 @@ impl ApiError {
         let body = String::from_utf8_lossy(&body);
         let message = format!("HTTP {status} {}", body.lines().next().unwrap_or_default()).trim_end().to_owned();
         match status {
-            401 => Self::Lasting(format!("{message}; check NOMAD_HTTP_AUTH")),
+            401 => Self::Lasting(format!("{message}. Check NOMAD_HTTP_AUTH")),
             403 => Self::Denied,
             // Older releases give a refusal that came over RPC as a server error.
             500 if ["Permission denied", "ACL token"].iter().any(|words| body.contains(words)) => Self::Denied,
             404 => Self::NotFound,
             429 | 500.. => Self::Passing(message, pause),
-            300..=399 => Self::Lasting(format!("HTTP {status}, a redirect; set NOMAD_ADDR to Nomad's own address")),
+            300..=399 => {
+                Self::Lasting(format!("HTTP {status}, a redirect. Set NOMAD_ADDR to the address of Nomad itself"))
+            }
             _ => Self::Lasting(message),
         }
     }
@@ -225,7 +223,7 @@ impl Client {
             match page.next_token {
                 None => return Ok(()),
                 Some(token) if tokens.contains(&token) => {
-                    return Err(ApiError::Lasting("its pages run in a circle".to_owned()));
+                    return Err(ApiError::Lasting("Nomad sent the same page twice".to_owned()));
                 }
                 Some(token) => tokens.push(token),
             }

@@ -8,6 +8,7 @@ use ureq::http::{HeaderValue, Uri};
 
 use super::CollectError;
 use super::tls::Tls;
+use crate::privacy::secrets::mask;
 
 pub(super) const TOKEN_HEADER: &str = "X-Nomad-Token";
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
@@ -67,8 +68,10 @@ impl Endpoint {
     }
 
     fn send(&mut self, variable: &'static str, header: &'static str, value: &str) -> Result<(), CollectError> {
-        let mut value = HeaderValue::from_str(value)
-            .map_err(|_| CollectError::Setting { variable, problem: "it holds control characters".to_owned() })?;
+        let mut value = HeaderValue::from_str(value).map_err(|_| CollectError::Setting {
+            variable,
+            problem: "it has a line break or another control character".to_owned(),
+        })?;
         value.set_sensitive(true);
         self.headers.push((header, value));
         Ok(())
@@ -77,6 +80,11 @@ impl Endpoint {
     /// Strikes out our own credentials, which a task or a proxy may echo.
     pub(super) fn without_credentials(&self, text: &str) -> String {
         self.credentials.iter().fold(text.to_owned(), |text, credential| text.replace(credential, "redacted"))
+    }
+
+    /// A message that may quote the cluster or a proxy, fit to be shown and stored.
+    pub(super) fn without_secrets(&self, message: &str) -> String {
+        mask(&self.without_credentials(message)).into_owned()
     }
 }
 

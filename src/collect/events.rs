@@ -25,6 +25,7 @@ const MOST_NAMESPACES: usize = 16;
 const NAMESPACE_POLL: Duration = Duration::from_millis(200);
 /// How often a stream may hang up at once before that counts as a refusal.
 const SILENT_REFUSALS: u32 = 3;
+const NO_BROKER: &str = "Nomad sends no events. Check that the servers do not have enable_event_broker = false";
 
 pub(super) struct Subscription {
     namespace: String,
@@ -45,10 +46,10 @@ pub(super) fn plan(client: &Client, recorder: &Recorder<'_>, namespace: &str) ->
     let node_topic = Capability::NodeRead.check(client, recorder).then_some("Node");
     let readable = |name: &str| Capability::InNamespace("read-job", name).check(client, recorder);
     let whole = Subscription::new(namespace, JOB_TOPICS.into_iter().chain(node_topic));
-    if readable(namespace) && !whole.is_refused(client) {
+    let refusal = if readable(namespace) { whole.refusal(client) } else { Some(Refusal::Denied) };
+    if refusal.is_none() {
         return vec![whole];
     }
-    recorder.denial(Capability::InNamespace("read-job", namespace));
     let mut plan = Vec::from_iter(node_topic.map(|topic| Subscription::new("default", [topic])));
     if namespace == ALL_NAMESPACES
         && let Ok(known) = client.get("namespaces", &[])
@@ -58,10 +59,28 @@ pub(super) fn plan(client: &Client, recorder: &Recorder<'_>, namespace: &str) ->
         plan.extend(names.by_ref().take(MOST_NAMESPACES).map(|name| Subscription::new(name, JOB_TOPICS)));
         let left_out: Vec<_> = names.collect();
         if !left_out.is_empty() {
-            recorder.gap(Source::Events, &format!("these namespaces have no event stream: {}", left_out.join(", ")));
+            recorder.gap(
+                Source::Events,
+                &format!(
+                    "the events of these namespaces are not recorded, because there are too many: {}",
+                    left_out.join(", ")
+                ),
+            );
         }
     }
+    // Streams that the token is known to be allowed hang up too, so the token is not the cause.
+    if refusal == Some(Refusal::Silent) && plan.iter().all(|part| part.refusal(client) == refusal) {
+        return vec![whole];
+    }
+    recorder.denial(Capability::InNamespace("read-job", namespace));
     plan
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Refusal {
+    Denied,
+    /// Newer servers send `200 OK` and hang up, both on a token that they refuse and when they have no event broker.
+    Silent,
 }
 
 impl Subscription {
@@ -92,9 +111,27 @@ impl Subscription {
     }
 
     /// A token can have a rule for all namespaces and another that denies it one, which only the stream objects to.
-    fn is_refused(&self, client: &Client) -> bool {
-        let refused = |_| matches!(self.connect(client, 0), Ok(None) | Err(ApiError::Denied));
-        client.has_token() && (0..SILENT_REFUSALS).all(refused)
+    fn refusal(&self, client: &Client) -> Option<Refusal> {
+        if !client.has_token() {
+            return None;
+        }
+        for _ in 0..SILENT_REFUSALS {
+            match self.connect(client, 0) {
+                Ok(None) => {}
+                Err(ApiError::Denied) => return Some(Refusal::Denied),
+                _ => return None,
+            }
+        }
+        Some(Refusal::Silent)
+    }
+
+    fn open(&self, client: &Client, index: u64) -> Result<impl BufRead + use<>, ApiError> {
+        match self.connect(client, index) {
+            Ok(stream) => stream.ok_or(ApiError::passing(NO_BROKER)),
+            Err(ApiError::NotFound) => Err(ApiError::Lasting("HTTP 404. It needs Nomad 1.0 or later".to_owned())),
+            Err(error) if error.to_string().contains("EventBroker") => Err(ApiError::Lasting(NO_BROKER.to_owned())),
+            Err(error) => Err(error),
+        }
     }
 
     /// Records until `client` is closed. Drops `starting` once the stream answers, or has failed to for a while.
@@ -102,15 +139,16 @@ impl Subscription {
         let mut starting = Some(starting);
         let mut failures = 0;
         let mut last_error = None;
+        let mut has_answered = false;
         while !client.is_closed() {
             let connection = client.child();
             let index = self.prepare(&connection, starting.is_some());
-            let open = || self.connect(&connection, index)?.ok_or(ApiError::passing("it closed without a word"));
+            let open = || self.open(&connection, index);
             let error = match if starting.is_some() { connection.retry(open) } else { open() } {
                 Ok(stream) => {
                     recorder.found_evidence();
-                    recorder.lines(FILE, "");
-                    (starting, last_error) = (None, None);
+                    recorder.touch(FILE);
+                    (starting, last_error, has_answered) = (None, None, true);
                     let before = self.last_index();
                     let error = self.read(stream, recorder, logs);
                     failures = if self.last_index() > before { 0 } else { failures };
@@ -126,6 +164,9 @@ impl Subscription {
             }
             client.back_off(failures, &error);
             (failures, last_error) = (failures + 1, Some(error));
+        }
+        if !has_answered && starting.is_none() {
+            return;
         }
         let state = lock(&self.state);
         let unproven = state.continuity.unproven_since().or(state.rewind_to);
@@ -149,7 +190,7 @@ impl Subscription {
         loop {
             line.clear();
             match stream.by_ref().take(LARGEST_FRAME).read_until(b'\n', &mut line) {
-                Ok(0) => return ApiError::passing("the server closed it"),
+                Ok(0) => return ApiError::passing("the server closed the connection"),
                 Ok(_) if line.trim_ascii().is_empty() => continue,
                 Ok(_) => {}
                 Err(error) => return ApiError::passing(error),
@@ -157,13 +198,15 @@ impl Subscription {
             // Nomad ends a stream with a line of plain text, which a torn frame must not be taken for.
             let Ok(mut frame) = serde_json::from_slice::<Value>(&line) else {
                 let words = String::from_utf8_lossy(&line[..line.len().min(200)]);
-                return ApiError::passing(if words.contains('{') { "a frame was torn" } else { words.trim() });
+                return ApiError::passing(if words.contains('{') { "an event was cut off" } else { words.trim() });
             };
             let index = frame["Index"].as_u64().unwrap_or_default();
             let Some(events) = frame.get_mut("Events").and_then(Value::as_array_mut) else { continue };
             let lost_after = lock(&self.state).continuity.admit(index, events);
             if let Some(last) = lost_after {
-                let message = format!("the event stream skipped from index {last} to {index} when it was resumed");
+                let message = format!(
+                    "some events are lost. The event stream skipped from index {last} to {index} after it reconnected"
+                );
                 recorder.gap(Source::Events, &message);
             }
             events.iter().for_each(|event| logs.consider(&event["Payload"]["Allocation"]));
@@ -188,6 +231,12 @@ pub(super) struct NamespaceWatch {
 }
 
 impl NamespaceWatch {
+    /// Every namespace seen so far. Before Nomad 1.0 they cannot be listed, and there is only one.
+    pub(super) fn names(&self) -> BTreeSet<String> {
+        let names: BTreeSet<_> = lock(&self.known).iter().map(|(name, _)| name.clone()).collect();
+        if names.is_empty() { ["default".to_owned()].into() } else { names }
+    }
+
     /// Namespaces could be listed, and this one was never among them.
     pub(super) fn lacks(&self, name: &str) -> bool {
         let known = lock(&self.known);

@@ -13,6 +13,7 @@ mod events;
 pub(crate) mod fleet;
 mod journal;
 mod monitor;
+mod private_files;
 mod recorder;
 mod session;
 mod snapshot;
@@ -64,9 +65,9 @@ pub(crate) enum CollectError {
     Setting { variable: &'static str, problem: String },
     #[error("cannot reach Nomad at {address}: {cause}")]
     Unreachable { address: String, cause: String },
-    #[error("nothing could be recorded from {address}; check NOMAD_TOKEN and the messages above")]
+    #[error("nothing could be recorded from {address}. Check NOMAD_TOKEN and the messages above")]
     NothingRecorded { address: String },
-    #[error("{} already exists; remove it, or give -o a new folder", .0.display())]
+    #[error("{} already exists. Remove it, or give -o a new folder", .0.display())]
     FolderInUse(PathBuf),
     #[error("cannot write to {}: {}", .0.display(), .1)]
     Folder(PathBuf, io::Error),

@@ -43,11 +43,10 @@ impl Monitor<'_> {
             Err(ApiError::Denied) => return recorder.denial(Capability::AgentRead),
             // It joined in the last moments.
             Err(_) if client.is_closed() => return,
-            Err(error) => self.gap(&format!("did not answer: {error}")),
+            Err(error) => self.gap(&format!("could not be opened at the start: {error}")),
         }
         let (node_id, version) = (agent.node_id.as_deref(), agent.version.as_deref());
-        // An empty file tells a quiet agent from a log that was left out of the input.
-        recorder.lines(&self.file, "");
+        recorder.touch(&self.file);
         recorder.entry(Entry::Agent {
             log: &self.file,
             name: &agent.name,
@@ -62,9 +61,9 @@ impl Monitor<'_> {
                 Ok(stream) => {
                     let (error, silence) = self.read(stream);
                     if !client.is_closed() {
-                        self.gap(&format!("broke off, and a monitor cannot resume: {error}"));
+                        self.gap(&format!("broke off, so some of its lines are lost: {error}"));
                     } else if silence > SUSPECT_SILENCE {
-                        self.gap(&format!("went silent {}s before the end", silence.as_secs()));
+                        self.gap(&format!("stopped arriving {}s before the end", silence.as_secs()));
                     }
                     error
                 }
@@ -84,7 +83,9 @@ impl Monitor<'_> {
     fn connect(&self) -> Result<impl BufRead + use<>, ApiError> {
         let mut query = vec![("log_level", self.level)];
         query.extend(self.agent.selector.as_ref().map(|(key, id)| (*key, id.as_str())));
-        self.client.stream("agent/monitor", &query)?.ok_or(ApiError::passing("it closed without a word"))
+        self.client
+            .stream("agent/monitor", &query)?
+            .ok_or(ApiError::passing("Nomad closed the connection and sent nothing"))
     }
 
     /// Records whole lines until the stream ends. Says why it did, and how long it had been silent.
@@ -109,18 +110,15 @@ impl Monitor<'_> {
                 return (ApiError::passing("a line was longer than 16 MiB"), Duration::ZERO);
             }
         }
-        (ApiError::passing("the agent closed it"), last_frame.elapsed())
+        (ApiError::passing("the agent closed the connection"), last_frame.elapsed())
     }
 
     fn write(&self, lines: &str, scrubber: &mut LogScrubber) {
-        let mut scrubbed = String::with_capacity(lines.len());
-        for line in lines.lines() {
-            if line.starts_with(DROPPED) {
-                self.gap("lost lines that the agent could not send fast enough; try a higher --log-level");
-            }
-            scrubbed.push_str(&scrubber.line(line));
-            scrubbed.push('\n');
+        if lines.lines().any(|line| line.starts_with(DROPPED)) {
+            self.gap(
+                "lost lines, because the agent could not send them fast enough. Use --log-level info for fewer lines",
+            );
         }
-        self.recorder.lines(&self.file, &scrubbed);
+        self.recorder.log(&self.file, lines, scrubber);
     }
 }

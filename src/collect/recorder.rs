@@ -1,4 +1,6 @@
 //! The output folder. Every line goes to its file at once, so that a kill or a full disk loses only the rest.
+//!
+//! Each method that takes the cluster's text masks it, so no caller can forget to.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -14,8 +16,8 @@ use super::access::Capability;
 use super::clock::ClusterClock;
 use super::endpoint::Endpoint;
 use super::journal::{self, Entry, Line, Source};
-use super::{CollectError, Say, lock};
-use crate::privacy::scrub::{Salt, scrub};
+use super::{CollectError, Say, lock, private_files};
+use crate::privacy::scrub::{LogScrubber, Salt, scrub};
 
 /// Everything that a recording puts at the top of its folder.
 const OWN_NAMES: [&str; 5] = [journal::FILE, "events.ndjson", "api", "logs", "alloc"];
@@ -75,7 +77,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub(super) fn say(&self, message: &str) {
-        (self.say)(&self.endpoint.without_credentials(message));
+        (self.say)(&self.endpoint.without_secrets(message));
     }
 
     /// Appends one line of JSON, less its secrets.
@@ -84,12 +86,24 @@ impl<'a> Recorder<'a> {
         self.lines(file, &format!("{value}\n"));
     }
 
-    pub(super) fn lines(&self, file: &str, lines: &str) {
+    /// Appends whole lines of a log, less their secrets. One `scrubber` sees all lines of a log, as a secret can span several.
+    pub(super) fn log(&self, file: &str, lines: &str, scrubber: &mut LogScrubber) {
+        self.lines(file, &scrubbed(lines, scrubber));
+    }
+
+    /// An empty file tells a quiet source from one that was left out of the input.
+    pub(super) fn touch(&self, file: &str) {
+        self.lines(file, "");
+    }
+
+    fn lines(&self, file: &str, lines: &str) {
         self.note_failure(file, self.append(file, lines));
     }
 
-    pub(super) fn replace(&self, file: &str, text: &str) {
-        let written = self.create(file).and_then(|mut output| self.write(&mut output, text));
+    /// Writes a whole log, less its secrets, over any earlier copy.
+    pub(super) fn replace_log(&self, file: &str, lines: &str) {
+        let text = scrubbed(lines, &mut LogScrubber::default());
+        let written = self.create(file).and_then(|mut output| self.write(&mut output, &text));
         self.note_failure(file, written);
     }
 
@@ -104,6 +118,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub(super) fn gap(&self, source: Source, message: &str) {
+        let message = &self.endpoint.without_secrets(message);
         if self.is_new_shortfall(message) {
             self.say(&format!("gap: {message}"));
             self.entry(Entry::Gap { source, message });
@@ -112,7 +127,7 @@ impl<'a> Recorder<'a> {
 
     pub(super) fn denial(&self, capability: Capability<'_>) {
         let ((source, loss), name, policy) = (capability.loss(), capability.name(), capability.policy());
-        let message = format!("the token lacks {name}, so {loss}; this ACL policy grants it: {policy}");
+        let message = format!("the token lacks {name}, so {loss}. Add this to its ACL policy: {policy}");
         if self.is_new_shortfall(&message) {
             self.say(&format!("denied: {message}"));
             self.entry(Entry::Denial { source, message: &message, capability: name, policy: &policy });
@@ -148,7 +163,7 @@ impl<'a> Recorder<'a> {
         if let Err(error) = written
             && !self.write_failed.swap(true, Ordering::Relaxed)
         {
-            self.gap(Source::Recording, &format!("writing failed, first on {file}: {error}"));
+            self.gap(Source::Recording, &format!("cannot write {file}: {error}. Other files may be incomplete too"));
         }
     }
 
@@ -171,14 +186,16 @@ impl<'a> Recorder<'a> {
     }
 
     fn create(&self, file: &str) -> io::Result<File> {
-        let path = self.folder.join(file);
-        fs::create_dir_all(path.parent().unwrap_or(self.folder))?;
-        File::create(path)
+        private_files::create(&self.folder.join(file))
     }
 
     fn write(&self, output: &mut File, text: &str) -> io::Result<()> {
         output.write_all(self.endpoint.without_credentials(text).as_bytes())
     }
+}
+
+fn scrubbed(lines: &str, scrubber: &mut LogScrubber) -> String {
+    lines.lines().flat_map(|line| [scrubber.line(line), "\n".into()]).collect()
 }
 
 /// A name from the cluster, made safe as one part of a path on any system.

@@ -34,7 +34,7 @@ pub(crate) fn collect(settings: &Settings, say: Say<'_>) -> Result<Outcome, Coll
     let address = endpoint.address.clone();
     let clock = greet(&client).map_err(|error| CollectError::Unreachable {
         address: address.clone(),
-        cause: endpoint.without_credentials(&error.to_string()),
+        cause: endpoint.without_secrets(&error.to_string()),
     })?;
 
     let namespace = settings.namespace.as_deref().unwrap_or(ALL_NAMESPACES);
@@ -70,7 +70,9 @@ fn greet(client: &Client) -> Result<ClusterClock, ApiError> {
         match Client::accept(reply) {
             // A refusal is an answer; later requests tell which capability is missing.
             Ok(_) | Err(ApiError::Denied) => Ok(clock),
-            Err(ApiError::NotFound) => Err(ApiError::Lasting("HTTP 404; is NOMAD_ADDR Nomad's address?".to_owned())),
+            Err(ApiError::NotFound) => {
+                Err(ApiError::Lasting("HTTP 404. Check that NOMAD_ADDR is the address of Nomad".to_owned()))
+            }
             Err(error) => Err(error),
         }
     })
@@ -130,8 +132,8 @@ impl Session<'_> {
     }
 
     fn snapshot(&self, moment: &str, earlier: &Allocations) -> Allocations {
-        let Self { client, recorder, logs, namespace, .. } = self;
-        Snapshot { client, recorder, logs, namespace, moment }.take(earlier)
+        let Self { client, recorder, logs, namespace, namespaces, .. } = self;
+        Snapshot { client, recorder, logs, namespace, namespaces, moment }.take(earlier)
     }
 
     fn monitor_agents<'s>(&'s self, scope: &'s Scope<'s, '_>, starting: Sender<()>) {
@@ -187,7 +189,7 @@ impl Session<'_> {
     fn start_command(&self) -> Command {
         let folder = self.settings.folder.display();
         let Some((program, arguments)) = self.settings.command.split_first() else {
-            self.recorder.say(&format!("recording to {folder}; Ctrl-C ends it early"));
+            self.recorder.say(&format!("recording to {folder}. Press Ctrl-C to stop early"));
             return Command::None;
         };
         let (cause, exit_code) = match self.interrupt.exit_code() {
@@ -216,7 +218,9 @@ impl Session<'_> {
         for (subscription, newest) in targets {
             let reached = subscription.last_index();
             if reached < newest {
-                let message = format!("the event stream got to index {reached}, but an allocation changed at {newest}");
+                let message = format!(
+                    "the last events are missing. The event stream got to index {reached}, but an allocation changed at {newest}"
+                );
                 self.recorder.gap(Source::Events, &message);
             }
         }

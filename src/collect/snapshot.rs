@@ -5,8 +5,9 @@ use std::sync::Mutex;
 
 use serde_json::Value;
 
-use super::access::Capability;
+use super::access::{ALL_NAMESPACES, Capability};
 use super::client::{ApiError, Client, escape, items, text};
+use super::events::NamespaceWatch;
 use super::journal::Source;
 use super::lock;
 use super::recorder::Recorder;
@@ -24,6 +25,7 @@ pub(super) struct Snapshot<'a> {
     pub(super) recorder: &'a Recorder<'a>,
     pub(super) logs: &'a TaskLogs,
     pub(super) namespace: &'a str,
+    pub(super) namespaces: &'a NamespaceWatch,
     /// `start` or `end`.
     pub(super) moment: &'a str,
 }
@@ -71,14 +73,38 @@ impl Snapshot<'_> {
         capability: Capability<'_>,
         mut note: impl FnMut(&Value),
     ) -> Result<(), (&'static str, ApiError)> {
-        let listed = self.client.pages(name, &[("namespace", self.namespace)], |page| {
-            for item in items(&page) {
-                self.recorder.found_evidence();
-                note(item);
+        let mut listed = self.list_in(self.namespace, name, &mut note);
+        // Older releases take `*` for the name of a namespace: before 0.12 in every list, before 1.2.4 in some.
+        let spans_namespaces = matches!(capability, Capability::InNamespace(_, ALL_NAMESPACES));
+        if spans_namespaces && matches!(listed, Ok(0) | Err(ApiError::Denied)) {
+            for namespace in self.namespaces.names() {
+                match self.list_in(&namespace, name, &mut note) {
+                    Ok(count) => listed = listed.map(|earlier| earlier + count),
+                    // The access check has named what the token lacks.
+                    Err(ApiError::Denied) => {}
+                    Err(error) => return self.settle(name, capability, Err(error)),
+                }
             }
-            self.write(name, page);
-        });
-        self.settle(name, capability, listed)
+        }
+        // An empty list says that there are none, so it is written only when that is true of the whole.
+        if matches!(listed, Ok(0)) {
+            self.write(name, Value::Array(Vec::new()));
+        }
+        self.settle(name, capability, listed.map(drop))
+    }
+
+    /// Saves the items of one list, and counts them.
+    fn list_in(&self, namespace: &str, name: &str, note: &mut impl FnMut(&Value)) -> Result<usize, ApiError> {
+        let mut count = 0;
+        self.client.pages(name, &[("namespace", namespace)], |page| {
+            if !items(&page).is_empty() {
+                self.recorder.found_evidence();
+                count += items(&page).len();
+                items(&page).iter().for_each(&mut *note);
+                self.write(name, page);
+            }
+        })?;
+        Ok(count)
     }
 
     fn each<'k>(

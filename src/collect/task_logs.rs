@@ -69,7 +69,9 @@ impl TaskLogs {
     pub(super) fn finish(&self, client: &Client, recorder: &Recorder<'_>) {
         self.fetch(client, recorder);
         if lock(&self.failures).overflowed {
-            recorder.say(&format!("more than {MOST_TASKS} tasks failed; only the first have their logs saved"));
+            recorder.say(&format!(
+                "more than {MOST_TASKS} tasks failed. Only the logs of the first {MOST_TASKS} were saved"
+            ));
         }
     }
 
@@ -80,14 +82,17 @@ impl TaskLogs {
                 Ok(tail) if tail.is_empty() => {}
                 Ok(tail) => {
                     let (allocation, name) = (file_name(&task.allocation), file_name(&task.name));
-                    recorder.replace(&format!("alloc/{allocation}/alloc/logs/{name}.stderr.0"), &tail);
+                    recorder.replace_log(&format!("alloc/{allocation}/alloc/logs/{name}.stderr.0"), &tail);
                 }
                 Err(_) if client.is_closed() => return,
                 Err(ApiError::Denied) => recorder.denial(Capability::InNamespace("read-logs", &task.namespace)),
                 // A task that never started has no log, and no rule rests on one.
                 Err(ApiError::NotFound) => {}
                 Err(error) => {
-                    recorder.say(&format!("no log of task {} in allocation {}: {error}", task.name, task.allocation));
+                    recorder.say(&format!(
+                        "cannot read the log of task {} in allocation {}: {error}",
+                        task.name, task.allocation
+                    ));
                     if !client.answers() {
                         return;
                     }

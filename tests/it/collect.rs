@@ -1,7 +1,10 @@
 //! `collect` against a mock of Nomad's API. tests/live has the real thing.
 
+mod cluster_shapes;
 mod gate;
 pub mod mock;
+mod secrecy;
+mod tls;
 
 use std::fs;
 use std::path::PathBuf;
@@ -232,7 +235,7 @@ fn a_missing_capability_is_named_and_the_rest_is_recorded() {
     let recording = Recording::of(&refusing(&["agent/self", "agent/monitor"], 403, "Permission denied"), &BRIEFLY);
     recording.assert_exit(
         3,
-        r#"lacks agent:read, so agent logs are not recorded; this ACL policy grants it: agent { policy = "read" }"#,
+        r#"lacks agent:read, so agent logs are not recorded. Add this to its ACL policy: agent { policy = "read" }"#,
     );
     assert_eq!(recording.entries("denial")[0]["capability"], "agent:read");
     assert_eq!(recording.indexes(), [10]);
@@ -273,7 +276,6 @@ fn bad_settings_and_a_used_folder_are_refused() {
         ([("NOMAD_ADDR", "127.0.0.1"), ("NOMAD_REGION", "")], "cannot use NOMAD_ADDR"),
         ([("NOMAD_ADDR", &https), ("NOMAD_CACERT", "no-such.pem")], "cannot use NOMAD_CACERT: no-such.pem"),
         ([("NOMAD_ADDR", &https), ("NOMAD_CLIENT_CERT", "a.pem")], "cannot use NOMAD_CLIENT_KEY"),
-        ([("NOMAD_ADDR", &https), ("NOMAD_SKIP_VERIFY", "maybe")], "cannot use NOMAD_SKIP_VERIFY"),
     ] {
         Recording::with(&mock, &[], &variables).assert_exit(2, words);
     }
@@ -334,6 +336,6 @@ mod with_a_command {
     #[test]
     fn a_file_that_cannot_be_written_is_a_gap() {
         let recording = running(&Mock::start(|_| None), "touch evidence/api/end");
-        recording.assert_exit(0, "gap: writing failed, first on api/end/allocations.json");
+        recording.assert_exit(0, "gap: cannot write api/end/allocations.json");
     }
 }

@@ -117,6 +117,7 @@ def tls_settings(env: dict[str, str]) -> None:
         ({"NOMAD_TLS_SERVER_NAME": "server.global.nomad", "NOMAD_REGION": "global"}, 0, "is complete"),
         ({"NOMAD_CACERT": "", "NOMAD_CAPATH": str(authorities)}, 0, "is complete"),
         ({"NOMAD_CACERT": "", "NOMAD_SKIP_VERIFY": "true"}, 0, "is complete"),
+        ({"NOMAD_CACERT": "", "NOMAD_SKIP_VERIFY": "yes"}, 2, "NOMAD_CACERT"),
         ({"NOMAD_TLS_SERVER_NAME": "other.example"}, 2, "NOMAD_TLS_SERVER_NAME"),
         ({"NOMAD_CACERT": ""}, 2, "NOMAD_CACERT"),
         ({"NOMAD_CLIENT_CERT": "", "NOMAD_CLIENT_KEY": ""}, 2, "NOMAD_CLIENT_CERT"),

@@ -1,13 +1,13 @@
 //! Fetches the facts file of one allocation, or finds out why there is none.
 
-use std::fs;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use nforensics_parsers::gather::clip;
 use serde_json::Value;
 
 use super::Order;
 use crate::collect::client::{ApiError, Client, escape, items, text};
+use crate::collect::private_files;
 use crate::evidence::{Evidence, ReadSettings};
 use crate::stored::facts;
 use crate::words::short_id;
@@ -42,7 +42,9 @@ impl Fetcher<'_> {
         let download = || self.download(id, file_name);
         let outcome = match status {
             "pending" => return Delivery::Awaited(format!("{named} has not started")),
-            "lost" | "unknown" => return Delivery::Lost(format!("{named} is {status}, since its node went away")),
+            "lost" | "unknown" => {
+                return Delivery::Lost(format!("{named} is {status}, because its node stopped answering"));
+            }
             // The next round is the next try.
             "running" => download(),
             _ => self.client.retry(download),
@@ -75,7 +77,9 @@ impl Fetcher<'_> {
         facts::read("", &mut &bytes[..], ReadSettings::default(), &mut Evidence::default())
             .map_err(ApiError::passing)?;
         let path = self.order.folder.join(file_name);
-        fs::write(&path, bytes).map_err(|error| ApiError::Lasting(format!("cannot write {}: {error}", path.display())))
+        private_files::create(&path)
+            .and_then(|mut file| file.write_all(&bytes))
+            .map_err(|error| ApiError::Lasting(format!("cannot write {}: {error}", path.display())))
     }
 
     /// The first line that the failed task wrote to standard error, or else what Nomad says went wrong.

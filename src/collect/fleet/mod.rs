@@ -15,7 +15,7 @@ use wildmatch::WildMatch;
 use super::client::{ApiError, Client, escape, items, text};
 use super::endpoint::Endpoint;
 use super::recorder::file_name;
-use super::{CollectError, Say};
+use super::{CollectError, Say, private_files};
 use crate::evidence::Assumed;
 use crate::evidence::Evidence;
 use crate::evidence::UNDELIVERED;
@@ -48,7 +48,7 @@ pub(crate) struct Gathered {
 pub(crate) enum GatherError {
     #[error(transparent)]
     Collect(#[from] CollectError),
-    #[error("there is no job {0:?} in namespace {1:?}; run it first, or give --job and --namespace")]
+    #[error("there is no job {0:?} in namespace {1:?}. Run it first, or give --job and --namespace")]
     NoJob(String, String),
     #[error("the token lacks {0}")]
     Denied(&'static str),
@@ -78,7 +78,7 @@ pub(crate) fn gather(order: &Order, say: Say<'_>) -> Result<Gathered, GatherErro
     let refusal = |error: ApiError, capability| match error {
         ApiError::Denied => GatherError::Denied(capability),
         error => {
-            let cause = endpoint.without_credentials(&error.to_string());
+            let cause = endpoint.without_secrets(&error.to_string());
             CollectError::Unreachable { address: endpoint.address.clone(), cause }.into()
         }
     };
@@ -92,7 +92,6 @@ pub(crate) fn gather(order: &Order, say: Say<'_>) -> Result<Gathered, GatherErro
     }
 
     let unwritable = |error| CollectError::Folder(order.folder.clone(), error);
-    fs::create_dir_all(&order.folder).map_err(unwritable)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(DOWNLOADS_AT_ONCE).build()?;
     let fetcher = Fetcher { client: &client, order };
     let (mut pause, mut last_said) = (FIRST_PAUSE, 0);
@@ -133,7 +132,7 @@ fn expected_nodes(client: &Client, job: &Value, say: Say<'_>) -> Result<Vec<Node
                 ("ready", _) => None,
                 (status, _) => Some(format!("the node is {status}")),
             },
-            delivery: Delivery::Awaited("gathering was cut short".into()),
+            delivery: Delivery::Awaited("gather was stopped early".into()),
         }));
     })?;
     if listed > nodes.len() {
@@ -170,9 +169,11 @@ fn ask_all(fetcher: &Fetcher<'_>, job: &Value, nodes: &mut [Node]) {
             (Some(allocation), _) => fetcher.fetch(allocation, &format!("{}.facts", file_name(&node.label))),
             (None, Some(hindrance)) => Delivery::Lost(hindrance.clone()),
             (None, None) if is_pending => Delivery::Awaited("the job was not yet scheduled".into()),
-            (None, None) if is_blocked => Delivery::Awaited("it has no room for the job, or does not fit it".into()),
+            (None, None) if is_blocked => {
+                Delivery::Awaited("the client has too few free resources, or fails a constraint of the job".into())
+            }
             (None, None) => {
-                Delivery::Lost("the job was not placed on it; check its raw_exec driver and its room".into())
+                Delivery::Lost("the job was not placed on it. Check its raw_exec driver and its free resources".into())
             }
         };
     });
@@ -185,7 +186,7 @@ fn undelivered(nodes: &[Node], endpoint: &Endpoint) -> Vec<Failure> {
             Delivery::Awaited(why) => format!("{UNDELIVERED} in time: {why}"),
             Delivery::Lost(why) => format!("{UNDELIVERED}: {why}"),
         };
-        Some(Failure { path: node.label.clone(), cause: endpoint.without_credentials(&why) })
+        Some(Failure { path: node.label.clone(), cause: endpoint.without_secrets(&why) })
     };
     nodes.iter().filter_map(failure).collect()
 }
@@ -197,5 +198,5 @@ fn record_undelivered(folder: &Path, failures: Vec<Failure>) -> io::Result<()> {
     }
     // If this is cut short too, the damaged file makes the verdict just as incomplete.
     let evidence = Evidence { failures, inputs: Vec::new() };
-    facts::write(&evidence, "", &Assumed::default(), &mut fs::File::create(path)?)
+    facts::write(&evidence, "", &Assumed::default(), &mut private_files::create(&path)?)
 }

@@ -1,11 +1,12 @@
 //! A stand-in for Nomad's HTTP API on loopback: one server, one client, one job.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 pub const TOKEN: &str = "5f0c2a7e-mock-token-9d41b6c3e8a2";
@@ -136,13 +137,34 @@ pub struct Mock {
 impl Mock {
     /// Answers as a sound cluster wherever `differences` gives `None`.
     pub fn start(differences: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        Self::listen(None, differences)
+    }
+
+    /// A sound cluster behind TLS.
+    pub fn with_tls(config: ServerConfig) -> Self {
+        Self::listen(Some(Arc::new(config)), |_| None)
+    }
+
+    fn listen(
+        tls: Option<Arc<ServerConfig>>,
+        differences: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self { address: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let mock = Self { address: format!("{scheme}://{}", listener.local_addr().unwrap()), requests: Arc::default() };
         let shared = Arc::new((differences, mock.requests.clone()));
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let shared = shared.clone();
-                thread::spawn(move || serve(socket, &shared.0, &shared.1));
+                let (shared, tls) = (shared.clone(), tls.clone());
+                thread::spawn(move || match tls {
+                    None => serve(socket, &shared.0, &shared.1),
+                    Some(tls) => {
+                        let mut stream = StreamOwned::new(ServerConnection::new(tls).unwrap(), socket);
+                        serve(&mut stream, &shared.0, &shared.1);
+                        stream.conn.send_close_notify();
+                        stream.conn.write_tls(&mut stream.sock).ok();
+                    }
+                });
             }
         });
         mock
@@ -157,8 +179,8 @@ impl Mock {
     }
 }
 
-fn serve(mut socket: TcpStream, differences: &impl Fn(&Request) -> Option<Reply>, log: &Mutex<Vec<Request>>) {
-    let lines = BufReader::new(&socket).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+fn serve(mut socket: impl Read + Write, differences: &impl Fn(&Request) -> Option<Reply>, log: &Mutex<Vec<Request>>) {
+    let lines = BufReader::new(&mut socket).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let head = lines.collect::<Vec<_>>().join("\n");
     let Some(target) = head.split(' ').nth(1) else { return };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));

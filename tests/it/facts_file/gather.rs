@@ -75,7 +75,7 @@ fn every_client_delivers_or_is_named_in_the_report() {
             "n-down: did not deliver its facts: the node is down",
             "n-failed: did not deliver its facts: allocation failed failed: sh: nforensics: not found",
             "n-stuck: did not deliver its facts in time: allocation stuck has not finished extracting",
-            "n-unplaced: did not deliver its facts: the job was not placed on it; check its raw_exec driver and its room",
+            "n-unplaced: did not deliver its facts: the job was not placed on it. Check its raw_exec driver and its free resources",
         ]
     );
     assert_eq!((ran.code, items(&report["inputs"]).count()), (3, 4));
