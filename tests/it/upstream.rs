@@ -1,4 +1,10 @@
-//! The pages and lists of known bugs.
+//! The pages and lists of known bugs, and evidence that fires each.
+
+mod clients;
+mod evidence;
+mod firing;
+mod panics;
+mod servers;
 
 use std::path::Path;
 
