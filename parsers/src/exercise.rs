@@ -101,6 +101,7 @@ pub fn prose(bytes: &[u8]) {
     let (mut out, mut reader) = (Gather::default(), ProseReader::new(Limits::default()));
     lines(&text).for_each(|line| _ = reader.line(&line, &mut out));
     reader.interrupt(&mut out);
+    reader.finish(&mut out);
     assert_true_citations(&text, &out);
 }
 

@@ -115,6 +115,11 @@ impl Tally {
         self.records.iter().sum()
     }
 
+    /// Whether it has no record of what a cluster did. Any error that was read from it could then be anyone's.
+    pub fn has_only_job_files(&self) -> bool {
+        self.records() == self.records_of(Format::JobFile)
+    }
+
     pub fn formats(&self) -> impl Iterator<Item = Format> {
         Self::FORMATS.into_iter().filter(|format| self.records_of(*format) > 0)
     }

@@ -36,7 +36,16 @@ pub struct Notice {
     pub dropped_before: u64,
 }
 
+worded! {
+    /// Where an error comes from that is no log record. It is kept as a [`Notice`] with this word for its logger.
+    Scrap { Cli = "cli", Startup = "startup", Paste = "paste" }
+}
+
 impl Notice {
+    pub fn scrap(&self) -> Option<Scrap> {
+        Scrap::parse(&self.logger)
+    }
+
     pub fn field(&self, key: &str) -> Option<&str> {
         self.fields.iter().find(|(name, _)| &**name == key).map(|(_, value)| &**value)
     }

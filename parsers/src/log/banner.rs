@@ -36,6 +36,11 @@ pub(super) fn version_row(row: &str) -> Option<Version> {
     Version::parse(row.trim().strip_prefix("Version: ")?)
 }
 
+/// An agent also reports signals that leave it running: a hangup, and on some releases a broken pipe.
+pub(super) fn names_a_stop(caught: &str) -> bool {
+    caught.contains("interrupt") || caught.contains("terminated")
+}
+
 impl UnstampedReader {
     /// False if the line is none of these.
     pub fn line(&mut self, line: &Line<'_>, out: &mut Gather) -> bool {
@@ -53,9 +58,9 @@ impl UnstampedReader {
         } else if let Some((cite, host, version)) = version.or(waiting) {
             out.observe_on_host(cite, None, host, AgentFact::Banner(version).into());
         } else if let Some(said) = text.strip_prefix("==> ") {
-            if said.starts_with("Caught signal") && !said.contains("hangup") {
+            if said.starts_with("Caught signal") && names_a_stop(said) {
                 out.observe(line, None, AgentFact::Stopping.into());
-            } else if said.contains("Nomad agent") {
+            } else if said.starts_with("Starting Nomad agent") || said.starts_with("Nomad agent") {
                 out.tally.count(Format::AgentLog, 1);
                 return true;
             } else if !["WARNING: ", "Loaded config", "No config", "Gracefully", "Reloading", "Caught"]

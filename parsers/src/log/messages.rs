@@ -270,9 +270,10 @@ fn about_agent(logger: &str, headline: &str) -> Option<AgentReading> {
         ("client", "started client") => {
             |record, _, _| Some(AgentFact::ClientStarted { node_id: record.fields().get("node_id")?.into() }.into())
         }
-        ("agent", "Caught signal" | "requesting shutdown") => {
-            |record, _, _| (!record.fields().message.contains("hangup")).then(|| AgentFact::Stopping.into())
+        ("agent", "Caught signal") => {
+            |record, _, _| banner::names_a_stop(&record.fields().message).then(|| AgentFact::Stopping.into())
         }
+        ("agent", "requesting shutdown") => |_, _, _| Some(AgentFact::Stopping.into()),
         // With `log_json`, each row of the banner is a record.
         ("agent", _) if headline.trim_start() == "Version" => {
             |record, _, _| Some(AgentFact::Banner(banner::version_row(&record.fields().message)?).into())

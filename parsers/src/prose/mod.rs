@@ -1,8 +1,9 @@
-//! Text written for people: CLI output, job files, deploy tools' logs.
+//! Text written for people: CLI output, job files, deploy tools' logs, and errors that stand by themselves.
 
 mod cli;
 mod job_file;
 mod levant;
+mod scraps;
 mod script;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ pub struct ProseReader {
     cli: cli::CliReader,
     levant: levant::LevantReader,
     script: script::ScriptReader,
+    scraps: scraps::ScrapReader,
 }
 
 impl ProseReader {
@@ -34,6 +36,7 @@ impl ProseReader {
             cli: Default::default(),
             levant: Default::default(),
             script: Default::default(),
+            scraps: Default::default(),
         }
     }
 
@@ -50,6 +53,7 @@ impl ProseReader {
         }
         if let Some(job_file) = JobFile::starting_at(line, self.limits) {
             self.cli.close(out);
+            self.scraps.close(out);
             self.job_file = Some(job_file);
             if self.continue_job_file(line, out) {
                 return true;
@@ -72,6 +76,12 @@ impl ProseReader {
     pub fn interrupt(&mut self, out: &mut Gather) {
         self.give_up_job_file(Flaw::Damaged, out);
         self.cli.close(out);
+        self.scraps.close(out);
+    }
+
+    /// After the last [`Self::interrupt`] of an input, when `out` has the tally of all of it.
+    pub fn finish(&mut self, out: &mut Gather) {
+        self.scraps.finish(out);
     }
 
     fn continue_job_file(&mut self, line: &Line<'_>, out: &mut Gather) -> bool {
@@ -99,10 +109,19 @@ impl ProseReader {
     }
 
     fn outside_job_file(&mut self, line: &Line<'_>, out: &mut Gather) -> bool {
+        if let Some(is_nomads) = self.scraps.continues(line, out) {
+            // Only its later lines show that an error is a refused promote.
+            let is_refusal = self.script.line(line, out);
+            if is_refusal {
+                self.scraps.discard();
+            }
+            return is_refusal || is_nomads;
+        }
         self.cli.line(line, out)
             || self.levant.line(line, out)
             || self.script.line(line, out)
             || mention_version(line, out)
+            || !self.cli.may_be_in_description(line) && self.scraps.begins(line, out)
     }
 }
 

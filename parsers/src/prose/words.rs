@@ -44,3 +44,59 @@ pub fn command_id<'a>(text: &'a str, subcommands: &[&str]) -> Option<&'a str> {
     let last = arguments.split_whitespace().rfind(|word| *word != "2")?;
     Some(last.trim_matches(['"', '\'', ':'])).filter(|id| is_id(id))
 }
+
+/// Whether the text has a word with which programs say that something went wrong.
+pub fn reports_failure(text: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "already ",
+        "bad ",
+        "broken pipe",
+        "can't",
+        "cannot",
+        "could not",
+        "couldn't",
+        "denied",
+        "disabled",
+        "error",
+        "exceed",
+        "exhausted",
+        "exit status",
+        "expired",
+        "fail",
+        "forbidden",
+        "invalid",
+        "killed",
+        "mismatch",
+        "missing",
+        "no cluster leader",
+        "no known",
+        "no path to",
+        "no route to",
+        "no servers",
+        "no space",
+        "no such",
+        "not ",
+        "out of memory",
+        "rate limit",
+        "read-only",
+        "refused",
+        "rejected",
+        "reset by peer",
+        "sealed",
+        "timed out",
+        "timeout",
+        "tls: ",
+        "too many",
+        "unable",
+        "unauthorized",
+        "unavailable",
+        "unexpected",
+        "unhealthy",
+        "unknown",
+        "unreachable",
+        "unsupported",
+        "x509",
+    ];
+    let text = crate::gather::clip(text, 2000).to_ascii_lowercase();
+    WORDS.iter().any(|word| text.contains(word))
+}

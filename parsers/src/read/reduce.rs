@@ -54,7 +54,7 @@ impl Reducer {
             tally.skipped += unattributed;
             (tally.span, tally.zone_hints) = Default::default();
             kept.retain(|kept| {
-                !matches!(kept.fact, Fact::Notice(_))
+                !matches!(&kept.fact, Fact::Notice(notice) if notice.scrap().is_none())
                     && !matches!(
                         kept.fact.about_agent(),
                         Some(AgentFact::Stopping | AgentFact::Banner(_) | AgentFact::Panic { .. })

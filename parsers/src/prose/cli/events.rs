@@ -1,7 +1,7 @@
 //! A task's table of events, from the CLI or the web UI.
 
 use super::columns::first_cell;
-use super::stamp;
+use super::{stamp, untimed};
 use crate::facts::{Channel, Cite, EventDetails, EventKind, Fact, KnownEvent, TaskEvent, TaskState, Text};
 use crate::gather::{Flaw, Format, Gather, clip};
 use crate::line::Line;
@@ -36,6 +36,7 @@ pub struct EventTable {
     after_blank: bool,
     has_header: bool,
     follows_gap: bool,
+    has_relative_times: bool,
 }
 
 pub fn is_header(text: &str) -> bool {
@@ -53,6 +54,7 @@ impl EventTable {
             after_blank: false,
             has_header: true,
             follows_gap: false,
+            has_relative_times: false,
         }
     }
 
@@ -102,7 +104,10 @@ impl EventTable {
                     zone: stamp.zone.into(),
                     ..EventRow::new(Cite::of_line(line), Some(stamp.time), kind, message)
                 }),
-                None => self.relative_row(line, cells),
+                None => self
+                    .relative_row(line, cells)
+                    .inspect(|_| self.has_relative_times = true)
+                    .or_else(|| self.untimed_row(line, cells)),
             },
         };
         let Some(row) = row.filter(|row| !self.after_blank || self.goes_on_with(row)) else {
@@ -170,8 +175,17 @@ impl EventTable {
         }
         // The padding was lost, so only a known type shows where the description starts.
         let ends = cells.match_indices(' ').map(|(at, _)| at).chain([cells.len()]).take(4);
-        let end = ends.filter(|end| KnownEvent::parse(&cells[..*end]).is_some()).last().filter(|_| self.has_header)?;
-        Some((&cells[..end], cells[end..].trim_start()))
+        let end = ends.filter(|end| KnownEvent::parse(&cells[..*end]).is_some()).last().filter(|_| self.has_header);
+        end.map(|end| (&cells[..end], cells[end..].trim_start())).or_else(|| untimed::type_and_message(cells, false))
+    }
+
+    fn untimed_row(&self, line: &Line<'_>, cells: &str) -> Option<EventRow> {
+        // Among rows that have a time, such a line is the rest of a description.
+        if self.has_relative_times || self.rows.last().is_some_and(|last| last.time.is_some()) {
+            return None;
+        }
+        let (kind, message) = untimed::type_and_message(cells, self.has_header || !self.rows.is_empty())?;
+        Some(EventRow::new(Cite::of_line(line), None, kind, message))
     }
 
     fn relative_row(&self, line: &Line<'_>, cells: &str) -> Option<EventRow> {
@@ -195,11 +209,11 @@ impl EventTable {
         let (Some(first), Some(last)) = (self.rows.first(), self.rows.last()) else { return };
         let is_opening = |row: &EventRow| row.kind == KnownEvent::Received || row.kind == KnownEvent::TaskSetup;
         let oldest_first = if first.order == last.order {
-            last.kind != KnownEvent::Received && (is_opening(first) || (first.time.is_none() && !is_opening(last)))
+            last.kind != KnownEvent::Received && (is_opening(first) || (self.has_relative_times && !is_opening(last)))
         } else {
             first.order < last.order
         };
-        if first.time.is_none() {
+        if self.has_relative_times {
             out.tally.flaw(Flaw::RelativeTimes, self.first_line);
         }
         if self.follows_gap {

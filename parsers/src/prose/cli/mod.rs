@@ -10,6 +10,10 @@ mod monitor;
 mod stamp;
 mod subject;
 mod tables;
+mod untimed;
+
+pub use stamp::after_time;
+pub use untimed::event_of_message;
 
 use super::words::{command_id, is_elision, is_fence};
 use crate::gather::{Flaw, Format, Gather};
@@ -112,6 +116,11 @@ impl CliReader {
     pub fn close(&mut self, out: &mut Gather) {
         self.end_section(out);
         self.subject.close(out);
+    }
+
+    /// Whether a line that was just refused may yet turn out to go on with a task event's description.
+    pub fn may_be_in_description(&self, line: &Line<'_>) -> bool {
+        matches!(&self.section, Section::Events(table) if table.has_loose_end()) && !line.text.starts_with("Error ")
     }
 
     /// The rows on either side of a gap are not neighbours, so they make two tables.

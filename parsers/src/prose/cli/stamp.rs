@@ -30,6 +30,14 @@ pub fn leading(text: &str) -> Option<Stamp<'_>> {
     Some(Stamp { time, zone, is_web_ui, rest })
 }
 
+/// The time that a script or the monitor put in front of a line, if any, and the rest of the line.
+pub fn after_time(text: &str) -> (Option<Time>, &str) {
+    match leading(text.strip_prefix('[').unwrap_or(text)) {
+        Some(stamp) => (Some(stamp.time), stamp.rest.trim_start_matches([']', ':', ' ', '\t'])),
+        None => (None, text),
+    }
+}
+
 /// A text that is one time and nothing else.
 pub fn whole(text: &str) -> Option<Time> {
     leading(text).filter(|stamp| stamp.rest.is_empty()).map(|stamp| stamp.time)

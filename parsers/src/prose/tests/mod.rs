@@ -2,6 +2,7 @@ mod any_text;
 mod deploy_tools;
 mod events;
 mod job_files;
+mod scraps;
 mod status;
 
 use super::ProseReader;
@@ -20,6 +21,7 @@ fn read_within(text: &str, limits: Limits) -> Gather {
         }
     }
     reader.interrupt(&mut out);
+    reader.finish(&mut out);
     out
 }
 
