@@ -15,6 +15,7 @@ mod event;
 mod ids;
 mod job;
 mod job_changes;
+mod neighbours;
 mod node;
 mod recording;
 mod run;
@@ -38,6 +39,7 @@ pub(crate) use episodes::AllocRestart;
 pub(crate) use event::{Event, Trigger};
 pub(crate) use ids::Ambiguity;
 pub(crate) use job::Job;
+pub(crate) use neighbours::NeighbourLine;
 pub(crate) use node::Node;
 pub(crate) use recording::Recording;
 pub(crate) use run::Run;
@@ -60,6 +62,8 @@ pub(crate) struct History<'a> {
     pub agents: Vec<Agent<'a>>,
     /// Of all agents, in time order.
     pub notices: Vec<Seen<'a, Notice>>,
+    /// What other programs logged, in time order.
+    pub neighbours: Vec<NeighbourLine<'a>>,
     /// In the order of their Raft indexes.
     pub services: Vec<Seen<'a, ServiceRegistration>>,
     pub refused_promotes: Vec<RefusedPromote<'a>>,
@@ -149,6 +153,7 @@ impl<'a> History<'a> {
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
             ambiguities: sorted.ids.ambiguities(),
             notices: seen::in_time_order(sorted.notices),
+            neighbours: neighbours::in_time_order(sorted.neighbours),
             services: sorted.objects.services,
             assumed_version: assumed_version.or_else(|| agent::only(sorted.version_mentions.into_iter())),
             server_versions: sorted.server_versions,
@@ -169,6 +174,7 @@ impl<'a> History<'a> {
             history.bind_specs();
             history.attach_task_logs();
             history.find_alloc_restarts();
+            history.link_neighbours();
         };
         let ((), writes) = rayon::join(link, || writes(inputs, of_allocs, revisions_of_evals));
         Self { writes, ..history }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::agent::{Agent, Agents};
 use super::alloc_index::{AllocIndex, AllocKey, Origin};
 use super::ids::Ids;
+use super::neighbours::NeighbourLine;
 use super::seen::{AgentAt, Seen};
 use crate::evidence::Input;
 
@@ -19,6 +20,7 @@ pub(super) struct Sorted<'a> {
     pub allocs: AllocIndex<'a>,
     pub objects: Objects<'a>,
     pub notices: Vec<Seen<'a, Notice>>,
+    pub neighbours: Vec<NeighbourLine<'a>>,
     /// In the order of each input.
     pub deploy_steps: Vec<Seen<'a, DeployStep>>,
     pub recording_entries: Vec<Seen<'a, RecordingEntry>>,
@@ -152,6 +154,7 @@ impl<'a> Sorted<'a> {
                     snapshot.state.deployment_id.iter().for_each(|id| self.ids.deployments.add(id));
                 }
                 Fact::Notice(notice) => self.notices.push(Seen::of(notice, input, observation, agent)),
+                Fact::Neighbour(line) => self.neighbours.push(NeighbourLine::of(line, input, observation)),
                 Fact::Deploy(step) => self.deploy_steps.push(Seen::of(step, input, observation, agent)),
                 Fact::Agent(fact) if let AgentFact::ServerVersion { version, .. } = **fact => {
                     self.server_versions.push(version)

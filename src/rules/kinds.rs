@@ -6,6 +6,8 @@ use crate::evidence::Input;
 /// be used by every rule, so list each new one: the checked-in files lack it, and must keep their findings.
 pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     ("Fact.Recording", &[]),
+    ("Fact.Neighbour", &[]),
+    ("Neighbour", &[]),
     ("RecordingEntry", &[]),
     ("RecordingStep", &[]),
     ("LevantStep", &["deploy-reported-early"]),

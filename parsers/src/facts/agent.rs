@@ -51,6 +51,14 @@ impl Notice {
     }
 }
 
+/// A warning or an error of a program that runs beside Nomad.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Neighbour {
+    /// `consul`, `vault`, `dockerd`, `containerd`, `systemd` or `kernel`.
+    pub program: Text,
+    pub notice: Notice,
+}
+
 /// Whose code a function in a Go trace is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {

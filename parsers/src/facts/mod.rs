@@ -50,6 +50,7 @@ pub enum Fact {
     Service(Box<ServiceRegistration>),
     Agent(Box<AgentFact>),
     Notice(Box<Notice>),
+    Neighbour(Box<Neighbour>),
     Deploy(Box<DeployStep>),
     Recording(Box<RecordingEntry>),
     /// An empty frame of the event stream. Readers count these and do not pass them on.

@@ -11,7 +11,7 @@ use crate::time::Time;
 fn is_in_line_order(observation: &Observation) -> bool {
     match &observation.fact {
         Fact::TaskEvent(event) => event.channel.is_log(),
-        Fact::Mark(_) | Fact::Notice(_) | Fact::Agent(_) => true,
+        Fact::Mark(_) | Fact::Notice(_) | Fact::Neighbour(_) | Fact::Agent(_) => true,
         Fact::Deploy(_) => observation.time.is_some(),
         _ => false,
     }

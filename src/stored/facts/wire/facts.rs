@@ -27,6 +27,7 @@ choice!(Fact = facts::Fact {
     Service(service: Box<ServiceRegistration>),
     Agent(fact: Box<AgentFact>),
     Notice(notice: Box<Notice>),
+    Neighbour(line: Box<Neighbour>),
     Deploy(step: Box<DeployStep>),
     Recording(entry: Box<RecordingEntry>),
     Heartbeat,
@@ -235,6 +236,8 @@ record!(Notice = facts::Notice {
     fields: Vec<LogField>,
     dropped_before: Count,
 });
+
+record!(Neighbour = facts::Neighbour { program: Phrase, notice: Notice });
 
 choice!(DeployStep = facts::DeployStep {
     PromoteRequested { deployment: Name },
