@@ -10,6 +10,9 @@ pub enum Error {
     /// Nothing in the input tells what a Nomad cluster did. The text says what was there, and what to capture.
     #[error("{0}")]
     NoEvidence(String),
+    /// The input comes from more than one cluster. The text names an input of each.
+    #[error("{0}")]
+    MixedClusters(String),
     /// An option has a value that cannot be used. The text names it.
     #[error("{0}")]
     InvalidOption(String),

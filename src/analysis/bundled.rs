@@ -14,7 +14,7 @@ use crate::words::list;
 
 /// The user's options, completed by those of a bundle that is all the evidence. Beside other evidence they would
 /// misread or hide it.
-pub(super) fn options_for(Ingested { evidence, bundles }: &Ingested, given: &Options) -> Options {
+pub(super) fn options_for(Ingested { evidence, bundles, .. }: &Ingested, given: &Options) -> Options {
     let mut options = given.clone();
     let Some((_, first)) = bundles.first() else { return options };
     let is_alone = evidence.inputs.iter().all(|input| input.cut.is_some() || input.tally.records() == 0);

@@ -2,8 +2,8 @@
 
 use nforensics_parsers::time::{Anchor, Time};
 
-use crate::history::{Alloc, Deployment, History};
-use crate::rules::{Finding, Subject};
+use crate::history::{Alloc, Deployment, History, Job};
+use crate::rules::{Finding, Need, Subject};
 use nforensics_parsers::facts::launcher_id;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,7 +34,8 @@ impl Filter {
     pub fn names(&self, subject: &Subject<'_>) -> bool {
         self.alloc.as_deref().is_none_or(|prefix| same_id(subject.alloc.and_then(|alloc| alloc.id), prefix))
             && self.job.as_deref().is_none_or(|job| subject.job.is_some_and(|id| id == job || launcher_id(id) == job))
-            && self.namespace.as_deref().is_none_or(|namespace| subject.namespace.unwrap_or("default") == namespace)
+            // A node or a server belongs to every namespace, and so does a subject whose own is unknown.
+            && self.namespace.as_deref().zip(subject.namespace).is_none_or(|(wanted, own)| own == wanted)
             && self.node.as_deref().is_none_or(|node| subject.node_name == Some(node) || same_id(subject.node_id, node))
     }
 
@@ -54,6 +55,23 @@ impl Filter {
             self.names(&finding.subject) || finding.allocs.iter().any(|alloc| self.names(&Subject::alloc(alloc)));
         let to = if finding.ongoing { None } else { finding.until.or(finding.time) };
         is_named && (self.overlaps(finding.time, to) || finding.also_at.iter().any(|time| self.shows_time(*time)))
+    }
+
+    /// Whether the subject that lacked this is one that the user asked about.
+    pub fn shows_need(&self, history: &History<'_>, need: &Need<'_>) -> bool {
+        let allocs_of = |job: &Job<'_>| history.allocs_at(&job.allocs).any(|alloc| self.shows_alloc(alloc));
+        match *need {
+            Need::Spec(alloc) | Need::AllocJson(alloc) | Need::ClientVersion(alloc) => self.may_show_alloc(alloc),
+            Need::Job(namespace, id) => {
+                history.job(namespace, id).is_none_or(|job| self.names(&Subject::job(job)) || allocs_of(job))
+            }
+            _ => true,
+        }
+    }
+
+    /// An allocation of an unknown job may be one of the job that the user asked about.
+    fn may_show_alloc(&self, alloc: &Alloc<'_>) -> bool {
+        self.shows_alloc(alloc) || alloc.job_id.is_none() && Self { job: None, ..self.clone() }.shows_alloc(alloc)
     }
 
     pub fn shows_alloc(&self, alloc: &Alloc<'_>) -> bool {
@@ -82,8 +100,12 @@ impl Filter {
         let subjects = (history.allocs.iter().map(Subject::alloc))
             .chain(history.jobs.iter().map(Subject::job))
             .chain(history.nodes.iter().map(Subject::node))
-            .chain([Subject::default()].into_iter().filter(|_| self.namespace.is_none()));
+            .chain([Subject::default()]);
+        // A misspelt namespace must not pass because the nodes are in every one.
+        let is_in_namespace = |subject: &Subject<'_>| {
+            self.namespace.as_deref().is_none_or(|wanted| subject.namespace.unwrap_or("default") == wanted)
+        };
         self.overlaps(from, to.max(history.time_at_index(u64::MAX)))
-            && subjects.into_iter().any(|subject| self.names(&subject))
+            && subjects.into_iter().any(|subject| self.names(&subject) && is_in_namespace(&subject))
     }
 }

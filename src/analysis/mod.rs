@@ -13,7 +13,7 @@ use nforensics_parsers::gather::Format;
 use crate::analysis::filter::Filter;
 use crate::error::Error;
 use crate::evidence::{Evidence, Input};
-use crate::history::{History, clocks};
+use crate::history::{Clash, History, clocks};
 use crate::ingest::{self, Ingested};
 use crate::model::{Report, Timeline};
 use crate::privacy::redact::{Redact, Redactor};
@@ -26,6 +26,8 @@ pub use options::Options;
 pub(crate) struct Case<'h> {
     pub history: &'h History<'h>,
     pub failures: &'h [Failure],
+    /// The paths as the user gave them.
+    pub named: &'h [String],
     pub filter: &'h Filter,
     pub options: &'h Options,
 }
@@ -47,8 +49,8 @@ impl Case<'_> {
 ///
 /// # Errors
 ///
-/// If a path does not exist, an option is invalid, or the input holds no Nomad evidence. An input that cannot be read
-/// is no error: it makes the report [incomplete](Report::is_complete).
+/// If a path does not exist, an option is invalid, the input holds no Nomad evidence, or it comes from two
+/// clusters. An input that cannot be read is no error: it makes the report [incomplete](Report::is_complete).
 pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
     with_case(paths, options, |case| {
         case.redacted(build::report(case, rules::check_all(case.history, &case.options.thresholds)))
@@ -82,9 +84,14 @@ pub(crate) fn with_evidence<T>(
     let options = &bundled::options_for(&ingested, options);
     let mut evidence = ingested.evidence;
     let resolved = options.resolve()?;
+    options.refuse_ambiguous_window(&evidence.inputs)?;
     clocks::settle(&mut evidence.inputs, &resolved.clocks);
     let history = History::build(&evidence.inputs, resolved.nomad_version);
-    let result = conclude(&Case { history: &history, failures: &evidence.failures, filter: &resolved.filter, options });
+    if let Some(clash) = history.two_clusters() {
+        return Err(Error::MixedClusters(explain_clash(&clash)));
+    }
+    let (failures, named) = (&evidence.failures, &ingested.named);
+    let result = conclude(&Case { history: &history, failures, named, filter: &resolved.filter, options });
     if options.ends_process {
         std::mem::forget(history);
         std::mem::forget(evidence);
@@ -127,6 +134,21 @@ fn tells_what_happened(input: &Input) -> bool {
     };
     [Format::AgentLog, Format::EventStream].iter().any(|format| input.tally.records_of(*format) > 0)
         || !input.observations.iter().all(|observation| is_only_context(&observation.fact))
+}
+
+/// Names the two records that disagree, and the outermost folders or files that keep them apart.
+fn explain_clash(Clash { why, sources }: &Clash<'_>) -> String {
+    let [first, second] = sources.map(|source| &source.input.path);
+    let parts = |path| str::split_inclusive(path, ['/', '!']);
+    let shared = parts(first).zip(parts(second)).take_while(|(a, b)| a == b).count();
+    let [one, other] = sources.map(|source| {
+        let own: String = parts(&source.input.path).take(shared + 1).collect();
+        format!("{} (see {}:{})", own.trim_end_matches('!'), source.input.path, source.cite.line)
+    });
+    format!(
+        "the evidence comes from more than one cluster: {why}\none cluster: {one}\nanother: {other}\n\
+         analyze each cluster by itself; together they hide and invent findings"
+    )
 }
 
 fn explain_no_evidence(evidence: &Evidence) -> String {

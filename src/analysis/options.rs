@@ -1,14 +1,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nforensics_parsers::time::{Anchor, Time, parse_time};
+use nforensics_parsers::time::{Anchor, MINUTE, Time, parse_time};
 use nforensics_parsers::version::Version;
 
 use crate::analysis::filter::Filter;
 use crate::config::Config;
 use crate::error::Error;
-use crate::evidence::ReadSettings;
-use crate::evidence::{Assumed, ClockSettings};
+use crate::evidence::{Assumed, ClockSettings, Input, ReadSettings};
 use crate::gate::{Baseline, Gate};
 use crate::model::{Confidence, Severity};
 use crate::privacy::redact::Redaction;
@@ -78,7 +77,7 @@ impl Options {
     }
 
     /// Shows only what happened from this time on: RFC 3339, or a date. Without a zone it is in the
-    /// [`timezone`](Self::timezone), or else in UTC.
+    /// [`timezone`](Self::timezone), or else in UTC. If the logs are not in UTC, one of the two must give the zone.
     pub fn since(self, time: impl Into<String>) -> Self {
         Self { since: Some(time.into()), ..self }
     }
@@ -154,6 +153,13 @@ impl Options {
         self
     }
 
+    /// Lets the gate pass although this rule could not judge something that happened. Takes an id or `all`, and adds
+    /// to earlier calls. With `all`, the gate also passes when nothing was judged.
+    pub fn allow_unchecked(mut self, rule: impl Into<String>) -> Self {
+        self.gate.allowed_unchecked.push(rule.into());
+        self
+    }
+
     /// Reads rules, severities, thresholds and suppressions from a file like `nforensics.toml`. Unlike the command
     /// line, the library looks for none by itself.
     ///
@@ -208,9 +214,36 @@ impl Options {
         };
         Ok(Resolved { filter, clocks, nomad_version: self.assumed.version()? })
     }
+
+    /// A time without a zone may mean UTC or the clock of the logs. Where those differ, a guess can hide the fault.
+    pub(crate) fn refuse_ambiguous_window(&self, inputs: &[Input]) -> Result<(), Error> {
+        let is_zoneless = |text: &&str| as_written(text).is_some_and(|time| time.anchor != Anchor::Utc);
+        let zoneless = [("--since", &self.since), ("--until", &self.until)]
+            .into_iter()
+            .find_map(|(option, text)| Some((option, text.as_deref().filter(is_zoneless)?)));
+        let in_other_zone = |input: &Input| {
+            let minutes = input.tally.zone_hints.iter().map(|hint| hint.offset / MINUTE).find(|offset| *offset != 0)?;
+            let sign = if minutes < 0 { '-' } else { '+' };
+            Some((input.path.clone(), format!("{sign}{:02}:{:02}", minutes.abs() / 60, minutes.abs() % 60)))
+        };
+        match zoneless.filter(|_| self.assumed.timezone.is_none()).zip(inputs.iter().find_map(in_other_zone)) {
+            None => Ok(()),
+            Some(((option, text), (path, zone))) => Err(Error::InvalidOption(format!(
+                "{option} {text} has no time zone, and the times in {path} are in {zone}\n\
+                 add --timezone={zone} for the time as the log shows it, or --timezone=UTC"
+            ))),
+        }
+    }
+}
+
+/// Seconds, or the whole time of day, may be left out.
+fn as_written(text: &str) -> Option<Time> {
+    let zone_at = text.rfind(['Z', '+', '-']).filter(|at| *at > "2024-06-11".len()).unwrap_or(text.len());
+    let (local, zone) = text.split_at(zone_at);
+    ["", ":00", "T00:00:00"].iter().find_map(|rest| parse_time(&format!("{local}{rest}{zone}")))
 }
 
 fn instant(text: &str, clocks: &ClockSettings) -> Option<Time> {
-    let time = ["", ":00", "T00:00:00"].iter().find_map(|rest| parse_time(&format!("{text}{rest}")))?;
+    let time = as_written(text)?;
     Some(if time.anchor == Anchor::Utc { time } else { clocks.in_zone(time).unwrap_or(time.at_offset(0)) })
 }

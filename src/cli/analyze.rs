@@ -11,7 +11,7 @@ use super::{Exit, Failure};
 use crate::model::{Outcome, Report};
 use crate::report::{github, html, json, junit, markdown, standing, text};
 
-/// Find anomalies, with the lines that prove them
+/// Say what broke and why, with the lines that prove it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -20,7 +20,7 @@ Examples:
   nforensics analyze nomad-debug-*.tar.gz --job web --format json -o report.json
   nforensics analyze evidence --require all --baseline known.json --report junit=nomad.xml
 
-Exit codes: 0 pass, 1 a finding fails the gate, 2 bad usage or no evidence, 3 no such finding but incomplete")]
+Exit codes: 0 pass, 1 a finding fails the gate, 2 bad usage or no evidence, 3 evidence is missing")]
 pub(super) struct Args {
     /// The form of the report
     #[arg(long, value_enum, default_value_t)]
@@ -50,6 +50,8 @@ enum Format {
     Html,
     Junit,
     Github,
+    #[value(skip)]
+    Baseline,
 }
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
@@ -60,7 +62,9 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     )?;
     if !outputs.iter().any(|(format, output)| *format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);
-        standing::required_lacks(&report).iter().for_each(|lack| output::tell("warning", &text::printable(lack)));
+        if report.verdict.outcome == Outcome::Incomplete {
+            standing::required_lacks(&report).iter().for_each(|lack| output::tell("warning", &text::printable(lack)));
+        }
     }
     // One file that cannot be written costs none of the others.
     let written = outputs.iter().map(|(format, output)| {
@@ -88,6 +92,10 @@ fn write(report: &Report, format: Format, page: &PageArgs, output: &Output) -> R
         Format::Html => output.write(|out| out.write_all(html::report(report, &page.html()).as_bytes())),
         Format::Junit => output.write(|out| junit::write(report, out)),
         Format::Github => output.write(|out| github::write(report, out)),
+        Format::Baseline => output.write(|out| {
+            serde_json::to_writer_pretty(&mut *out, &crate::diff::baseline_of(report))?;
+            writeln!(out)
+        }),
     }
 }
 
@@ -95,6 +103,7 @@ fn write(report: &Report, format: Format, page: &PageArgs, output: &Output) -> R
 fn outputs(args: &Args) -> Result<Vec<(Format, Output)>, Failure> {
     let inputs: Vec<_> = args.evidence.paths.iter().cloned().chain(args.gate.files()).collect();
     let further = args.report.iter().map(|(format, path)| (*format, &**path));
+    let further = further.chain(args.gate.write_baseline.as_deref().map(|path| (Format::Baseline, path)));
     let mut outputs: Vec<(Format, Output)> = Vec::new();
     for (format, path) in [(args.format, args.output.as_deref().unwrap_or(Path::new("-")))].into_iter().chain(further) {
         let output = Output::new(Some(path), &inputs)?;

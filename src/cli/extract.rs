@@ -57,7 +57,8 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     };
     // A job file alone is worth keeping: what the cluster did may be in another facts file.
     let is_nomads = |input: &Input| input.tally.records() > 0 || !input.observations.is_empty();
-    let Ingested { evidence, bundles } = analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
+    let Ingested { evidence, bundles, .. } =
+        analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
     // Only its manifest tells what was cut away from what never happened.
     if let Some((bundle, _)) = bundles.first() {
         return Err(format!("{bundle}: a bundle is already reduced; pass it on as it is").into());

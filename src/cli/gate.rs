@@ -17,10 +17,17 @@ pub(super) struct GateArgs {
     /// The least confidence that makes the exit code 1; other findings are still shown
     #[arg(long, value_enum, default_value_t, value_name = "CONFIDENCE", help_heading = "Gate")]
     min_confidence: MinConfidence,
-    /// Exit 3 if this rule could not be checked; `all` for every rule. Repeat it, or separate rules with commas
+    /// Exit 3 if this rule lacked evidence, even if nothing shows a need for it; `all` for every rule. Repeat it, or
+    /// use commas
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Gate")]
     require: Vec<String>,
-    /// Fail only on findings that are new since this earlier JSON report
+    /// Let the gate pass although this rule could not judge something; `all` for every rule. Repeat it, or use commas
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Gate")]
+    allow_unchecked: Vec<String>,
+    /// Write the findings to this file as a baseline. It holds no text of the evidence
+    #[arg(long, value_name = "FILE", help_heading = "Gate")]
+    pub write_baseline: Option<PathBuf>,
+    /// Fail only on findings that are new since this baseline or JSON report
     #[arg(long, value_name = "FILE", help_heading = "Gate")]
     baseline: Option<PathBuf>,
     /// How much more often than in the baseline a finding may occur [default: 50]
@@ -88,6 +95,7 @@ impl GateArgs {
             MinConfidence::Proven => Confidence::Proven,
         });
         let options = self.require.iter().fold(options, Options::require);
+        let options = self.allow_unchecked.iter().fold(options, Options::allow_unchecked);
         let options = self.baseline_tolerance.into_iter().fold(options, Options::baseline_tolerance);
         self.baseline.iter().try_fold(self.config.apply(options)?, Options::baseline)
     }

@@ -19,6 +19,9 @@ use crate::rules::Thresholds;
 /// What the command line looks for in the working folder.
 pub(crate) const FILE_NAME: &str = "nforensics.toml";
 
+/// Stands for every rule that is on.
+pub(crate) const ALL_RULES: &str = "all";
+
 #[derive(Debug, Default)]
 pub(crate) struct Config {
     pub path: Option<String>,
@@ -26,6 +29,7 @@ pub(crate) struct Config {
     pub severities: BTreeMap<&'static str, Severity>,
     pub thresholds: Thresholds,
     pub suppressions: Vec<Suppress>,
+    pub allow_unchecked: Vec<String>,
 }
 
 impl Config {
@@ -49,7 +53,8 @@ impl Config {
             match &**key.get_ref() {
                 "rules" => rules::read(value, &mut config)?,
                 "suppress" => config.suppressions = suppressions::read(value)?,
-                _ => return Err(unknown_key(key, &["rules", "suppress"])),
+                "allow_unchecked" => config.allow_unchecked = rules::ids(key, value)?,
+                _ => return Err(unknown_key(key, &["allow_unchecked", "rules", "suppress"])),
             }
         }
         Ok(config)

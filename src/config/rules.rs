@@ -2,8 +2,8 @@
 
 use nforensics_parsers::time::parse_duration;
 
-use super::Config;
 use super::value::{Key, Mistake, Value, mistake, table, text, unknown, unknown_key, whole_number};
+use super::{ALL_RULES, Config};
 use crate::model::Severity;
 use crate::rules::{self, Limit, Rule, Threshold};
 
@@ -15,6 +15,16 @@ pub(super) fn read(all: &Value<'_>, config: &mut Config) -> Result<(), Mistake> 
         }
     }
     Ok(())
+}
+
+/// One rule's id, `all`, or a list of those.
+pub(super) fn ids(key: &Key<'_>, value: &Value<'_>) -> Result<Vec<String>, Mistake> {
+    let values = value.get_ref().as_array().map_or(std::slice::from_ref(value), |values| &values[..]);
+    let id = |value: &Value<'_>| match text(key, value)? {
+        ALL_RULES => Ok(ALL_RULES.into()),
+        id => rules::lookup(id).map(|_| id.into()).map_err(|why| mistake(value, why)),
+    };
+    values.iter().map(id).collect()
 }
 
 fn read_setting(rule: &Rule, key: &Key<'_>, value: &Value<'_>, config: &mut Config) -> Result<(), Mistake> {

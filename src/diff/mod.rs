@@ -1,12 +1,12 @@
-//! Reads the findings of an earlier report.
+//! The findings of an earlier report: reads them, and writes the part that a baseline needs.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
-use crate::model::{SCHEMA_VERSION, Severity};
+use crate::model::{Report, SCHEMA_VERSION, Severity, Standing, without_cause};
 
-/// How the fingerprints of this release begin.
-const FINGERPRINT_VERSION: &str = "v1:";
+/// The only standing that matters to a baseline.
+pub(crate) const SUPPRESSED: &str = "suppressed";
 
 /// Read first, since the findings of a later schema may have any shape.
 #[derive(Deserialize)]
@@ -15,12 +15,13 @@ struct Header {
     findings: Option<IgnoredAny>,
 }
 
-#[derive(Deserialize)]
-struct Body {
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Saved {
+    schema_version: u32,
     findings: Vec<Known>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub(crate) struct Known {
     pub rule: String,
     pub severity: Severity,
@@ -33,9 +34,27 @@ pub(crate) struct Known {
     pub standing: Option<String>,
 }
 
+/// No text of the evidence and no time, and sorted, so that the file is safe to commit and changes little.
+pub(crate) fn baseline_of(report: &Report) -> Saved {
+    let known = report.findings.iter().map(|finding| Known {
+        rule: finding.rule.clone(),
+        severity: finding.severity,
+        fingerprint: finding.fingerprint.clone(),
+        namespace: finding.namespace.clone(),
+        job: finding.job.clone(),
+        group: finding.group.clone(),
+        task: finding.task.clone(),
+        occurrences: Some(finding.occurrences as u64),
+        standing: (finding.standing == Standing::Suppressed).then(|| SUPPRESSED.into()),
+    });
+    let mut findings = Vec::from_iter(known);
+    findings.sort();
+    Saved { schema_version: SCHEMA_VERSION, findings }
+}
+
 pub(crate) fn parse(text: &str) -> Result<Vec<Known>, String> {
     let no_report = |why: &dyn std::fmt::Display| {
-        format!("not a report ({why})\nmake a baseline with `nforensics analyze PATH --format json -o FILE`")
+        format!("not a report ({why})\nmake a baseline with `nforensics analyze PATH --write-baseline FILE`")
     };
     if !text.trim_start().starts_with('{') {
         return Err(no_report(&if text.trim().is_empty() { "it is empty" } else { "it is no JSON object" }));
@@ -48,8 +67,8 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Known>, String> {
         ));
     }
     header.findings.ok_or_else(|| no_report(&"it has no list of findings"))?;
-    let Body { findings } = serde_json::from_str(text).map_err(|error| no_report(&error))?;
-    match findings.iter().find(|known| !known.fingerprint.starts_with(FINGERPRINT_VERSION)) {
+    let Saved { findings, .. } = serde_json::from_str(text).map_err(|error| no_report(&error))?;
+    match findings.iter().find(|known| without_cause(&known.fingerprint).is_none()) {
         Some(Known { fingerprint, .. }) => Err(format!(
             "the fingerprint {fingerprint:?} is of a kind that this release does not make; make the baseline again"
         )),

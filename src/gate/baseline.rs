@@ -1,15 +1,21 @@
 //! Compares findings with those of an earlier report.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
 use crate::config::read_text;
-use crate::diff::{Known, parse};
+use crate::diff::{Known, SUPPRESSED, parse};
 use crate::error::Error;
-use crate::model::{Finding, Gone, Report, Severity, Standing};
+use crate::model::{Finding, Gone, Report, Severity, Standing, fingerprint, without_cause};
 use crate::words::count;
+
+/// The reason of a finding that is no more frequent than it was.
+pub(super) const AS_BEFORE: &str = "in the baseline";
+/// Baselines with `v1:` fingerprints hold the findings of these rules without a job.
+const NAMED_NO_JOB_IN_V1: [&str; 1] = ["drain-stuck"];
 
 #[derive(Debug)]
 pub(crate) struct Baseline {
@@ -24,28 +30,44 @@ impl Baseline {
         let findings = read_text(path).and_then(|text| parse(&text)).map_err(invalid)?;
         let mut known = BTreeMap::<_, Vec<_>>::new();
         // A suppression must be able to expire, so what it covered is not accepted for ever.
-        for finding in findings.into_iter().filter(|finding| finding.standing.as_deref() != Some("suppressed")) {
+        for finding in findings.into_iter().filter(|finding| finding.standing.as_deref() != Some(SUPPRESSED)) {
             known.entry(finding.fingerprint.clone()).or_default().push(finding);
         }
         Ok(Self { path: path.display().to_string(), known })
     }
 
+    /// The baseline's entry for a finding: that of its very cause, or else a coarse one, which stands for any cause.
+    fn entry(&self, finding: &Finding) -> Option<(&String, &Vec<Known>)> {
+        let of_no_job = || NAMED_NO_JOB_IN_V1.contains(&&*finding.rule).then(|| fingerprint(&finding.rule, [None; 4]));
+        let mut keys =
+            [Some(finding.fingerprint.clone()), without_cause(&finding.fingerprint), of_no_job()].into_iter();
+        keys.find_map(|key| self.known.get_key_value(&key?))
+    }
+
     /// Marks the findings that are no worse and not much more frequent than they were, and says why the others are new.
-    pub(super) fn cover(&self, mut findings: Vec<&mut Finding>, tolerance: u32) {
-        findings.sort_by(|a, b| (&a.fingerprint, b.severity).cmp(&(&b.fingerprint, a.severity)));
-        for alike in findings.chunk_by_mut(|a, b| a.fingerprint == b.fingerprint) {
-            let known = self.known.get(&alike[0].fingerprint).map_or(&[][..], Vec::as_slice);
+    pub(super) fn cover(&self, findings: Vec<&mut Finding>, tolerance: u32) {
+        let subjects: FxHashSet<_> = self.known.keys().map(|fingerprint| without_cause(fingerprint)).collect();
+        let mut by_entry = BTreeMap::<_, Vec<_>>::new();
+        for finding in findings {
+            if let Some((key, _)) = self.entry(finding) {
+                by_entry.entry(key).or_default().push(finding);
+            } else if subjects.contains(&without_cause(&finding.fingerprint)) {
+                finding.standing_reason.get_or_insert("new: the baseline has it only with another cause".into());
+            } else {
+                finding.standing_reason.get_or_insert("new: not in the baseline".into());
+            }
+        }
+        for (key, mut alike) in by_entry {
+            alike.sort_by_key(|finding| Reverse(finding.severity));
             // Each severity is counted with those above it, so that many known warnings do not excuse as many errors.
             let mut times = 0_u64;
             for equally_bad in alike.chunk_by_mut(|a, b| a.severity == b.severity) {
                 times = equally_bad.iter().map(|finding| finding.occurrences as u64).fold(times, u64::saturating_add);
-                let novelty = novelty(known, equally_bad[0].severity, times, tolerance);
+                let compared = compare(&self.known[key], equally_bad[0].severity, times, tolerance);
                 for finding in equally_bad {
-                    if novelty.is_none() {
-                        finding.standing = Standing::Baselined;
-                        finding.standing_reason = Some("in the baseline".into());
-                    } else if finding.standing_reason.is_none() {
-                        finding.standing_reason.clone_from(&novelty);
+                    match compared.clone() {
+                        Ok(why) => (finding.standing, finding.standing_reason) = (Standing::Baselined, Some(why)),
+                        Err(why) => _ = finding.standing_reason.get_or_insert(why),
                     }
                 }
             }
@@ -53,7 +75,7 @@ impl Baseline {
     }
 
     pub(super) fn gone(&self, report: &Report, is_filtered: bool) -> Vec<Gone> {
-        let present: FxHashSet<_> = report.findings.iter().map(|finding| &finding.fingerprint).collect();
+        let present: FxHashSet<_> = report.findings.iter().filter_map(|finding| Some(self.entry(finding)?.0)).collect();
         let sees_all = !is_filtered && report.is_complete();
         let absent = self.known.iter().filter(|(fingerprint, _)| !present.contains(fingerprint));
         let mut gone: Vec<_> = absent
@@ -74,17 +96,19 @@ impl Baseline {
     }
 }
 
-/// Why something that happened so many times at this severity or worse is new, if it is.
-fn novelty(known: &[Known], severity: Severity, times: u64, tolerance: u32) -> Option<String> {
-    let Some(worst) = known.iter().map(|known| known.severity).max() else {
-        return Some("new: not in the baseline".into());
-    };
-    if severity > worst {
-        return Some(format!("new: the baseline has it only as {}", worst.word()));
+/// Why something that happened so many times at this severity or worse is known, or else why it is new.
+fn compare(known: &[Known], severity: Severity, times: u64, tolerance: u32) -> Result<String, String> {
+    if let Some(worst) = known.iter().map(|known| known.severity).max().filter(|worst| *worst < severity) {
+        return Err(format!("new: the baseline has it only as {}", worst.word()));
     }
     let as_bad = known.iter().filter(|known| known.severity >= severity);
     let before = as_bad.map(|known| known.occurrences.unwrap_or(1)).fold(0, u64::saturating_add);
     let allowed = before.saturating_add(before.saturating_mul(tolerance.into()).div_ceil(100));
-    (times > allowed)
-        .then(|| format!("new: {}, where the baseline has {before} and allows {allowed}", count(times, "time")))
+    if times > allowed {
+        Err(format!("new: {}, where the baseline has {before} and allows {allowed}", count(times, "time")))
+    } else if times > before {
+        Ok(format!("{times} now, {before} in the baseline, which allows {allowed}"))
+    } else {
+        Ok(AS_BEFORE.into())
+    }
 }

@@ -8,13 +8,10 @@ use std::sync::Arc;
 
 pub(crate) use baseline::Baseline;
 
-use crate::config::Config;
+use crate::config::{ALL_RULES, Config};
 use crate::error::Error;
-use crate::model::{Confidence, Finding, Report, Severity, Standing};
+use crate::model::{Confidence, Coverage, Finding, Report, Severity, Standing};
 use crate::rules::{self, Outcomes};
-
-/// What `--require` takes for every rule that is on.
-const ALL_RULES: &str = "all";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gate {
@@ -22,6 +19,7 @@ pub(crate) struct Gate {
     pub fail_on: Option<Severity>,
     pub min_confidence: Confidence,
     pub required: Vec<String>,
+    pub allowed_unchecked: Vec<String>,
     pub config: Arc<Config>,
     pub baseline: Option<Arc<Baseline>>,
     /// By how many percent a count may exceed the baseline's.
@@ -34,6 +32,7 @@ impl Default for Gate {
             fail_on: Some(Severity::Warning),
             min_confidence: Confidence::Likely,
             required: Vec::new(),
+            allowed_unchecked: Vec::new(),
             config: Arc::default(),
             baseline: None,
             tolerance: 50,
@@ -51,11 +50,35 @@ impl Gate {
                 return Err(invalid(format!("{path} turns {id} off")));
             }
         }
+        for id in self.allowed_unchecked.iter().filter(|id| *id != ALL_RULES) {
+            rules::lookup(id).map_err(|why| Error::InvalidOption(format!("--allow-unchecked: {why}")))?;
+        }
         Ok(())
     }
 
-    fn requires(&self, rule: &str) -> bool {
-        self.required.iter().any(|id| id == ALL_RULES || id == rule)
+    /// Whether `--allow-unchecked` or the configuration lists this very word.
+    fn allows(&self, word: &str) -> bool {
+        self.allowed_unchecked.iter().chain(&self.config.allow_unchecked).any(|id| id == word)
+    }
+
+    fn requires(&self, word: &str) -> bool {
+        self.required.iter().any(|id| id == word)
+    }
+
+    /// Whether the gate may pass although nothing at all was judged.
+    pub fn may_pass_blind(&self) -> bool {
+        self.allows(ALL_RULES) && !self.requires(ALL_RULES)
+    }
+
+    /// Whether what a rule lacked keeps the gate from passing. A rule's name outranks `all`, and a tie is required.
+    fn is_held_up_by(&self, row: &Coverage) -> bool {
+        let said_of = |word: &str| (self.requires(word) || self.allows(word)).then(|| self.requires(word));
+        let lacked = match said_of(&row.rule).or_else(|| said_of(ALL_RULES)) {
+            Some(true) => row.not_checked,
+            Some(false) => 0,
+            None => row.unjudged,
+        };
+        lacked > 0 && !row.recorded
     }
 
     /// Drops the rules that are off and sets the configured severities, before findings are sorted and folded.

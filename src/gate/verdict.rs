@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::Gate;
+use super::baseline::AS_BEFORE;
 use crate::model::{Outcome, Report, Standing, Suppression, Verdict};
 use crate::words::{count, list};
 
 pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, is_filtered: bool) -> Verdict {
-    let unchecked =
-        report.coverage.iter().filter(|row| row.not_checked > 0 && !row.recorded && gate.requires(&row.rule));
+    let unchecked = report.coverage.iter().filter(|row| gate.is_held_up_by(row));
     let unchecked_rules: Vec<_> = unchecked.map(|row| row.rule.clone()).collect();
     let failing = standing_as(report, Standing::Failing);
     let outcome = match failing {
@@ -20,6 +20,7 @@ pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, i
         Some(about_findings(gate, report)),
         about_gaps(report, &unchecked_rules, outcome),
         excused(report),
+        grown(report),
         blind_spots(report).filter(|_| outcome == Outcome::Pass),
     ];
     Verdict {
@@ -59,7 +60,7 @@ fn about_gaps(report: &Report, unchecked_rules: &[String], outcome: Outcome) -> 
     let kinds: BTreeSet<_> = report.notes.iter().filter(|note| note.incomplete).map(|note| &note.kind).collect();
     let of_evidence = (!kinds.is_empty()).then(|| format!("the evidence is incomplete ({})", list(kinds, 3)));
     let of_rules = (!unchecked_rules.is_empty()).then(|| {
-        let (number, names) = (count(unchecked_rules.len(), "required rule"), list(unchecked_rules, 3));
+        let (number, names) = (count(unchecked_rules.len(), "rule"), list(unchecked_rules, 3));
         format!("{number} could not be checked ({names})")
     });
     let gaps = list(of_evidence.into_iter().chain(of_rules), 2);
@@ -69,7 +70,18 @@ fn about_gaps(report: &Report, unchecked_rules: &[String], outcome: Outcome) -> 
 /// A pass must not read as if everything had been checked.
 fn blind_spots(report: &Report) -> Option<String> {
     let rules = report.unchecked_rules();
-    (rules > 0).then(|| format!("; {} lacked evidence, which only --require holds against it", count(rules, "rule")))
+    (rules > 0).then(|| format!("; {} lacked evidence", count(rules, "rule")))
+}
+
+/// What the baseline accepts although it happens more often now.
+fn grown(report: &Report) -> Option<String> {
+    let baselined = report.findings.iter().filter(|finding| finding.standing == Standing::Baselined);
+    let grown = baselined.filter_map(|finding| {
+        let reason = finding.standing_reason.as_ref().filter(|reason| *reason != AS_BEFORE)?;
+        Some(format!("{} ({reason})", finding.rule))
+    });
+    let grown = BTreeSet::from_iter(grown);
+    (!grown.is_empty()).then(|| format!("; more often than before: {}", list(grown, 3)))
 }
 
 fn excused(report: &Report) -> Option<String> {

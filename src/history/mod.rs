@@ -7,6 +7,7 @@ mod align;
 mod alloc;
 mod alloc_index;
 pub(crate) mod clocks;
+mod clusters;
 mod coverage;
 mod deploy_tools;
 mod deployment;
@@ -32,6 +33,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use agent::{Agent, Release};
 pub(crate) use alloc::{Alloc, Verdict};
+pub(crate) use clusters::Clash;
 pub(crate) use coverage::{Clock, Watched};
 pub(crate) use deploy_tools::{LevantRun, RefusedPromote};
 pub(crate) use deployment::Deployment;
@@ -211,13 +213,6 @@ impl<'a> History<'a> {
         let next = self.writes.get(self.writes.partition_point(|(known, _)| *known < index));
         // A bundle gives the time of the last write without its index, which may be a lower one.
         next.filter(|(known, _)| *known != u64::MAX).map(|(_, time)| *time)
-    }
-
-    /// Whether the evidence plainly comes from more than one cluster.
-    pub fn mixes_clusters(&self) -> bool {
-        let mut cluster_ids = self.notices.iter().filter_map(|notice| notice.value.field("cluster_id"));
-        cluster_ids.next().is_some_and(|first| cluster_ids.any(|other| other != first))
-            || self.jobs.iter().any(Job::is_of_two_clusters)
     }
 }
 

@@ -27,6 +27,8 @@ use crate::stored::manifest::{self, Manifest};
 pub(crate) struct Ingested {
     pub evidence: Evidence,
     pub bundles: Vec<(String, Manifest)>,
+    /// The paths as the user gave them.
+    pub named: Vec<String>,
 }
 
 /// What one path held. Its manifests wait until all inputs are read.
@@ -38,7 +40,8 @@ struct OfRoot {
 
 pub(crate) fn read(paths: &[PathBuf], settings: ReadSettings) -> Result<Ingested, Error> {
     let (roots, failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
-    Ok(read_roots(roots, failures, settings))
+    let named = paths.iter().map(|path| path.display().to_string()).collect();
+    Ok(Ingested { named, ..read_roots(roots, failures, settings) })
 }
 
 pub(crate) fn read_roots(mut roots: Vec<Root>, mut failures: Vec<Failure>, settings: ReadSettings) -> Ingested {
@@ -59,7 +62,7 @@ pub(crate) fn read_roots(mut roots: Vec<Root>, mut failures: Vec<Failure>, setti
     let mut evidence = Evidence { inputs, failures };
     let bundles = manifest::restore_all(manifests, &mut evidence);
     evidence.failures.sort();
-    Ingested { evidence, bundles }
+    Ingested { evidence, bundles, named: Vec::new() }
 }
 
 /// Parsing a gigabyte of junk costs far more time and memory than decompressing it. So a file that expands

@@ -8,7 +8,7 @@ mod timestamp;
 pub(crate) mod verdict;
 
 pub(crate) use context::*;
-pub(crate) use fingerprint::fingerprint;
+pub(crate) use fingerprint::{fingerprint, with_cause, without_cause};
 pub(crate) use report::*;
 pub(crate) use timeline::*;
 pub use timestamp::Timestamp;

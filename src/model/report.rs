@@ -19,7 +19,7 @@ pub struct Report {
     pub incidents: Vec<Incident>,
     /// One entry for each rule that is on.
     pub coverage: Vec<Coverage>,
-    /// The restarts that could not be held against a `shutdown_delay`, for want of the job.
+    /// The restarts that could not be held against a `shutdown_delay`, because the job is missing.
     pub unjudged_restarts: Vec<Restart>,
     /// A filter chose what to look at, so its timelines and notices are here even with no finding.
     pub filtered: bool,
@@ -158,7 +158,7 @@ pub struct Finding {
     pub settings: Option<usize>,
     /// Other allocations that it concerns.
     pub related_alloc_ids: Vec<String>,
-    /// A stable hash of rule, namespace, job, group and task. Not unique.
+    /// A stable hash of rule, namespace, job, group, task and cause. Not unique.
     pub fingerprint: String,
     /// The id of the incident that it belongs to.
     pub incident: usize,
@@ -264,7 +264,9 @@ pub struct Coverage {
     pub checked: u64,
     /// Subjects for which it cannot tell. At least 1 if the evidence would not even show its subjects.
     pub not_checked: u64,
-    /// A complete recording by `collect` holds all that the rule needs for its time, which satisfies `--require`.
+    /// Those among them to which something happened. Any of these keeps the gate from passing.
+    pub unjudged: u64,
+    /// A complete recording by `collect` holds all that the rule needs for its time, so nothing is held against it.
     pub recorded: bool,
     /// What is missing, a colon, and the command that captures it.
     pub needs: Vec<String>,

@@ -19,7 +19,8 @@ pub struct Verdict {
     pub suppressed: usize,
     /// How many findings the baseline covers.
     pub baselined: usize,
-    /// The required rules that could not judge every subject. Their `coverage` says what to capture.
+    /// The rules that keep the gate from passing, because they could not judge something that happened or are required
+    /// and lacked evidence. Their `coverage` says what to capture.
     pub unchecked_rules: Vec<String>,
     /// The configuration file that was used.
     pub config: Option<String>,
@@ -42,7 +43,7 @@ pub enum Outcome {
     Pass,
     /// At least one does. Exit code 1.
     Fail,
-    /// None does, but evidence is missing or a required rule could not be checked. Exit code 3.
+    /// None does, but evidence is missing or something happened that a rule could not judge. Exit code 3.
     #[default]
     Incomplete,
 }

@@ -74,7 +74,7 @@ fn gone(gone: &Gone) -> (&'static str, String) {
     }
 }
 
-/// What a verdict rests on besides the findings: gaps, what to capture for required rules, and the remarks.
+/// What a verdict rests on besides the findings: gaps, what to capture for the rules that hold it up, and the remarks.
 pub(crate) fn grounds(report: &Report) -> Vec<String> {
     let verdict = &report.verdict;
     let gaps = report.notes.iter().filter(|note| note.incomplete).map(|note| format!("incomplete: {note}"));
@@ -82,7 +82,7 @@ pub(crate) fn grounds(report: &Report) -> Vec<String> {
     gaps.chain(required_lacks(report)).chain(remarks).collect()
 }
 
-/// For each thing that required rules lacked: the rules, and how to capture it.
+/// For each lack that keeps the gate from passing: the rules, and how to capture it.
 pub(crate) fn required_lacks(report: &Report) -> Vec<String> {
     let required = report.coverage.iter().filter(|row| report.verdict.unchecked_rules.contains(&row.rule));
     let required: Vec<_> = required.cloned().collect();

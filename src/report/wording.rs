@@ -75,7 +75,7 @@ pub(crate) fn fix_status(bug: &Upstream) -> String {
 
 /// What leaves most unjudged, for the reader who stops after one line.
 pub(crate) fn main_lack(report: &Report) -> Option<String> {
-    let (summary, unchecked) = (&report.summary, report.unchecked_rules());
+    let (summary, unchecked) = (&report.summary, report.verdict.unchecked_rules.len());
     let so = format!("so {} could not be fully checked. What to add is listed at the end.", count(unchecked, "rule"));
     match (summary.allocations_without_job, summary.allocations) {
         _ if unchecked == 0 => None,

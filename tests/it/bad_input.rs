@@ -207,13 +207,3 @@ fn filters_choose_what_counts_and_one_that_matches_nothing_is_incomplete() {
         assert_eq!(code(&invalid), 2, "{invalid:?}");
     }
 }
-
-#[test]
-fn two_clusters_get_a_warning_and_each_allocation_its_own_job() {
-    let inputs = [SKIPPED, "delay-without-service@1.11.3"].map(|name| Capture::named(name).input);
-    let report = run(&inputs[0], &["analyze", ".", inputs[1].to_str().unwrap(), "--format", "json"]).json();
-    assert!(items(&report["notes"]).any(|note| note["kind"] == "mixed-clusters"));
-    let findings = alarms(&report, "shutdown-delay-skipped");
-    assert_eq!((findings.len(), &findings[0]["confidence"]), (1, &json!("proven")));
-    assert!(items(&findings[0]["evidence"]).all(|cite| cite["path"].as_str().unwrap().starts_with("./")));
-}

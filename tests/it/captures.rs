@@ -1,12 +1,14 @@
 //! Holds every capture in `fixtures/captures` to its labels, with all its evidence and with each kind alone.
 
-use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::common::{Capture, VIEWS, items, run, run_with_input};
+
+const LABELLED_RULES: &str = include_str!("../../fixtures/labelled-rules.txt");
 
 fn fits(finding: &Value, label: &Value) -> bool {
     let subject = label.as_object().unwrap().iter().filter(|(key, _)| !["views", "upstream"].contains(&key.as_str()));
@@ -17,9 +19,13 @@ fn fits(finding: &Value, label: &Value) -> bool {
     })
 }
 
+/// The labels know only some rules. Another rule or a cause may fire where something is wrong, and nowhere else.
 fn false_alarms(report: &Value, labels: &Value) -> Vec<String> {
+    let has_fault = items(&labels["must"]).chain(items(&labels["may"])).next().is_some();
+    let is_labelled = |finding: &Value| LABELLED_RULES.lines().any(|rule| finding["rule"] == rule);
     let is_true = |finding: &Value| {
-        items(&labels["must"]).any(|label| fits(finding, label))
+        has_fault && !is_labelled(finding)
+            || items(&labels["must"]).any(|label| fits(finding, label))
             || items(&labels["may"]).any(|rule| *rule == finding["rule"])
     };
     let alarms = items(&report["findings"]).filter(|finding| finding["severity"] != "info" && !is_true(finding));
@@ -27,9 +33,7 @@ fn false_alarms(report: &Value, labels: &Value) -> Vec<String> {
 }
 
 fn misses(report: &Value, labels: &Value, view: &str) -> Vec<String> {
-    let rules: BTreeSet<_> = items(&report["coverage"]).map(|row| row["rule"].as_str()).collect();
-    let wanted = items(&labels["must"])
-        .filter(|label| items(&label["views"]).any(|name| name == view) && rules.contains(&label["rule"].as_str()));
+    let wanted = items(&labels["must"]).filter(|label| items(&label["views"]).any(|name| name == view));
     let is_found = |label: &&Value| {
         let names_bug = |finding: &Value| {
             label["upstream"].as_str().is_none_or(|number| {
@@ -50,9 +54,8 @@ fn false_citations(capture: &Capture, report: &Value) -> Vec<String> {
     let is_true = |cite: &&Value| {
         let (path, excerpt) = (cite["path"].as_str().unwrap(), cite["excerpt"].as_str().unwrap());
         let (line, column) = (cite["line"].as_u64().unwrap() as usize, cite["column"].as_u64().unwrap() as usize);
-        path.contains('!')
-            || excerpt.len() >= 8
-                && capture.text(path).lines().nth(line - 1).is_some_and(|line| line[column - 1..].starts_with(excerpt))
+        excerpt.len() >= 8
+            && capture.text(path).lines().nth(line - 1).is_some_and(|line| line[column - 1..].starts_with(excerpt))
     };
     cited.filter(|cite| !is_true(cite)).map(|cite| format!("false citation: {cite}")).chain(unproven).collect()
 }
@@ -104,16 +107,16 @@ fn logs_alone_give_no_false_alarm_and_say_what_is_missing() {
 /// The tasks themselves wrote down when they started, so this does not rest on Nomad's account.
 #[test]
 fn each_witnessed_start_is_one_event_however_many_sources_show_it() {
+    let checked = AtomicUsize::new(0);
     assert_none(|capture| {
-        let Ok(witness) = std::fs::read_to_string(capture.input.with_file_name("witness.log")) else {
-            return Vec::new();
-        };
+        let witness = std::fs::read_to_string(capture.input.with_file_name("witness.log")).unwrap();
         if capture.view("events").is_none()
             || capture.labels()["still_restarting"] == true
             || !views(capture).contains(&"all")
         {
             return Vec::new();
         }
+        checked.fetch_add(1, Ordering::Relaxed);
         let starts: Vec<Vec<_>> = witness
             .lines()
             .filter(|line| line.ends_with(" start"))
@@ -134,6 +137,7 @@ fn each_witnessed_start_is_one_event_however_many_sources_show_it() {
         };
         starts.iter().filter_map(differs).collect()
     });
+    assert!(checked.into_inner() >= 122, "captures were skipped");
 }
 
 /// Rules judge allocations a few dozen at a time, on any thread.

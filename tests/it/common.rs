@@ -101,8 +101,15 @@ impl Capture {
         [path.to_owned(), format!("{path}.gz")].into_iter().find(|name| self.input.join(name).exists())
     }
 
-    /// The text of one of its files.
+    /// The text of one of its files, or of `archive.tar.gz!member`.
     pub fn text(&self, path: &str) -> String {
+        if let Some((archive, member)) = path.split_once('!') {
+            let file = fs::File::open(self.input.join(archive)).unwrap();
+            let mut archive = tar::Archive::new(flate2::read::MultiGzDecoder::new(file));
+            let mut members = archive.entries().unwrap().map(Result::unwrap);
+            let member = members.find(|entry| entry.path().unwrap() == Path::new(member));
+            return std::io::read_to_string(member.unwrap_or_else(|| panic!("no {path}"))).unwrap();
+        }
         let name = self.kept(path).unwrap_or_else(|| panic!("no {path} in {}", self.name));
         let file = fs::File::open(self.input.join(&name)).unwrap();
         if name.ends_with(".gz") {

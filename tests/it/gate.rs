@@ -1,9 +1,11 @@
 //! The gate: what fails it, what excuses a finding, and how each format says so.
 
 mod baseline;
+mod blind;
 mod config;
 mod formats;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -86,7 +88,7 @@ fn fail_on_sets_the_least_severity_that_fails() {
 fn min_confidence_excuses_a_likely_finding_and_still_shows_it() {
     let capture = Capture::named(RESTARTED);
     assert_eq!(capture.run("analyze", "logs", &[]).code, 1);
-    let ran = capture.run("analyze", "logs", &["--min-confidence=proven", "--format=json"]);
+    let ran = capture.run("analyze", "logs", &["--min-confidence=proven", "--allow-unchecked=all", "--format=json"]);
     let report = ran.json();
     assert_eq!((ran.code, &finding(&report)["confidence"]), (0, &json!("likely")));
     assert_eq!(finding(&report)["standing"], "below-confidence");
@@ -98,8 +100,6 @@ fn min_confidence_excuses_a_likely_finding_and_still_shows_it() {
 fn a_required_rule_that_could_not_be_checked_exits_3_and_says_what_to_capture() {
     let input = Capture::named(RESTARTED).input;
     let without_job = |options: &[&str]| run(&input, &[&["analyze", "logs"], options].concat());
-    let lenient = without_job(&[]);
-    assert!(lenient.code == 0 && unwrapped(&lenient.stdout).contains("lacked evidence, which only --require"));
     for required in [RULE, "all", "restart-out-of-order,shutdown-delay-skipped"] {
         let ran = without_job(&["--require", required, "--format=json"]);
         let verdict = &ran.json()["verdict"];
@@ -107,8 +107,8 @@ fn a_required_rule_that_could_not_be_checked_exits_3_and_says_what_to_capture() 
         assert!(items(&verdict["unchecked_rules"]).any(|rule| rule == RULE));
         assert!(ran.stderr.lines().any(|line| line.contains(RULE) && line.contains("add the job spec: nomad ")));
     }
-    let text = unwrapped(&without_job(&["--require", RULE]).stdout);
-    assert!(text.ends_with("but 1 required rule could not be checked (shutdown-delay-skipped)"), "{text}");
+    let text = unwrapped(&without_job(&["--require", RULE, "--allow-unchecked=all"]).stdout);
+    assert!(text.ends_with("but 1 rule could not be checked (shutdown-delay-skipped)"), "{text}");
 
     assert_eq!(Folder::new().analyze(SOUND, &["--require", RULE]).code, 0);
     assert_eq!(Capture::named(RESTARTED).run("analyze", "logs", &["--require=all"]).code, 1);

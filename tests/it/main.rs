@@ -12,6 +12,7 @@ mod common;
 mod facts_file;
 mod forms;
 mod gate;
+mod layers;
 mod reports;
 mod rules_cluster;
 mod rules_lifecycle;

@@ -325,17 +325,6 @@ fn one_index_twice_is_found_but_a_canary_beside_the_old_version_is_not() {
 }
 
 #[test]
-fn the_objects_of_two_clusters_are_not_joined() {
-    let [first, second] =
-        ["gh27499-system-after-drain@1.11.2", "gh27499-system-after-drain@1.11.3"].map(Capture::named);
-    let (first, second) = (first.input.join("api"), second.input.join("api"));
-    let both = run(&first, &["analyze", "--format", "json", ".", second.to_str().unwrap()]).json();
-    for rule in ["alloc-not-replaced", "max-parallel-exceeded", "duplicate-alloc-index"] {
-        assert_cannot_tell(&both, rule, "one cluster at a time");
-    }
-}
-
-#[test]
 fn a_promote_that_comes_too_early_is_told_from_one_that_comes_too_late() {
     for view in ["all", "logs", "ci"] {
         the_alarm(&report("promote-too-early@1.11.3", view), "promote-refused", "warning", "0 of 2 canaries");

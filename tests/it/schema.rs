@@ -59,10 +59,9 @@ fn real_output_fits_the_published_schemas() {
     for (capture, view) in Capture::all().iter().zip(["all", "logs", "cli", "api", "events"].into_iter().cycle()) {
         let view = capture.view(view).map_or("all", |_| view);
         let ran = capture.run("analyze", view, &["--format=json"]);
-        if ran.code != 2 {
-            assert_eq!(of_reports.objection(&ran.json()), None, "{} {view}", capture.name);
-            assert_eq!(of_timelines.objection(&capture.timeline(view)), None, "{} {view}", capture.name);
-        }
+        assert_ne!(ran.code, 2, "{} {view}: {}", capture.name, ran.stderr);
+        assert_eq!(of_reports.objection(&ran.json()), None, "{} {view}", capture.name);
+        assert_eq!(of_timelines.objection(&capture.timeline(view)), None, "{} {view}", capture.name);
     }
 }
 

@@ -1,8 +1,8 @@
 use super::{delay, evidence, masked, owned};
 use crate::catalog::bugs;
 use crate::history::History;
-use crate::model::fingerprint;
 use crate::model::{Confidence, Evidence, Finding, Timestamp};
+use crate::model::{fingerprint, with_cause};
 use crate::rules::{self, Rule};
 
 pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding<'_>) -> Finding {
@@ -53,7 +53,10 @@ pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding
         skipped_delay: found.skipped_delay.map(|(setting, from, length)| delay(setting, subject.task, from, length)),
         settings: None,
         related_alloc_ids: found.allocs.iter().filter_map(|alloc| owned(alloc.id)).collect(),
-        fingerprint: fingerprint(rule.id, [subject.namespace, subject.job, subject.group, subject.task]),
+        fingerprint: with_cause(
+            &fingerprint(rule.id, [subject.namespace, subject.job, subject.group, subject.task]),
+            &found.cause,
+        ),
         incident: 0,
         evidence: steps.collect(),
         upstream: bugs::matching(rule.id, &found.signs, found.release.version),

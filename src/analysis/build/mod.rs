@@ -1,6 +1,7 @@
 //! Turns the history and the rules' outcomes into results. All text from the inputs passes through here, and is
 //! masked on the way.
 
+mod blind;
 mod clients;
 mod extent;
 mod findings;
@@ -9,6 +10,7 @@ pub(crate) mod notices;
 mod recording;
 mod settings;
 mod timelines;
+mod unused_inputs;
 
 use std::ptr;
 
@@ -30,6 +32,9 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
     case.options.gate.configure(&mut outcomes);
     outcomes.retain(|outcomes| case.options.shows_rule(outcomes.rule.id));
     let (history, filter) = (case.history, case.filter);
+    if filter.is_set() {
+        outcomes.iter_mut().for_each(|outcomes| outcomes.retain_unjudged(|need| filter.shows_need(history, need)));
+    }
     let recorded_at = history.fully_recorded_at();
     let coverage =
         outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes))).collect();
@@ -37,6 +42,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
         .into_iter()
         .flat_map(|outcomes| outcomes.findings.into_iter().map(move |finding| (outcomes.rule, finding)))
         .collect();
+    let all_found = found.len();
     found.retain(|(_, finding)| filter.shows_finding(finding));
     found.sort_by_key(|(_, finding)| {
         (std::cmp::Reverse(finding.severity), finding.time.map(|time| time.nanos / MILLISECOND))
@@ -94,6 +100,10 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
         notes,
         inputs: inputs(case),
     };
+    report.notes.extend(notes::of_filters(filter, all_found - found.len()));
+    if let Some(note) = blind::note(case, &report) {
+        report.notes.insert(0, note);
+    }
     case.options.gate.judge(&mut report, filter.is_set());
     report
 }
@@ -141,6 +151,7 @@ fn coverage(outcomes: &Outcomes<'_>, recorded: bool) -> Coverage {
         rule: outcomes.rule.id.into(),
         checked,
         not_checked,
+        unjudged: outcomes.unjudged.len() as u64,
         recorded,
         needs: outcomes.needs.iter().map(|(_, need)| need.clone()).collect(),
     }

@@ -5,8 +5,9 @@ use nforensics_parsers::gather::{Flaw, Occurrences};
 use nforensics_parsers::time::Anchor;
 
 use crate::analysis::Case;
+use crate::analysis::filter::Filter;
 use crate::evidence::Input;
-use crate::model::Note;
+use crate::model::{Note, Timestamp};
 use crate::privacy::secrets;
 use crate::words::{count, list};
 
@@ -33,12 +34,15 @@ pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
     let mut notes: Vec<_> = unreadable.chain(no_match).map(|note| Note { incomplete: true, ..note }).collect();
     notes.extend(case.options.bundle_note.clone().map(|message| note("bundle", message)));
     notes.extend(super::recording::notes(history));
-    if history.mixes_clusters() {
-        notes.push(note(
+    notes.extend(super::unused_inputs::notes(case));
+    notes.extend(history.rebuilt_cluster().map(|source| Note {
+        inputs: vec![source.input.path.clone()],
+        incomplete: true,
+        ..note(
             "mixed-clusters",
-            "the evidence comes from more than one cluster; analyze each cluster's by itself".into(),
-        ));
-    }
+            format!("another cluster begins at line {}; cut the file there and analyze each part", source.cite.line),
+        )
+    }));
     notes.extend(history.ambiguities.iter().map(|ambiguity| {
         let (kind, prefix, candidates) = (ambiguity.kind, ambiguity.prefix, list(&ambiguity.candidates, 4));
         note("ambiguous-id", format!("the {kind} prefix {prefix} fits {candidates}, so it was joined to none of them; capture it again with -verbose or -json"))
@@ -57,6 +61,19 @@ pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
         is_same
     });
     notes
+}
+
+/// What the filters left out. A window is always stated, since a time zone can shift it.
+pub(super) fn of_filters(filter: &Filter, hidden: usize) -> Option<Note> {
+    let ends = [("from", filter.since), ("up to", filter.until)];
+    let window = Vec::from_iter(ends.iter().filter_map(|(word, time)| Some(format!("{word} {}", Timestamp((*time)?)))));
+    let hides =
+        format!("the filters hide {}", if hidden == 0 { "no finding".into() } else { count(hidden, "finding") });
+    match (&window[..], hidden) {
+        ([], 0) => None,
+        ([], _) => Some(note("filtered", hides)),
+        _ => Some(note("filtered", format!("only the time {} is shown; {hides}", window.join(" ")))),
+    }
 }
 
 fn of_flaw(input: &Input, flaw: Flaw, found: Occurrences) -> Option<Note> {

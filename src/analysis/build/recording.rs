@@ -4,7 +4,7 @@ use nforensics_parsers::facts::Level;
 use nforensics_parsers::time::{Anchor, Time};
 
 use super::masked;
-use crate::history::History;
+use crate::history::{Alloc, History};
 use crate::model::{Finding, Note, Standing, Timestamp};
 use crate::rules::{self, Need, Outcomes};
 use crate::words::list;
@@ -35,13 +35,20 @@ pub(super) fn notes(history: &History<'_>) -> Vec<Note> {
     notes
 }
 
-/// Excuses a finding if all that it rests on is known to be older than the recording.
+/// A recording of an idle or wrong cluster shows nothing about the work that it was meant to watch.
+pub(super) fn nothing_ran(history: &History<'_>) -> bool {
+    let had_ended = |alloc: &Alloc<'_>, began: Time| {
+        alloc.client_status().is_some_and(|status| status.is_terminal())
+            && alloc.last_time().is_some_and(|last| last.surely_before(began))
+    };
+    history.recording_began().is_some_and(|began| history.allocs.iter().all(|alloc| had_ended(alloc, began)))
+}
+
+/// Excuses a finding that is known to have ended before the recording began.
 pub(super) fn excuse_if_earlier(history: &History<'_>, found: &rules::Finding<'_>, finding: &mut Finding) {
-    let Some(began) = history.recording_began() else { return };
+    let Some(began) = history.recording_began().filter(|_| !found.ongoing) else { return };
     let is_earlier = |time: Time| time.anchor == Anchor::Utc && time.surely_before(began);
-    // A state that goes on, such as a crash loop, is the recording's too if its allocation changed since.
-    let latest_change = found.subject.alloc.filter(|_| found.ongoing).and_then(|alloc| alloc.last_time());
-    let mut further = found.steps.iter().filter_map(|step| step.time).chain(found.until).chain(latest_change);
+    let mut further = found.steps.iter().filter_map(|step| step.time).chain(found.until);
     if [&found.time].into_iter().chain(&found.also_at).all(|time| time.is_some_and(is_earlier))
         && further.all(is_earlier)
     {

@@ -20,7 +20,7 @@ impl Recording {
 
 /// A cluster whose task was restarted without its delay, so many seconds from now.
 fn skipping_the_delay(seconds: i64) -> Mock {
-    let now = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis()).unwrap();
+    let now = now() / 1_000_000;
     let at = |millis: i64| (now + seconds * 1000 + millis) * 1_000_000;
     let mut restarted = allocation(json!([
         {"Type": "Received", "Time": at(-9000)},
@@ -51,9 +51,50 @@ fn only_what_happens_during_a_recording_fails_the_gate() {
     }
 }
 
+fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos().try_into().unwrap()
+}
+
+/// A cluster with quiet agents, and with one allocation or none.
+fn with_logs(alloc: Option<Value>) -> Mock {
+    let first = alloc.clone().map_or(json!({}), |alloc| frame(10, alloc));
+    Mock::start(move |request| match request.path.as_str() {
+        "agent/monitor" => Some(Reply::status(200, "{}").kept_open()),
+        "event/stream" => Some(Reply::frames(std::slice::from_ref(&first)).kept_open()),
+        "allocations" => Some(Reply::json(json!(alloc.as_slice()))),
+        path if path.starts_with("allocation/") => alloc.clone().map(Reply::json),
+        _ => None,
+    })
+}
+
+#[test]
+fn a_recording_in_which_nothing_ran_does_not_pass() {
+    let recording = Recording::of(&with_logs(None), &BRIEFLY);
+    recording.assert_incomplete("nothing-ran", "NOMAD_ADDR");
+    assert_eq!(recording.analyze(&["evidence", "--allow-unchecked=all"]).code, 0);
+}
+
+#[test]
+fn a_fault_that_began_before_the_recording_and_goes_on_counts() {
+    let at = |seconds: i64| now() + (seconds - 40) * 1_000_000_000;
+    let round = |second: i64| {
+        [
+            json!({"Type": "Started", "Time": at(second)}),
+            json!({"Type": "Terminated", "Time": at(second + 1), "ExitCode": 1, "Details": {"exit_code": "1"}}),
+            json!({"Type": "Restarting", "Time": at(second + 2), "StartDelay": 8_000_000_000_i64}),
+        ]
+    };
+    let mut looping = allocation(json!([0, 10, 20, 30].map(round).concat()));
+    looping["ClientStatus"] = "pending".into();
+    let ran = Recording::of(&with_logs(Some(looping)), &BRIEFLY).analyze(&["evidence"]);
+    let report = ran.json();
+    let finding = items(&report["findings"]).find(|finding| finding["rule"] == "crash-loop").unwrap();
+    assert_eq!((ran.code, &finding["ongoing"], &finding["standing"]), (1, &json!(true), &json!("failing")));
+}
+
 #[test]
 fn a_whole_recording_covers_every_rule_and_a_part_of_one_does_not() {
-    let mock = Mock::start(|request| (request.path == "agent/monitor").then(|| Reply::status(200, "{}").kept_open()));
+    let mock = with_logs(Some(started()));
     let recording = Recording::of(&mock, &BRIEFLY);
     assert_eq!(recording.analyze(&["evidence", "--require=all"]).code, 0);
     assert_eq!(run(recording.scratch.path(), &["extract", "evidence", "-o", "facts"]).code, 0);

@@ -25,7 +25,9 @@ fn repeated(folder: Folder, times: usize, options: &[&str]) -> (i32, Value) {
             alloc.replace("a4532ff1", &format!("a4532{number:03}")).replace("lb[0]", &format!("lb[{number}]")) + "\n"
         })
         .collect();
-    let arguments = [&["analyze", "allocs.json", "--baseline=known.json", "--format=json"], options].concat();
+    let arguments =
+        [&["analyze", "allocs.json", "--baseline=known.json", "--allow-unchecked=all", "--format=json"], options]
+            .concat();
     let ran = folder.with("allocs.json", allocs).run(&arguments);
     (ran.code, ran.json())
 }
@@ -96,7 +98,7 @@ fn a_short_crash_loop_does_not_hide_a_long_one() {
     let known = Folder::new().with("a.log", crashing(4)).run(&["analyze", "a.log", "--format=json"]).stdout;
     let rerun = |times| {
         let folder = Folder::new().with("known.json", &known).with("a.log", crashing(times));
-        folder.run(&["analyze", "a.log", "--baseline=known.json"])
+        folder.run(&["analyze", "a.log", "--baseline=known.json", "--allow-unchecked=all"])
     };
     assert_eq!(rerun(6).code, 0);
     let long = rerun(500);

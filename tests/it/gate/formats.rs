@@ -86,7 +86,11 @@ fn junit_fails_exactly_when_the_gate_does() {
         assert_eq!(with_result(&passed, "passed")[0], "verdict");
     }
 
-    let blind = run(&Capture::named(RESTARTED).input, &["analyze", "logs", "--require", RULE, "--format=junit"]).stdout;
+    let blind = run(
+        &Capture::named(RESTARTED).input,
+        &["analyze", "logs", "--require", RULE, "--allow-unchecked=all", "--format=junit"],
+    )
+    .stdout;
     assert_eq!(with_result(&blind, "error"), ["verdict", "shutdown-delay-skipped (coverage)"]);
     assert!(blind.contains("add the job spec: nomad "));
 }
