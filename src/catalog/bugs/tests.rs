@@ -106,10 +106,10 @@ fn a_bug_is_found_by_any_of_its_names() {
 
 #[test]
 fn the_docs_list_the_signs_of_each_rule() {
-    let page = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/upstream.md")).unwrap();
+    let page = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/dev/extending.md")).unwrap();
     for rule in rules::ALL.iter() {
         let rows = page.lines().filter_map(|row| row.strip_prefix(&format!("| `{}` | `", rule.id)));
         let listed: BTreeSet<String> = rows.filter_map(|row| Some(row.split_once('`')?.0.into())).collect();
-        assert_eq!(listed, signs_of(rule.id), "the table in docs/upstream.md, for {}", rule.id);
+        assert_eq!(listed, signs_of(rule.id), "the table in docs/dev/extending.md, for {}", rule.id);
     }
 }
