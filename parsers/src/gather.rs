@@ -67,6 +67,16 @@ impl ZoneHint {
     }
 }
 
+/// Where one reply of the API stands in an input: one JSON value, such as a list of allocations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reply {
+    pub line: u64,
+    /// Counted from 0.
+    pub column: u64,
+    pub last_line: u64,
+    pub is_list: bool,
+}
+
 /// How many records there are of each [`Format`].
 pub type RecordCounts = [u64; Tally::FORMATS.len()];
 
@@ -90,6 +100,8 @@ pub struct Tally {
     pub idle_heartbeats: u32,
     /// It begins with `[]`, as the API answers when there is nothing to list. Only its name says of what.
     pub empty_list: bool,
+    /// In the order of the input.
+    pub replies: Vec<Reply>,
 }
 
 impl Tally {
@@ -166,6 +178,7 @@ impl Tally {
         self.has_server_log |= other.has_server_log;
         other.span.into_iter().flat_map(<[Time; 2]>::from).for_each(|time| self.cover(time));
         self.zone_hints.extend(other.zone_hints);
+        self.replies.extend(other.replies);
     }
 }
 

@@ -29,8 +29,9 @@ pub enum Passage<'a> {
     Log { wrapper: &'a Wrapper, text: &'a str, facts: &'a [Observation], is_nomads: bool },
     /// A line of a banner or a panic.
     Unstamped { wrapper: &'a Wrapper, text: &'a str },
-    /// A JSON object, which need not be Nomad's: see [`read_json`].
-    Json { text: &'a str, in_list: bool, truncated: bool },
+    /// A JSON object, which need not be Nomad's: see [`read_json`]. `start` is the line and column of the
+    /// outermost value around it.
+    Json { text: &'a str, start: (u64, usize), in_list: bool, truncated: bool },
     /// The settings of a job file that are read, written anew.
     JobFile { outline: &'a str, facts: &'a [Observation] },
     /// The output of one command, or a stretch of a deploy tool's log.
@@ -117,7 +118,7 @@ impl<'e> Passages<'e> {
         let written = without_ending(written);
         if is_frame(written) {
             self.interrupt();
-            return (self.emit)(Passage::Json { text: written, in_list: false, truncated: false });
+            return (self.emit)(Passage::Json { text: written, start: (self.number, 0), in_list: false, truncated: false });
         }
         if log::is_bare_record(written, &mut self.times) {
             self.interrupt();
@@ -189,7 +190,7 @@ impl<'e> Passages<'e> {
             && read_json(text, false).is_some_and(|read| read.1 == text)
         {
             self.interrupt();
-            return (self.emit)(Passage::Json { text, in_list: false, truncated: false });
+            return (self.emit)(Passage::Json { text, start: (self.number, usize::MAX), in_list: false, truncated: false });
         }
         if self.splitter.is_open() && self.splitter.accepts(text) {
             return self.feed_json(text, 0);
@@ -308,6 +309,6 @@ fn emit_json(split: Split<'_>, start: (u64, usize), emit: &mut dyn FnMut(Passage
         return serde_json::from_str::<serde_json::Value>(text).ok().map(|record| record.to_string());
     }
     let in_list = stretches.first().is_some_and(|first| (first.line, first.column) != start);
-    emit(Passage::Json { text, in_list, truncated });
+    emit(Passage::Json { text, start, in_list, truncated });
     None
 }

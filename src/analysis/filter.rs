@@ -75,8 +75,7 @@ impl Filter {
     }
 
     pub fn shows_alloc(&self, alloc: &Alloc<'_>) -> bool {
-        let has_ended = alloc.client_status().is_some_and(|status| status.is_terminal());
-        self.names(&Subject::alloc(alloc)) && self.overlaps(alloc.first_time(), alloc.last_time().filter(|_| has_ended))
+        self.names(&Subject::alloc(alloc)) && self.overlaps(alloc.first_time(), alloc.end_time())
     }
 
     pub fn shows_deployment(&self, history: &History<'_>, deployment: &Deployment<'_>) -> bool {

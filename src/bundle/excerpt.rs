@@ -10,12 +10,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::selection::Selection;
-use crate::evidence::Input;
+use crate::evidence::{Input, Part};
 use crate::privacy::redact::{Columns, Redactor};
 use crate::privacy::scrub::{Salt, scrub};
 use crate::privacy::secrets;
 
 pub(super) struct Excerpt<'a> {
+    input: &'a Input,
     path: &'a str,
     /// The writes that changed a node. Most repeat it, and those would outweigh all the rest of a long stream.
     node_changes: FxHashSet<Option<u64>>,
@@ -24,6 +25,8 @@ pub(super) struct Excerpt<'a> {
     salt: &'a Salt,
     out: &'a mut dyn Write,
     in_list: bool,
+    /// The input's replies of which something was written, in order.
+    replies: Vec<Part>,
     shows_whose_log: bool,
 }
 
@@ -83,6 +86,7 @@ impl<'a> Excerpt<'a> {
             _ => None,
         });
         Self {
+            input,
             path: &input.path,
             node_changes: changes.collect(),
             selection,
@@ -90,6 +94,7 @@ impl<'a> Excerpt<'a> {
             salt,
             out,
             in_list: false,
+            replies: Vec::new(),
             shows_whose_log: false,
         }
     }
@@ -109,8 +114,14 @@ impl<'a> Excerpt<'a> {
                 let line = self.redactor.text(&secrets::mask(text));
                 self.line(wrapper, &line)?;
             }
-            Passage::Json { text, in_list, truncated } => {
+            Passage::Json { text, start: (line, column), in_list, truncated } => {
                 if let Some(record) = self.chosen_json(text, truncated) {
+                    let part = self.input.part_at(line, column as u64);
+                    let goes_on = in_list && self.in_list && self.replies.last() == Some(&part);
+                    if part != Part::Rest && !truncated && !goes_on {
+                        self.end_list()?;
+                        self.replies.push(part);
+                    }
                     self.json(record, in_list, truncated)?;
                 }
             }
@@ -135,8 +146,9 @@ impl<'a> Excerpt<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
-        self.end_list()
+    /// For each reply that was written, the part of the input that it is from.
+    pub fn finish(mut self) -> io::Result<Vec<Part>> {
+        self.end_list().map(|()| self.replies)
     }
 
     fn end_list(&mut self) -> io::Result<()> {

@@ -7,14 +7,16 @@ use serde_json::Value;
 
 use super::slice::Member;
 use crate::analysis::{Case, Options};
+use crate::evidence::Part;
 use crate::privacy::redact::Redactor;
 use crate::rules::Limit;
 use crate::stored::manifest::{Choice, Coverage, Manifest, Settings, VERSION};
 
 pub(super) fn of(case: &Case<'_>, members: &[Member<'_>], redactor: &mut Redactor) -> Manifest {
     let history = case.history;
-    let coverage = |(input, member): &Member<'_>| {
+    let coverage = |(input, member, replies): &Member<'_>| {
         let tally = &input.tally;
+        let parts = [Part::Rest].into_iter().chain(replies.iter().copied()).filter(|_| input.has_several_parts());
         Coverage {
             member: member.clone(),
             records: tally.formats().map(|format| (format.word().into(), tally.records_of(format))).collect(),
@@ -26,6 +28,7 @@ pub(super) fn of(case: &Case<'_>, members: &[Member<'_>], redactor: &mut Redacto
             flaws: tally.flaws.iter().map(|(flaw, at)| (flaw.word().into(), (at.count, at.first_line))).collect(),
             idle_heartbeats: tally.idle_heartbeats,
             observed_until: written(history.input_observed_until(input)),
+            parts_observed_until: parts.map(|part| written(history.part_observed_until(input, part))).collect(),
         }
     };
     Manifest {

@@ -9,7 +9,7 @@ use super::archive::Draft;
 use super::excerpt::Excerpt;
 use super::selection::Selection;
 use crate::analysis::Case;
-use crate::evidence::{Input, ReadSettings};
+use crate::evidence::{Input, Part, ReadSettings};
 use crate::ingest::{self, Chunk, Chunks};
 use crate::privacy::redact::Redactor;
 use crate::privacy::scrub::Salt;
@@ -17,8 +17,8 @@ use crate::privacy::secrets;
 use crate::source::{self, Lookahead, Root};
 use crate::stored::facts::{SLICE_SUFFIX, SliceWriter};
 
-/// An input, and the path under which it is read from the archive.
-pub(super) type Member<'h> = (&'h Input, String);
+/// An input, the path under which it is read from the archive, and which of its replies are there.
+pub(super) type Member<'h> = (&'h Input, String, Vec<Part>);
 
 /// One input after another, so that stand-ins are numbered alike in every run.
 pub(super) fn write<'h>(
@@ -40,10 +40,10 @@ pub(super) fn write<'h>(
         source::open(root, settings.sources, &mut |path, stream| {
             if let Some(input) = wanted.get(path).filter(|_| outcome.is_ok()) {
                 outcome = draft.start(&redactor.path(path), "").and_then(|(name, out)| {
-                    members.push((*input, name));
                     let mut out = BufWriter::new(out);
                     out.write_all(if input.tally.empty_list { b"[]\n" } else { b"" })?;
-                    copy(stream, settings, Excerpt::new(input, selection, redactor, &salt, &mut out))?;
+                    let replies = copy(stream, settings, Excerpt::new(input, selection, redactor, &salt, &mut out))?;
+                    members.push((*input, name, replies));
                     out.flush()
                 });
             }
@@ -58,9 +58,9 @@ pub(super) fn write<'h>(
     Ok(members)
 }
 
-fn copy(stream: &mut dyn Read, settings: ReadSettings, mut excerpt: Excerpt<'_>) -> io::Result<()> {
+fn copy(stream: &mut dyn Read, settings: ReadSettings, mut excerpt: Excerpt<'_>) -> io::Result<Vec<Part>> {
     let mut stream = Lookahead::new(stream);
-    let Some(mut stream) = ingest::without_reports(&mut stream) else { return Ok(()) };
+    let Some(mut stream) = ingest::without_reports(&mut stream) else { return Ok(Vec::new()) };
     let mut outcome = Ok(());
     let mut take = |passage: Passage<'_>| {
         if outcome.is_ok() {
@@ -94,7 +94,8 @@ fn write_facts<'h>(
     let write = |(input, path): (&&'h Input, String)| {
         let (name, out) = draft.start(&path, SLICE_SUFFIX)?;
         let chosen = input.observations.iter().filter(|seen| selection.wants(std::slice::from_ref(seen), &input.path));
-        slices.write(input, chosen, out).map(|()| (*input, name))
+        let replies = (0..input.tally.replies.len()).map(Part::Reply).collect();
+        slices.write(input, chosen, out).map(|()| (*input, name, replies))
     };
     inputs.iter().zip(paths).map(write).collect()
 }

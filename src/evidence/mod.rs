@@ -2,6 +2,7 @@
 
 mod assumed;
 mod origin;
+mod part;
 mod task_log;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use nforensics_parsers::time::Time;
 
 pub(crate) use assumed::{Assumed, ClockSettings};
 pub(crate) use origin::{Origin, UNDELIVERED, hosts};
+pub(crate) use part::Part;
 pub(crate) use task_log::TaskLog;
 
 pub(crate) use crate::source::Failure;
@@ -53,10 +55,12 @@ pub(crate) struct Input {
 }
 
 /// How far the evidence reached, on the servers' clock, before a slice was cut from it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Cut {
     /// Of this input.
     pub observed_until: Option<Time>,
+    /// Of each part of the slice, by [`Part::position`]. Empty if the input had only one.
+    pub parts_until: Vec<Option<Time>>,
     /// Of all inputs.
     pub servers_until: Option<Time>,
     pub last_write: Option<Time>,

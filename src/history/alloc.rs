@@ -44,6 +44,10 @@ pub(crate) struct Alloc<'a> {
     pub deployment_id: Option<&'a str>,
     pub replaces: Option<&'a str>,
     pub replaced_by: Option<&'a str>,
+    /// The allocation of another job that preempted it.
+    pub evicted_by: Option<&'a str>,
+    /// Its job was stopped or purged after it was last seen, so its last known status is out of date.
+    pub job_was_removed: bool,
     /// Positions among the history's jobs and agents.
     pub job: Option<usize>,
     pub agent: Option<usize>,
@@ -103,6 +107,9 @@ impl<'a> Alloc<'a> {
             deployment_id: text(|snapshot| &snapshot.state.deployment_id).map(|id| ids.deployments.keep(id)),
             replaces: text(|snapshot| &snapshot.state.previous).map(|id| ids.allocs.keep(id)),
             replaced_by: text(|snapshot| &snapshot.state.next).map(|id| ids.allocs.keep(id)),
+            evicted_by: text(|snapshot| &snapshot.state.desired_description)
+                .and_then(|reason| reason.strip_prefix("Preempted by alloc ID "))
+                .map(|id| ids.allocs.keep(id.trim())),
             created: snapshots.iter().rev().find_map(|snapshot| snapshot.created),
             create_index: snapshots.iter().rev().find_map(|snapshot| snapshot.create_index),
             job_version: snapshots.iter().filter_map(|snapshot| snapshot.state.job_version).max(),
@@ -275,6 +282,12 @@ impl<'a> Alloc<'a> {
         self.first_with(|state| matches!(state.desired_status, Some(DesiredStatus::Stop | DesiredStatus::Evict)))
     }
 
+    /// The last Raft index at which it was seen.
+    pub fn last_index(&self) -> Option<u64> {
+        let seen = self.revisions.iter().map(|seen| seen.unchanged_until.map(|(index, _)| index).or(seen.index));
+        seen.max().flatten()
+    }
+
     /// The time of its first event, or else of its creation.
     pub fn first_time(&self) -> Option<Time> {
         self.first_time
@@ -285,9 +298,24 @@ impl<'a> Alloc<'a> {
         self.last_time
     }
 
+    /// When it was over, if it is: its last event, or the write that marked it as lost.
+    pub fn end_time(&self) -> Option<Time> {
+        self.client_status().filter(|status| status.is_terminal())?;
+        let lost = self.first_with(|state| state.client_status == Some(ClientStatus::Lost));
+        // CLI text does not say when that was.
+        lost.map_or(self.last_time, |lost| Some(lost.time?).max(self.last_time))
+    }
+
     /// Whether any source shows its task events as such. Below TRACE, a log before Nomad 1.5 shows only restarts.
     pub fn shows_task_events(&self) -> bool {
         self.tasks.iter().flat_map(|task| &task.events).any(|event| event.channel != Channel::Implied)
+    }
+}
+
+impl Seen<'_, AllocSnapshot> {
+    /// The time of the last write that left the allocation in this state.
+    pub fn last_written(&self) -> Option<Time> {
+        self.unchanged_until.and_then(|(_, time)| time).or(self.time)
     }
 }
 
@@ -320,24 +348,6 @@ fn group_in_name<'a>(name: &'a str, job: &str) -> Option<&'a str> {
 }
 
 impl History<'_> {
-    /// Completes each link between an allocation and its replacement, of which a source may show only one side.
-    pub(super) fn link_replacements(&mut self) {
-        for at in 0..self.allocs.len() {
-            let alloc = &self.allocs[at];
-            let waits_for = alloc.marks.iter().find_map(|mark| {
-                if let MarkKind::WaitsFor(id) = &mark.value.kind { Some(self.ids.allocs.keep(id)) } else { None }
-            });
-            let (id, previous, next) = (alloc.id, alloc.replaces.or(waits_for), alloc.replaced_by);
-            self.allocs[at].replaces = previous;
-            if let Some(previous) = previous.and_then(|id| self.alloc_at.get(id)) {
-                self.allocs[*previous].replaced_by = self.allocs[*previous].replaced_by.or(id);
-            }
-            if let Some(next) = next.and_then(|id| self.alloc_at.get(id)) {
-                self.allocs[*next].replaces = self.allocs[*next].replaces.or(id);
-            }
-        }
-    }
-
     /// Gives each task its own standard error log. One that names no allocation is attached only if one task fits.
     pub(super) fn attach_task_logs(&mut self) {
         let mut logs: Vec<_> = self

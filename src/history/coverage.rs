@@ -1,16 +1,12 @@
 //! What the evidence would have shown, had it happened. Absence proves something only within that.
 
-use nforensics_parsers::facts::{AllocShape, Channel, Fact, Level, Observation};
+use nforensics_parsers::facts::{AllocShape, Channel, Level};
 use nforensics_parsers::gather::Format;
-use nforensics_parsers::time::{Anchor, Gap, Nanos, SECOND, Time};
-use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use nforensics_parsers::time::{Gap, Nanos, SECOND, Time};
 
-use super::{Agent, Alloc, History, Recording};
-use crate::evidence::Input;
-
-/// The event stream sends an empty frame this often.
-const STREAM_HEARTBEAT: Nanos = 30 * SECOND;
+use super::horizons::latest;
+use super::{Agent, Alloc, History, Seen, Source};
+use crate::evidence::{Input, Part};
 
 /// The kind of machine whose clock gave a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,73 +23,6 @@ pub(crate) struct Watched {
     pub compares_clocks: bool,
     /// What had to be inferred, as a clause.
     pub doubt: Option<&'static str>,
-}
-
-/// How far the servers' records reach, on their clock.
-#[derive(Default)]
-pub(super) struct Horizons {
-    /// By the address of the input.
-    of_input: FxHashMap<usize, Time>,
-    /// The same, with the API replies in one folder taken together.
-    of_folder: FxHashMap<usize, Time>,
-    of_servers: Option<Time>,
-}
-
-impl Horizons {
-    pub(super) fn of(inputs: &[Input], agents: &[Agent<'_>], recordings: &[Recording<'_>]) -> Self {
-        let mut of_input: FxHashMap<_, _> =
-            inputs.iter().filter_map(|input| Some((std::ptr::from_ref(input).addr(), last_write(input)?))).collect();
-        for (input, until) in recordings.iter().flat_map(Recording::horizons) {
-            let known = of_input.entry(std::ptr::from_ref(input).addr()).or_insert(until);
-            *known = until.max(*known);
-        }
-        let of_logs = agents.iter().filter(|agent| agent.is_server()).filter_map(Agent::logged_until);
-        let replies = || inputs.iter().filter(|input| input.tally.formats().eq([Format::Api]));
-        let mut folders: FxHashMap<&str, Time> = FxHashMap::default();
-        for input in replies() {
-            if let Some(time) = of_input.get(&std::ptr::from_ref(input).addr()) {
-                folders.entry(folder_of(input)).and_modify(|known| *known = (*known).max(*time)).or_insert(*time);
-            }
-        }
-        let of_folder = replies()
-            .filter_map(|input| Some((std::ptr::from_ref(input).addr(), *folders.get(folder_of(input))?)))
-            .collect();
-        let before_cut = inputs.iter().filter_map(|input| input.cut?.servers_until);
-        Self { of_servers: latest(of_input.values().copied().chain(of_logs).chain(before_cut)), of_input, of_folder }
-    }
-}
-
-fn folder_of(input: &Input) -> &str {
-    input.path.rsplit_once(['/', '\\', '!']).map_or("", |(folder, _)| folder)
-}
-
-/// The latest of the times that are most complete.
-fn latest(times: impl Iterator<Item = Time>) -> Option<Time> {
-    times.max_by_key(|time| (std::cmp::Reverse(time.anchor), *time))
-}
-
-fn last_write(input: &Input) -> Option<Time> {
-    if let Some(cut) = input.cut {
-        return cut.observed_until;
-    }
-    let written = |observation: &Observation| match &observation.fact {
-        Fact::Alloc(alloc) => alloc.unchanged_until.and_then(|(_, time)| time).max(observation.time),
-        Fact::Eval(_) | Fact::Node(_) => observation.time,
-        Fact::Deployment(deployment) => deployment.index.and(observation.time),
-        Fact::JobState(job) => job.submitted,
-        _ => None,
-    };
-    // The first heartbeat can follow the last write at once.
-    let idle = Nanos::from(input.tally.idle_heartbeats.saturating_sub(1)).saturating_mul(STREAM_HEARTBEAT);
-    let last = input
-        .observations
-        .parts()
-        .into_par_iter()
-        .flatten_iter()
-        .filter_map(written)
-        .filter(|time| time.anchor == Anchor::Utc)
-        .max()?;
-    Some(last.plus(idle))
 }
 
 impl Agent<'_> {
@@ -123,30 +52,49 @@ impl Agent<'_> {
 
 impl History<'_> {
     /// The last moment at which any evidence shows the servers, on their clock: a write, a heartbeat of the event
-    /// stream or a log line. An object saved earlier may have changed by then; see [`Self::input_observed_until`].
+    /// stream or a log line. An object saved earlier may have changed by then; see [`Self::observed_until`].
     pub fn servers_observed_until(&self) -> Option<Time> {
         self.horizons.of_servers
     }
 
-    /// The same for the objects of one input. A list or a stream would show any change to them up to this time.
+    /// The same for one input as a whole.
     pub fn input_observed_until(&self, input: &Input) -> Option<Time> {
-        self.horizons.of_input.get(&std::ptr::from_ref(input).addr()).copied()
+        self.horizons.of_input(input)?.whole
+    }
+
+    /// The same for the objects of one part. A list or a stream would show any change to them up to this time.
+    pub fn part_observed_until(&self, input: &Input, part: Part) -> Option<Time> {
+        self.horizons.of_input(input)?.of_part(part)
+    }
+
+    /// The same for the part that holds a record.
+    pub fn observed_until(&self, source: &Source<'_>) -> Option<Time> {
+        self.part_observed_until(source.input, source.part())
+    }
+
+    /// What shows that one of the servers' objects stayed as it last was for at least `wait` after `since`, a time on
+    /// their clock. In a quiet cluster only the other API replies show that time went on.
+    pub fn object_watched_for<T>(&self, revisions: &[Seen<'_, T>], since: Time, wait: Nanos) -> Option<Watched> {
+        let watched = |until: Option<Time>, doubt| {
+            let gap = until?.since(since).filter(|gap| gap.at_least >= wait)?;
+            Some(Watched { gap, compares_clocks: false, doubt })
+        };
+        let own = revisions.iter().filter_map(|seen| self.observed_until(&seen.source)).max();
+        let with_replies = self.horizons.of_replies.filter(|_| revisions.iter().any(|seen| seen.source.input.has_replies()));
+        watched(own, None).or_else(|| watched(with_replies, Some("the API replies were saved together")))
     }
 
     /// Up to when the servers' copy of an allocation is known to be the newest one seen, on their clock. A list or a
     /// stream vouches for it up to its own last write; a single reply only for the moment that it was modified.
     pub fn alloc_observed_until(&self, alloc: &Alloc<'_>) -> Option<Time> {
-        let is_stream = |input: &Input| input.tally.records_of(Format::EventStream) > 0;
         let of_revisions = alloc.revisions.iter().flat_map(|revision| {
-            let input = revision.source.input;
-            let vouches = revision.shape == AllocShape::Stub || is_stream(input);
-            let own = revision.unchanged_until.and_then(|(_, time)| time).or(revision.time);
-            [own, self.input_observed_until(input).filter(|_| vouches)]
+            let vouches = revision.shape == AllocShape::Stub || revision.source.is_streamed();
+            [revision.last_written(), self.observed_until(&revision.source).filter(|_| vouches)]
         });
         // Equal snapshots are kept once, but an event keeps every input that shows it.
         let last_events = alloc.tasks.iter().filter_map(|task| task.events.last());
-        let streams = last_events.flat_map(|event| event.sources.iter()).filter(|source| is_stream(source.input));
-        latest(of_revisions.chain(streams.map(|source| self.input_observed_until(source.input))).flatten())
+        let streams = last_events.flat_map(|event| event.sources.iter()).filter(|source| source.is_streamed());
+        latest(of_revisions.chain(streams.map(|source| self.observed_until(source))).flatten())
     }
 
     /// Up to when the log of an allocation's client would show its task events, on that client's clock.
@@ -171,7 +119,7 @@ impl History<'_> {
     /// the other API replies in its folder. In a quiet cluster only those show that time went on.
     pub fn alloc_presumed(&self, alloc: &Alloc<'_>, since: Time, clock: Clock) -> Option<Watched> {
         let lists = alloc.revisions.iter().filter(|revision| revision.shape == AllocShape::Stub);
-        let ends = lists.filter_map(|list| self.horizons.of_folder.get(&std::ptr::from_ref(list.source.input).addr()));
+        let ends = lists.filter_map(|list| self.horizons.of_input(list.source.input)?.folder);
         Some(Watched {
             gap: ends.max()?.since(since)?,
             compares_clocks: clock != Clock::Server,
@@ -189,6 +137,11 @@ impl History<'_> {
 
     pub fn has_format(&self, format: Format) -> bool {
         self.inputs.iter().any(|input| input.tally.records_of(format) > 0)
+    }
+
+    /// Whether the evidence has the servers' own copies of allocations, or would have if there were any.
+    pub fn shows_stored_allocs(&self) -> bool {
+        self.has_format(Format::EventStream) || self.allocs.iter().any(|alloc| alloc.last_index().is_some())
     }
 
     pub fn shows_task_events(&self) -> bool {

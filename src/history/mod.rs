@@ -13,6 +13,8 @@ mod deploy_tools;
 mod deployment;
 mod episodes;
 mod event;
+mod fate;
+mod horizons;
 mod ids;
 mod job;
 mod job_changes;
@@ -80,7 +82,7 @@ pub(crate) struct History<'a> {
     common_client_version: Option<Version>,
     /// Raft indexes with the server's time of that write, in order.
     writes: Vec<(u64, Time)>,
-    horizons: coverage::Horizons,
+    horizons: horizons::Horizons,
     ids: ids::Ids<'a>,
     alloc_at: FxHashMap<&'a str, usize>,
     deployment_at: FxHashMap<&'a str, usize>,
@@ -137,7 +139,7 @@ impl<'a> History<'a> {
         let recordings = Recording::all(&sorted.recording_entries, inputs);
         recordings.iter().for_each(|recording| recording.name_agents(&mut sorted.agents));
 
-        let horizons = coverage::Horizons::of(inputs, &sorted.agents, &recordings);
+        let horizons = horizons::Horizons::of(inputs, &sorted.agents, &recordings);
         let of_allocs = allocs.iter_mut().map(|alloc| std::mem::take(&mut alloc.for_linking.writes)).collect();
         let revisions_of_evals: Vec<_> =
             evals.iter().flat_map(|eval| &eval.revisions).map(|eval| (eval.value, eval.time)).collect();
@@ -179,7 +181,9 @@ impl<'a> History<'a> {
             history.link_neighbours();
         };
         let ((), writes) = rayon::join(link, || writes(inputs, of_allocs, revisions_of_evals));
-        Self { writes, ..history }
+        history.writes = writes;
+        history.find_removed_allocs();
+        history
     }
 
     pub fn alloc(&self, id: &str) -> Option<&Alloc<'a>> {
@@ -229,7 +233,7 @@ fn writes(
 ) -> Vec<(u64, Time)> {
     let mut writes = Vec::with_capacity(of_allocs.iter().map(Vec::len).sum::<usize>() + evals.len());
     let of_evals = evals.into_iter().map(|(eval, time)| eval.index.zip(time));
-    let before_cut = inputs.iter().map(|input| Some((u64::MAX, input.cut?.last_write?)));
+    let before_cut = inputs.iter().map(|input| Some((u64::MAX, input.cut.as_ref()?.last_write?)));
     writes.extend(of_allocs.into_iter().flatten().chain(of_evals.chain(before_cut).flatten()));
     writes.sort_unstable();
     // One write changes many objects.

@@ -8,7 +8,7 @@ use nforensics_parsers::facts::{Cite, Observation};
 use nforensics_parsers::time::{MILLISECOND, Time};
 use rustc_hash::FxHashSet;
 
-use crate::evidence::Input;
+use crate::evidence::{Input, Part};
 
 /// A place in an input.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +67,19 @@ impl<'a> Deref for Sources<'a> {
 impl Source<'_> {
     pub fn same_input(&self, other: &Self) -> bool {
         std::ptr::eq(self.input, other.input)
+    }
+
+    pub fn part(&self) -> Part {
+        self.input.part_at(self.cite.line, u64::from(self.cite.column().saturating_sub(1)))
+    }
+
+    /// It is in an event stream, which would show any later change too.
+    pub fn is_streamed(&self) -> bool {
+        self.input.is_stream(self.part())
+    }
+
+    pub fn is_in_reply(&self) -> bool {
+        self.input.is_reply(self.part())
     }
 }
 

@@ -62,6 +62,12 @@ pub struct Allocation {
     pub replaces: Option<String>,
     /// The allocation that replaced it.
     pub replaced_by: Option<String>,
+    /// The allocation that preempted it.
+    pub evicted_by: Option<String>,
+    /// The job of that allocation.
+    pub evicted_by_job: Option<String>,
+    /// When the servers marked it as lost. Its type is `Lost`, and its time is on a server's clock.
+    pub lost: Option<Event>,
     /// The position of the settings that it ran under last, in the list of settings.
     pub settings: Option<usize>,
     /// The first ten restarts of its client during its life; `null` if no log of that client covers it.
@@ -109,7 +115,7 @@ pub struct Task {
     pub stderr: Option<Stderr>,
 }
 
-/// A task event.
+/// A task event, or the loss of an allocation.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Event {
@@ -137,6 +143,8 @@ pub struct Run {
     pub requested: Option<Timestamp>,
     /// When it was gone.
     pub exited: Option<Timestamp>,
+    /// When the servers marked its allocation as lost, if no exit is known. The process may have run on.
+    pub lost: Option<Timestamp>,
     /// Its exit code.
     pub exit_code: Option<i64>,
     /// Why it ended, in a few words.

@@ -22,11 +22,12 @@ struct Line<'t> {
     event: &'t Event,
 }
 
-/// Writes every task event in time order. Those without a time come last, in their own order.
+/// Writes every task event and loss in time order. Those without a time come last, in their own order.
 pub(crate) fn timeline(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
     let mut lines = Vec::new();
     for (position, alloc) in timeline.allocations.iter().enumerate() {
-        for task in &alloc.tasks {
+        let of_tasks = alloc.tasks.iter().map(|task| (task.name.as_deref(), &task.events[..]));
+        for (task, events) in of_tasks.chain([(None, alloc.lost.as_slice())]) {
             let line = |event| Line {
                 schema_version: timeline.schema_version,
                 namespace: alloc.namespace.as_deref(),
@@ -35,10 +36,10 @@ pub(crate) fn timeline(timeline: &Timeline, out: &mut dyn Write) -> io::Result<(
                 alloc_id: alloc.id.as_deref(),
                 node_id: alloc.node_id.as_deref(),
                 node_name: alloc.node_name.as_deref(),
-                task: task.name.as_deref(),
+                task,
                 event,
             };
-            lines.extend(task.events.iter().map(|event| (position, line(event))));
+            lines.extend(events.iter().map(|event| (position, line(event))));
         }
     }
     lines.sort_by_key(|(position, line)| {

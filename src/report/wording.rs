@@ -242,7 +242,13 @@ pub(crate) fn about(alloc: &Allocation) -> Vec<String> {
         alloc.status.clone(),
         alloc.replaces.as_deref().map(|id| format!("replaces {}", short_id(id))),
         alloc.replaced_by.as_deref().map(|id| format!("replaced by {}", short_id(id))),
-        alloc.stop_reason.clone(),
+        alloc.evicted_by.as_deref().map_or_else(
+            || alloc.stop_reason.clone(),
+            |id| {
+                let of_job = alloc.evicted_by_job.as_ref().map_or_else(String::new, |job| format!(" of job {job}"));
+                Some(format!("evicted by {}{of_job}", short_id(id)))
+            },
+        ),
     ];
     parts.into_iter().flatten().collect()
 }

@@ -16,6 +16,10 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     ("Tally.empty_list", &["stale-service-registration"]),
     // These only add to what a finding says, or give one where the rule could otherwise not tell.
     ("ServiceSpec.check_has_query", &[]),
+    ("MarkKind.Evicts", &[]),
+    // An input that lists no replies is one part.
+    ("Tally.replies", &[]),
+    ("Reply", &[]),
     ("Message.failing deployment because an allocation failed and the deployment is not progress based", &[]),
     (
         "Message.failing deployment because an allocation has failed and the task group has run out of reschedule attempts",

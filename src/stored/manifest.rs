@@ -54,6 +54,9 @@ pub(crate) struct Coverage {
     pub flaws: BTreeMap<String, (u64, u64)>,
     pub idle_heartbeats: u32,
     pub observed_until: Option<String>,
+    /// For an input that joins several API replies: first for what is in none of them, then for each in the slice.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts_observed_until: Vec<Option<String>>,
 }
 
 /// The options that bear on what is found. Suppressions only excuse, and name jobs, so they stay behind.
@@ -126,7 +129,8 @@ impl Manifest {
             match evidence.inputs.binary_search_by(|input| input.path.cmp(&path)) {
                 Ok(at) => {
                     let observed_until = time(coverage.observed_until.as_deref());
-                    evidence.inputs[at].cut = Some(Cut { observed_until, servers_until, last_write });
+                    let parts_until = coverage.parts_observed_until.iter().map(|end| time(end.as_deref())).collect();
+                    evidence.inputs[at].cut = Some(Cut { observed_until, parts_until, servers_until, last_write });
                     coverage.restore(&mut evidence.inputs[at]);
                 }
                 Err(_) => evidence

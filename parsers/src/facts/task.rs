@@ -176,8 +176,10 @@ pub enum MarkKind {
     CheckRestart {
         check: Text,
     },
-    /// The allocation waits for the one that it replaces.
+    /// The allocation waits for one that it replaces or evicts.
     WaitsFor(Text),
+    /// The allocation has preempted that one.
+    Evicts(Text),
     /// The client marked the allocation for garbage collection, so it has ended.
     Ended,
 }

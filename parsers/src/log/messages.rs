@@ -191,6 +191,12 @@ fn read_about_alloc(record: &Record<'_>, last_key: &str, reading: Reading, line:
     if fields.has_bare_empty {
         out.observe(line, time, AgentFact::NoLaterThan(Version::new(1, 1, 17)).into());
     }
+    // The same words come from `alloc_migrator` for an allocation that is being replaced.
+    if let Said::Mark(MarkKind::WaitsFor(other)) = &said
+        && record.logger.ends_with("alloc_watcher")
+    {
+        observe(alloc, None, Said::Mark(MarkKind::Evicts(other.clone())), time, line, out);
+    }
     let is_group_check = matches!(said, Said::Mark(MarkKind::CheckRestart { .. }));
     let task = fields.get("task").filter(|task| !(is_group_check && task.starts_with("group-")));
     observe(alloc, task, said, time, line, out);

@@ -62,6 +62,9 @@ impl Reducer {
             });
         }
         tally.idle_heartbeats = self.idle_heartbeats;
+        // A reply that spans chunks is listed once for each. The longest is the whole of it.
+        tally.replies.sort_by_key(|reply| (reply.line, reply.column, std::cmp::Reverse(reply.last_line)));
+        tally.replies.dedup_by_key(|reply| (reply.line, reply.column));
         tally.zone_hints.sort_by_key(|hint| (hint.outer, hint.line));
         tally.zone_hints.dedup_by(|later, earlier| later.adds_nothing_to(earlier));
 

@@ -7,7 +7,7 @@ use super::without_ending;
 use crate::Limits;
 use crate::api::{ApiReader, Document, Outcome, SeenByAll, Stretch};
 use crate::facts::{Observation, Packer};
-use crate::gather::{Flaw, Gather, Tally};
+use crate::gather::{Flaw, Format, Gather, Reply, Tally};
 use crate::line::{Line, offset_in};
 use crate::log;
 use crate::time::TimeReader;
@@ -228,8 +228,14 @@ fn line_len(text: &[u8]) -> (usize, bool) {
 /// Reads a line that is one of Nomad's objects and nothing else. An indented one may be part of something larger.
 pub(super) fn read_json_line(line: &Line<'_>, api: &mut ApiReader, out: &mut Gather) -> bool {
     let text = line.text.trim_ascii_end();
-    let stretches = &[Stretch { offset: 0, line: line.number, column: offset_in(line.written, text).unwrap_or(0) }];
-    text.starts_with('{')
+    let (column, objects) = (offset_in(line.written, text).unwrap_or(0), out.tally.records_of(Format::Api));
+    let stretches = &[Stretch { offset: 0, line: line.number, column }];
+    let is_read = text.starts_with('{')
         && text.ends_with('}')
-        && api.read(Document { text, stretches, truncated: false }, out) == Outcome::Read
+        && api.read(Document { text, stretches, truncated: false }, out) == Outcome::Read;
+    if out.tally.records_of(Format::Api) > objects {
+        let (line, column) = (line.number, column as u64);
+        out.tally.replies.push(Reply { line, column, last_line: line, is_list: false });
+    }
+    is_read
 }

@@ -6,7 +6,7 @@ use super::{Contents, without_ending};
 use crate::Limits;
 use crate::api::{ApiReader, Document, Outcome, Split, Splitter, repair};
 use crate::facts::Cite;
-use crate::gather::{Flaw, Gather, clip};
+use crate::gather::{Flaw, Format, Gather, Reply, clip};
 use crate::line::{Line, offset_in};
 use crate::log::{self, UnstampedReader};
 use crate::prose::ProseReader;
@@ -38,6 +38,8 @@ struct Records {
     out: Gather,
     api: ApiReader,
     times: TimeReader,
+    /// Where the JSON value began that the records are from.
+    value: Option<Reply>,
 }
 
 /// A log record that the next line may continue.
@@ -234,6 +236,8 @@ impl Reader {
                 let follows = (found || column > 0 && self.long_line.is_none()) && text[at..].starts_with('{');
                 let Some(start) = Splitter::find_start(&text[at..]).or(follows.then_some(0)) else { break };
                 at += start;
+                let (column, is_list) = ((column + at) as u64, text[at..].starts_with('['));
+                self.records.value = Some(Reply { line: number, column, last_line: number, is_list });
             }
             let records = &mut self.records;
             at += self.splitter.feed(&text[at..], number, column + at, &mut |split| records.split(split));
@@ -293,9 +297,15 @@ impl Records {
             Split::Record(document) => document,
         };
         let first_line = document.stretches.first().map_or(0, |first| first.line);
+        let objects = self.out.tally.records_of(Format::Api);
         let mut outcome = if document.truncated { Outcome::Damaged } else { self.api.read(document, &mut self.out) };
         if outcome == Outcome::Damaged {
             outcome = self.api.read(Document { text: &repair(document.text), ..document }, &mut self.out);
+        }
+        if let Some(value) = self.value.filter(|_| self.out.tally.records_of(Format::Api) > objects) {
+            let replies = &mut self.out.tally.replies;
+            replies.pop_if(|known| (known.line, known.column) == (value.line, value.column));
+            replies.push(Reply { last_line: document.stretches.last().map_or(first_line, |last| last.line), ..value });
         }
         if outcome == Outcome::Damaged || document.truncated {
             self.out.tally.flaw(Flaw::Damaged, first_line);

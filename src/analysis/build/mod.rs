@@ -49,7 +49,10 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
     });
 
     let concerned = found.iter().flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
-    let concerned: FxHashSet<_> = concerned.map(|alloc| ptr::from_ref(*alloc).addr()).collect();
+    // The story of a lost allocation ends with its replacement.
+    let replacement = |alloc: &Alloc<'_>| history.alloc(alloc.replaced_by.filter(|_| alloc.was_lost())?);
+    let concerned = concerned.flat_map(|alloc| [Some(*alloc), replacement(alloc)]).flatten();
+    let concerned: FxHashSet<_> = concerned.map(|alloc| ptr::from_ref(alloc).addr()).collect();
     let is_concerned = |alloc: &Alloc<'_>| concerned.contains(&ptr::from_ref(alloc).addr());
     let shows_chosen = filter.chooses_subjects() || case.options.every_allocation;
     let allocs: Vec<_> = history

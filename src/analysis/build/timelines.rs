@@ -11,7 +11,7 @@ fn all_evidence(sources: &[Source<'_>]) -> Vec<Evidence> {
     sources.iter().map(|source| evidence(source, "")).collect()
 }
 
-pub(super) fn allocation(history: &History<'_>, alloc: &Alloc<'_>, filter: &Filter) -> Allocation {
+pub(super) fn allocation<'h>(history: &History<'h>, alloc: &Alloc<'h>, filter: &Filter) -> Allocation {
     let mut tasks: Vec<_> = alloc.tasks.iter().collect();
     tasks.sort_by_key(|task| task.role.unwrap_or(Role::Main));
     // Whole seconds cannot order the events of different tasks, so the lifecycle does.
@@ -30,6 +30,22 @@ pub(super) fn allocation(history: &History<'_>, alloc: &Alloc<'_>, filter: &Filt
     let rank = |lane: usize, at: usize, event: &history::Event<'_>| {
         order.binary_search(&(event.place.nanos, lane, at)).unwrap_or(usize::MAX)
     };
+    let loss = history.loss_of(alloc);
+    let lost = loss.filter(|loss| filter.shows_time(loss.time)).map(|loss| Event {
+        time: loss.time.map(Timestamp),
+        kind: "Lost".into(),
+        message: "its node is down".into(),
+        evidence: all_evidence(&[loss.source]),
+        rank: usize::MAX,
+    });
+    let task = |(lane, of): (usize, &&history::Task<'_>)| {
+        let mut task = task(of, filter, lost.is_some(), |at, event| rank(lane, at, event));
+        if let Some((run, lost)) = task.runs.last_mut().filter(|run| run.exited.is_none()).zip(lost.as_ref()) {
+            (run.lost, run.cause) = (lost.time, Some("lost with its node".into()));
+        }
+        task
+    };
+    let tasks = tasks.iter().enumerate().map(task).collect();
     Allocation {
         id: owned(alloc.id),
         namespace: owned(alloc.namespace),
@@ -44,11 +60,14 @@ pub(super) fn allocation(history: &History<'_>, alloc: &Alloc<'_>, filter: &Filt
         deployment_id: owned(alloc.deployment_id),
         replaces: owned(alloc.replaces),
         replaced_by: owned(alloc.replaced_by),
+        evicted_by: owned(alloc.evicted_by),
+        evicted_by_job: owned(alloc.evicted_by.and_then(|id| history.alloc(id)?.job_id)),
+        lost,
         settings: None,
         client_restarts: None,
         delays: delays(alloc, filter),
         health: health.collect(),
-        tasks: tasks.iter().enumerate().map(|(lane, of)| task(of, filter, |at, event| rank(lane, at, event))).collect(),
+        tasks,
     }
 }
 
@@ -74,7 +93,7 @@ fn delays(alloc: &Alloc<'_>, filter: &Filter) -> Vec<Delay> {
     waits.into_iter().map(|(task, from, length)| delay("shutdown_delay", task, from, length)).collect()
 }
 
-fn task(task: &history::Task<'_>, filter: &Filter, rank: impl Fn(usize, &history::Event<'_>) -> usize) -> Task {
+fn task(task: &history::Task<'_>, filter: &Filter, shows_loss: bool, rank: impl Fn(usize, &history::Event<'_>) -> usize) -> Task {
     let events =
         task.events.iter().chain(&task.unplaced).enumerate().filter(|(_, event)| filter.shows_time(event.time)).map(
             |(at, event)| Event {
@@ -86,13 +105,17 @@ fn task(task: &history::Task<'_>, filter: &Filter, rank: impl Fn(usize, &history
             },
         );
     let time = |event: Option<&history::Event<'_>>| event.and_then(|event| event.time).map(Timestamp);
+    let is_shown = |run: &history::Run<'_>| {
+        shows_loss && run.end().is_none() || run.events.iter().any(|event| filter.shows_time(event.time))
+    };
     let runs = task
         .runs()
-        .filter(|run| run.start.or(run.end()).is_some() && run.events.iter().any(|event| filter.shows_time(event.time)))
+        .filter(|run| run.start.or(run.end()).is_some() && is_shown(run))
         .map(|run| Run {
             started: time(run.start),
             requested: time(run.request),
             exited: time(run.end()),
+            lost: None,
             exit_code: run.exit.and_then(|exit| exit.details.exit_code),
             cause: run.cause(),
             restarted: run.restarting.is_some(),

@@ -83,10 +83,10 @@ redact! {
     Note { sentence: message, path: inputs, }
     Input { path: path, }
     Allocation {
-        name: namespace job group,
+        name: namespace job group evicted_by_job,
         agent: node_name,
-        text: id node_id stop_reason deployment_id replaces replaced_by,
-        [health tasks client_restarts delays]
+        text: id node_id stop_reason deployment_id replaces replaced_by evicted_by,
+        [lost health tasks client_restarts delays]
     }
     Health { text: deployment_id, [evidence] }
     Task { name: name, [events runs stderr] }

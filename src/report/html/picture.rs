@@ -164,8 +164,8 @@ impl<'r> Packer<'r> {
 
     fn allocation(&mut self, alloc: &Allocation) -> Value {
         let has_ended = matches!(alloc.status.as_deref(), Some("complete" | "failed" | "lost"));
-        let times = alloc.tasks.iter().flat_map(|task| &task.events).filter_map(|event| self.place(event.time));
-        let gone = times.max().filter(|_| has_ended);
+        let events = alloc.tasks.iter().flat_map(|task| &task.events).chain(&alloc.lost);
+        let gone = events.filter_map(|event| self.place(event.time)).max().filter(|_| has_ended);
         let mut marks = Vec::new();
         for verdict in &alloc.health {
             marks.push(self.moment(
@@ -175,6 +175,7 @@ impl<'r> Packer<'r> {
                 &verdict.evidence,
             ));
         }
+        marks.extend(alloc.lost.as_ref().map(|lost| self.moment(lost.time, "lost", &lost.message, &lost.evidence)));
         for restart in alloc.client_restarts.iter().flatten() {
             let release = restart.nomad_version.as_ref().map_or_else(String::new, |version| format!("Nomad {version}"));
             marks.push(self.moment(restart.time, "client restarted", &release, &restart.evidence));

@@ -71,7 +71,8 @@ pub(super) fn events(alloc: &Allocation, finding: Option<&Finding>) -> String {
         .iter()
         .map(|verdict| (verdict.time, if verdict.healthy { "marked healthy" } else { "marked unhealthy" }));
     let restarts = alloc.client_restarts.iter().flatten().map(|restart| (restart.time, "the client restarted"));
-    for (time, what) in verdicts.chain(restarts) {
+    let lost = alloc.lost.iter().map(|lost| (lost.time, "lost: its node is down"));
+    for (time, what) in verdicts.chain(restarts).chain(lost) {
         let later =
             rows.iter().position(|row| time.zip(row.time).is_some_and(|(time, row)| time.0.surely_before(row.0)));
         rows.insert(

@@ -1,7 +1,7 @@
 //! Timelines, with a lane for each task so that a wrong order is plain to see.
 
 use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, shortened, style_of, width_of};
-use crate::model::{Allocation, Deployment, Event, Evidence, Health, Severity, Task, Timeline, Timestamp};
+use crate::model::{Allocation, Deployment, Event, Evidence, Severity, Task, Timeline, Timestamp};
 use crate::report::wording::{about, job_label, location};
 use crate::words::{count, short_id};
 
@@ -114,6 +114,24 @@ fn deployment(screen: &mut Screen, deployment: &Deployment) {
     }
 }
 
+/// Something that happened to an allocation as a whole.
+type Mark<'a> = (Option<Timestamp>, anstyle::Style, String, &'a [Evidence]);
+
+/// Its health verdicts, and then its loss.
+fn marks(alloc: &Allocation) -> Vec<Mark<'_>> {
+    let bad = style_of(Severity::Error);
+    let verdicts = alloc.health.iter().map(|verdict| {
+        let (style, what) = if verdict.healthy { (GOOD, "marked healthy") } else { (bad, "marked unhealthy") };
+        (verdict.time, style, what.into(), &verdict.evidence[..])
+    });
+    let node = alloc.node_name.as_deref().or(alloc.node_id.as_deref().map(short_id));
+    let lost = alloc.lost.iter().map(|lost| {
+        let why = node.map_or_else(|| lost.message.clone(), |node| format!("node {node} is down"));
+        (lost.time, bad, format!("lost: {why}"), &lost.evidence[..])
+    });
+    verdicts.chain(lost).collect()
+}
+
 fn allocation(screen: &mut Screen, alloc: &Allocation) {
     screen.gap();
     let title =
@@ -158,20 +176,15 @@ fn allocation(screen: &mut Screen, alloc: &Allocation) {
             .collect()
     };
     let name_width = alloc.tasks.iter().map(|task| width_of(&name(task))).max().unwrap_or(0).min(20);
-    let (mut rows, mut verdicts) = (Rows { screen, date: None }, alloc.health.iter().peekable());
-    let verdict_row = |rows: &mut Rows<'_>, phases: &[Phase], verdict: &Health| {
-        let what = if verdict.healthy {
-            (GOOD, "── marked healthy")
-        } else {
-            (style_of(Severity::Error), "── marked unhealthy")
-        };
-        rows.row(verdict.time, &lanes(phases, None), what, &verdict.evidence);
+    let (mut rows, mut marks) = (Rows { screen, date: None }, marks(alloc).into_iter().peekable());
+    let mark_row = |rows: &mut Rows<'_>, phases: &[Phase], (time, style, what, evidence): Mark<'_>| {
+        rows.row(time, &lanes(phases, None), (style, &format!("── {what}")), evidence);
     };
     for (lane, event) in events {
-        while let Some(verdict) = verdicts.next_if(|verdict| {
-            verdict.time.zip(event.time).is_some_and(|(verdict, event)| verdict.0.surely_before(event.0))
-        }) {
-            verdict_row(&mut rows, &phases, verdict);
+        while let Some(mark) =
+            marks.next_if(|(time, ..)| time.zip(event.time).is_some_and(|(mark, event)| mark.0.surely_before(event.0)))
+        {
+            mark_row(&mut rows, &phases, mark);
         }
         let (glyph, next) = phases[lane].after(event);
         // These messages only repeat their type.
@@ -190,7 +203,7 @@ fn allocation(screen: &mut Screen, alloc: &Allocation) {
         );
         phases[lane] = next;
     }
-    verdicts.for_each(|verdict| verdict_row(&mut rows, &phases, verdict));
+    marks.for_each(|mark| mark_row(&mut rows, &phases, mark));
     for (task, stderr) in alloc.tasks.iter().filter_map(|task| Some((task, task.stderr.as_ref()?))) {
         screen.line(&[(BOLD, &format!("  stderr of {}: ", name(task))), (DIM, &stderr.path)]);
         stderr

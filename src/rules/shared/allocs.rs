@@ -7,6 +7,7 @@ use crate::history::Alloc;
 /// The servers want it to run, and it has not ended.
 pub(crate) fn is_live(alloc: &Alloc<'_>) -> bool {
     alloc.stop_order().is_none()
+        && !alloc.job_was_removed
         && alloc.latest().is_some_and(|latest| {
             latest.state.desired_status == Some(DesiredStatus::Run)
                 && matches!(latest.state.client_status, Some(ClientStatus::Pending | ClientStatus::Running))

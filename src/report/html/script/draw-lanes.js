@@ -72,13 +72,13 @@ function drawPhaseNames(pen, row) {
   }
 }
 
-/** Verdicts and client restarts, each with a line down through the lanes. @param {Pen} pen @param {Row} row */
+/** Verdicts, losses and client restarts, each with a line down through the lanes. @param {Pen} pen @param {Row} row */
 function drawMarks(pen, row) {
   const [y, last] = [barY(row), row.block.at(-1) ?? row];
   const inSight = momentsInSight(row).filter(({ time }) => xOf(time) > view.gutter + 6);
   inSight.forEach(({ time, title }, at) => {
     const x = xOf(time);
-    const [colour, sign] = title === "healthy" ? [colours.healthy, "✓"] : title === "unhealthy" ? [colours.error, "✕"] : [colours.info, "↻"];
+    const [colour, sign] = title === "healthy" ? [colours.healthy, "✓"] : title === "unhealthy" || title === "lost" ? [colours.error, "✕"] : [colours.info, "↻"];
     strokeLines(pen, colour, [[x, y, x, yOf(last) + last.height]], 1.5, [3, 2]);
     fillBox(pen, colour, x - 8, y - 8, 16, 16, { radius: 4 });
     write(pen, colours.paper, sign, x - measure(pen, sign, 12, 600) / 2, y, { weight: 600 });

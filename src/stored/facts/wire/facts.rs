@@ -77,6 +77,7 @@ choice!(MarkKind = facts::MarkKind {
     HealthSet(healthy: bool),
     CheckRestart { check: Prose },
     WaitsFor(alloc: Name),
+    Evicts(alloc: Name),
     Ended,
 });
 

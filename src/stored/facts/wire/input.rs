@@ -50,7 +50,10 @@ record!(Tally = gather::Tally {
     zone_hints: Vec<ZoneHint>,
     idle_heartbeats: u32,
     empty_list: bool,
+    replies: Vec<Reply>,
 });
+
+record!(Reply = gather::Reply { line: Count, column: Count, last_line: Count, is_list: bool });
 
 record!(Occurrences = gather::Occurrences { count: Count, first_line: Count });
 
