@@ -118,7 +118,12 @@ impl<'e> Passages<'e> {
         let written = without_ending(written);
         if is_frame(written) {
             self.interrupt();
-            return (self.emit)(Passage::Json { text: written, start: (self.number, 0), in_list: false, truncated: false });
+            return (self.emit)(Passage::Json {
+                text: written,
+                start: (self.number, 0),
+                in_list: false,
+                truncated: false,
+            });
         }
         if log::is_bare_record(written, &mut self.times) {
             self.interrupt();
@@ -190,7 +195,12 @@ impl<'e> Passages<'e> {
             && read_json(text, false).is_some_and(|read| read.1 == text)
         {
             self.interrupt();
-            return (self.emit)(Passage::Json { text, start: (self.number, usize::MAX), in_list: false, truncated: false });
+            return (self.emit)(Passage::Json {
+                text,
+                start: (self.number, usize::MAX),
+                in_list: false,
+                truncated: false,
+            });
         }
         if self.splitter.is_open() && self.splitter.accepts(text) {
             return self.feed_json(text, 0);

@@ -146,7 +146,7 @@ impl<'a> Agents<'a> {
 }
 
 /// `nomad` for `nomad.log`, `nomad.log.2.gz`, `nomad.log-20240611` and `nomad-1718090042118204551.log`.
-fn unrotated(path: &str) -> &str {
+pub(super) fn unrotated(path: &str) -> &str {
     fn without_number(path: &str, mark: char, min_digits: usize) -> &str {
         let stem = path.trim_end_matches(|c: char| c.is_ascii_digit());
         stem.strip_suffix(mark).filter(|_| path.len() - stem.len() >= min_digits).unwrap_or(path)

@@ -44,7 +44,7 @@ impl Agent<'_> {
     }
 
     /// Whether its log shows tasks start and stop: at INFO from Nomad 1.5, and before that only at TRACE.
-    fn logs_task_events(&self) -> bool {
+    pub fn logs_task_events(&self) -> bool {
         let is_recent = self.banners().next().is_some_and(|(_, version)| version.at_least(1, 5, 0));
         self.is_client() && self.logs_whole_at(if is_recent { Level::Info } else { Level::Trace })
     }
@@ -80,7 +80,8 @@ impl History<'_> {
             Some(Watched { gap, compares_clocks: false, doubt })
         };
         let own = revisions.iter().filter_map(|seen| self.observed_until(&seen.source)).max();
-        let with_replies = self.horizons.of_replies.filter(|_| revisions.iter().any(|seen| seen.source.input.has_replies()));
+        let with_replies =
+            self.horizons.of_replies.filter(|_| revisions.iter().any(|seen| seen.source.input.has_replies()));
         watched(own, None).or_else(|| watched(with_replies, Some("the API replies were saved together")))
     }
 

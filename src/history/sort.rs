@@ -65,7 +65,7 @@ fn sort_by<'a>(inputs: &'a [Input], ids: &Ids<'a>) -> Sorted<'a> {
     Sorted { objects, ..sorted }
 }
 
-fn is_log_line(fact: &Fact) -> bool {
+pub(super) fn is_log_line(fact: &Fact) -> bool {
     match fact {
         Fact::TaskEvent(event) => event.channel.is_log(),
         Fact::Agent(fact) => !matches!(**fact, AgentFact::ServerVersion { .. } | AgentFact::VersionMention(_)),
@@ -109,6 +109,15 @@ impl<'a> Sorted<'a> {
         ids.deployments.extend(self.objects.deployments.keys().copied());
         ids.evals.extend(self.objects.evals.keys().copied());
         ids.nodes.extend(self.objects.nodes.keys().copied());
+        // A log line names in full what CLI text shortens.
+        for (key, id) in self.notices.iter().flat_map(|notice| &notice.value.fields) {
+            match &**key {
+                "node_id" => ids.nodes.add(id),
+                "deployment_id" => ids.deployments.add(id),
+                "eval_id" => ids.evals.add(id),
+                _ => {}
+            }
+        }
         for step in &self.deploy_steps {
             if let DeployStep::PromoteRequested { deployment }
             | DeployStep::PromoteRefused { deployment: Some(deployment), .. }

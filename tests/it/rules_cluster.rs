@@ -72,7 +72,7 @@ fn each_bug_is_named_on_the_affected_release_and_not_on_the_fixed_one_or_a_look_
 fn a_missed_heartbeat_is_one_finding_from_any_evidence() {
     for view in ["all", "api", "events"] {
         let report = report("node-lost@1.6.3", view);
-        assert_says(only(&report, "node-heartbeat-missed"), "error", "gave up 1 allocation as lost");
+        assert_says(only(&report, "node-heartbeat-missed"), "error", "marked 1 allocation of job");
         assert_eq!(only(&report, "node-heartbeat-missed")["occurrences"], 1);
     }
     assert_says(only(&report("node-lost@1.6.3", "logs"), "node-heartbeat-missed"), "warning", "missed its heartbeat");
@@ -97,14 +97,14 @@ fn a_drain_that_stalls_names_what_holds_it_up() {
 #[test]
 fn only_the_drain_whose_deadline_killed_work_is_reported() {
     let report = report("drain-deadline@1.11.3", "api");
-    assert_says(only(&report, "drain-stuck"), "error", "killed 1 allocation of encode");
+    assert_says(only(&report, "drain-stuck"), "error", "killed 1 allocation of job encode");
     assert_eq!(coverage(&report, "drain-stuck")["checked"], 2);
 }
 
 #[test]
 fn a_reconnect_that_leaves_no_allocation() {
     let report = report("gh24165-reconnect-failed-replacement@1.7.7", "api");
-    assert_says(only(&report, "reconnect-duplicate"), "critical", "neither alloc f5243234 nor its replacement");
+    assert_says(only(&report, "reconnect-duplicate"), "critical", "neither alloc f5243234 of job");
 }
 
 #[test]

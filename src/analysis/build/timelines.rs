@@ -93,7 +93,12 @@ fn delays(alloc: &Alloc<'_>, filter: &Filter) -> Vec<Delay> {
     waits.into_iter().map(|(task, from, length)| delay("shutdown_delay", task, from, length)).collect()
 }
 
-fn task(task: &history::Task<'_>, filter: &Filter, shows_loss: bool, rank: impl Fn(usize, &history::Event<'_>) -> usize) -> Task {
+fn task(
+    task: &history::Task<'_>,
+    filter: &Filter,
+    shows_loss: bool,
+    rank: impl Fn(usize, &history::Event<'_>) -> usize,
+) -> Task {
     let events =
         task.events.iter().chain(&task.unplaced).enumerate().filter(|(_, event)| filter.shows_time(event.time)).map(
             |(at, event)| Event {
@@ -108,18 +113,15 @@ fn task(task: &history::Task<'_>, filter: &Filter, shows_loss: bool, rank: impl 
     let is_shown = |run: &history::Run<'_>| {
         shows_loss && run.end().is_none() || run.events.iter().any(|event| filter.shows_time(event.time))
     };
-    let runs = task
-        .runs()
-        .filter(|run| run.start.or(run.end()).is_some() && is_shown(run))
-        .map(|run| Run {
-            started: time(run.start),
-            requested: time(run.request),
-            exited: time(run.end()),
-            lost: None,
-            exit_code: run.exit.and_then(|exit| exit.details.exit_code),
-            cause: run.cause(),
-            restarted: run.restarting.is_some(),
-        });
+    let runs = task.runs().filter(|run| run.start.or(run.end()).is_some() && is_shown(run)).map(|run| Run {
+        started: time(run.start),
+        requested: time(run.request),
+        exited: time(run.end()),
+        lost: None,
+        exit_code: run.exit.and_then(|exit| exit.details.exit_code),
+        cause: run.cause(),
+        restarted: run.restarting.is_some(),
+    });
     let crashed = task.has_failed()
         || task.runs().any(|run| {
             run.request.is_none()

@@ -2,10 +2,10 @@ use nforensics_parsers::facts::{AgentFact, Code, Notice};
 use nforensics_parsers::time::{MINUTE, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::records::{self, agent_of, agent_subject, node_label};
+use super::records::{self, agent_of, agent_subject, node_label, notices};
 use crate::history::{Agent, AgentAt, History, Seen, Source};
 use crate::model::Severity;
-use crate::rules::shared::{first_line, near, stopped_as};
+use crate::rules::shared::{first_line, kind_of_error, near};
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule =
@@ -13,53 +13,80 @@ pub(super) static RULE: Rule =
 
 const NOMAD: &str = "github.com/hashicorp/nomad/";
 
+struct Panic<'h> {
+    place: Place<'h>,
+    agent: &'h Agent<'h>,
+    time: Option<Time>,
+    source: Source<'h>,
+    message: &'h str,
+    /// Innermost first.
+    frames: Vec<&'h str>,
+}
+
+/// What panicked.
+enum Place<'h> {
+    /// With what it was doing.
+    Agent(&'static str),
+    /// With the job of the evaluation.
+    Scheduler(Subject<'h>),
+    Request,
+    Command,
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let mut panicked = FxHashSet::default();
-    for line in &history.notices {
-        if let Some(finding) = agent_of(history, line).and_then(|agent| recovered(history, agent, line)) {
-            panicked.extend(line.agent.map(AgentAt::get));
-            out.found(finding);
-        }
+    for (line, panic) in history.notices.iter().filter_map(|line| Some((line, recovered(history, line)?))) {
+        panicked.extend(line.agent.map(AgentAt::get));
+        out.found(describe(history, &panic));
     }
     let mut context: FxHashMap<usize, Vec<Seen<'h, Notice>>> = FxHashMap::default();
-    for line in records::notices(history, "node TTL expired").chain(records::notices(history, "monitoring self-drain"))
-    {
+    for line in notices(history, "node TTL expired").chain(notices(history, "monitoring self-drain")) {
         line.agent.into_iter().for_each(|agent| context.entry(agent.get()).or_default().push(line));
     }
     // The same log under two paths is two agents.
     let mut known = FxHashSet::default();
     for (position, agent) in history.agents.iter().enumerate() {
         let lines = context.get(&position).map_or(&[][..], Vec::as_slice);
-        for (at, fact) in agent.facts.iter().enumerate() {
-            if let AgentFact::Panic { message, frames } = fact.value {
-                let frames: Vec<_> = frames.iter().map(|frame| &**frame).collect();
-                let trace = Trace { message: message.trim_start_matches("panic: "), frames: &frames };
-                let is_of_command = trace.is_of_command();
-                if !is_of_command {
-                    panicked.insert(position);
-                }
-                if known.insert((fact.value, fact.time)) {
-                    out.found(if is_of_command {
-                        command_crashed(history, agent, *fact, &trace)
-                    } else {
-                        crashed(history, agent, *fact, &trace).sign("after", occasion(agent, at, lines))
-                    });
-                }
-            }
+        for (at, panic) in (0..agent.facts.len()).filter_map(|at| Some((at, crash(agent, at, lines)?))) {
+            panicked.extend(matches!(panic.place, Place::Agent(_)).then_some(position));
+            out.found_all(known.insert((agent.facts[at].value, panic.time)).then(|| describe(history, &panic)));
         }
         let start = unexplained_start(agent).filter(|_| !panicked.contains(&position));
-        if let Some(start) = start.filter(|start| known.insert((start.value, start.time))) {
-            out.found(vanished(history, agent, start));
-        }
+        let start = start.filter(|start| known.insert((start.value, start.time)));
+        out.found_all(start.map(|start| describe_restart(history, agent, start)));
     }
     // Agents cannot be counted when a log may be there twice, so quiet ones are one subject.
-    match out.checked {
-        0 if history.agents.is_empty() => {
-            out.cannot_tell(Need::Other("the agents' output, with standard error: journalctl -u nomad"))
-        }
-        0 => out.clear(),
-        _ => {}
-    }
+    let need = Need::Other("the agents' output, with standard error: journalctl -u nomad");
+    out.if_no_subject(!history.agents.is_empty(), need);
+}
+
+/// A panic that the agent caught and logged.
+fn recovered<'h>(history: &'h History<'h>, line: &Seen<'h, Notice>) -> Option<Panic<'h>> {
+    let notice = line.value;
+    let (place, message, trace) = if notice.message.starts_with("processing eval panicked") {
+        let job = Subject { job: notice.field("job_id"), namespace: notice.field("namespace"), ..Subject::default() };
+        (
+            Place::Scheduler(job),
+            notice.field("error").unwrap_or("no message"),
+            notice.field("stack_trace").unwrap_or(""),
+        )
+    } else {
+        let request = notice.message.trim_start_matches("http: ").strip_prefix("panic serving ")?;
+        (Place::Request, request.split_once(": ").map_or(request, |(_, message)| message), request)
+    };
+    let agent = agent_of(history, line)?;
+    Some(Panic { place, agent, time: line.time, source: line.source, message, frames: frames_of(trace) })
+}
+
+/// A panic that ended its process.
+fn crash<'h>(agent: &'h Agent<'h>, at: usize, lines: &[Seen<'h, Notice>]) -> Option<Panic<'h>> {
+    let Seen { value: AgentFact::Panic { message, frames }, time, source, .. } = agent.facts[at] else { return None };
+    let frames: Vec<_> = frames.iter().map(|frame| &**frame).collect();
+    // The agent's own command is in another package.
+    let is_of_command =
+        frames.iter().any(|frame| frame.strip_prefix(NOMAD).is_some_and(|path| path.starts_with("command.")));
+    let place = if is_of_command { Place::Command } else { Place::Agent(occasion(agent, at, lines)) };
+    Some(Panic { place, agent, time, source, message: message.trim_start_matches("panic: "), frames })
 }
 
 /// The innermost function of Nomad's own, without its package's path.
@@ -73,100 +100,6 @@ fn culprit<'f>(frames: &[&'f str]) -> Option<&'f str> {
 fn frames_of(trace: &str) -> Vec<&str> {
     let calls = trace.lines().flat_map(|line| line.split("\\n")).filter_map(|line| line.trim_end().strip_suffix(')'));
     calls.filter_map(|call| Some(call.rsplit_once('(')?.0.trim_start_matches([' ', '|']))).collect()
-}
-
-struct Trace<'t> {
-    message: &'t str,
-    frames: &'t [&'t str],
-}
-
-impl Trace<'_> {
-    /// The agent's own command is in another package.
-    fn is_of_command(&self) -> bool {
-        self.frames.iter().any(|frame| frame.strip_prefix(NOMAD).is_some_and(|path| path.starts_with("command.")))
-    }
-
-    fn finding<'h>(
-        &self,
-        severity: Severity,
-        subject: Subject<'h>,
-        what: String,
-        (agent, time, source): (&Agent<'h>, Option<Time>, Source<'h>),
-        history: &History<'h>,
-    ) -> Finding<'h> {
-        let function = culprit(self.frames);
-        let place = function.map_or_else(String::new, |function| format!(" in {function}"));
-        let mut finding = Finding::new(severity, subject, format!("{what}{place}: {}", first_line(self.message)))
-            .at(time)
-            .advice("upgrade if a fix is known; otherwise report it to Nomad's maintainers with the whole trace")
-            .cause(function.unwrap_or(self.message))
-            .sign("message", self.message)
-            .sign("function", function.unwrap_or(""))
-            .sign("stack", self.frames.join(" "))
-            .record(time, [source], "the panic");
-        finding.release = history.agent_release(agent, time);
-        finding
-    }
-}
-
-fn recovered<'h>(history: &'h History<'h>, agent: &'h Agent<'h>, line: &Seen<'h, Notice>) -> Option<Finding<'h>> {
-    let (notice, place) = (line.value, (agent, line.time, line.source));
-    if notice.message.starts_with("processing eval panicked") {
-        let frames = frames_of(notice.field("stack_trace").unwrap_or(""));
-        let job = notice.field("job_id");
-        let subject = Subject { job, namespace: notice.field("namespace"), ..Subject::default() };
-        let what = format!("the scheduler panicked{}", job.map_or_else(String::new, |job| format!(" on job {job}")));
-        let trace = Trace { message: notice.field("error").unwrap_or("no message"), frames: &frames };
-        let impact =
-            "The server lives on, but the evaluation fails each time, so the job's changes are not carried out.";
-        let finding = trace.finding(Severity::Critical, subject, what, place, history);
-        return Some(finding.impact(impact).concerning(records::newest_alloc(history, &subject)));
-    }
-    let request = notice.message.trim_start_matches("http: ").strip_prefix("panic serving ")?;
-    let (subject, frames) = (agent_subject(history, agent), frames_of(request));
-    let trace = Trace { message: request.split_once(": ").map_or(request, |(_, message)| message), frames: &frames };
-    let what = format!("a request to {} panicked", node_label(&subject));
-    Some(
-        trace.finding(Severity::Error, subject, what, place, history).impact("The agent lives on; the request failed."),
-    )
-}
-
-fn command_crashed<'h>(
-    history: &'h History<'h>,
-    agent: &'h Agent<'h>,
-    fact: Seen<'h, AgentFact>,
-    trace: &Trace<'_>,
-) -> Finding<'h> {
-    let (what, place) = ("the nomad command crashed".into(), (agent, fact.time, fact.source));
-    let finding = trace.finding(Severity::Error, Subject::default(), what, place, history);
-    finding.impact("No agent went down. The command did not finish, though a request that it had sent still holds.")
-}
-
-fn crashed<'h>(
-    history: &'h History<'h>,
-    agent: &'h Agent<'h>,
-    fact: Seen<'h, AgentFact>,
-    trace: &Trace<'_>,
-) -> Finding<'h> {
-    let subject = agent_subject(history, agent);
-    let impact = if agent.is_server() {
-        "If this server led, scheduling paused for an election, and the next leader may meet the same state."
-    } else {
-        "Its tasks run unattended until it is back, and are given up as lost if that takes longer than a heartbeat."
-    };
-    let allocs =
-        agent.node_id.and_then(|id| history.node(id)).into_iter().flat_map(|node| history.allocs_at(&node.allocs));
-    let lost = allocs.filter(|alloc| {
-        stopped_as(alloc, "is lost since")
-            && near(alloc.stop_order().and_then(|order| order.time), fact.time, 10 * MINUTE)
-    });
-    let what = format!("agent {} crashed", node_label(&subject));
-    let names_nomad = trace.frames.iter().any(|frame| Code::of(frame) == Code::Nomad);
-    trace
-        .finding(Severity::Critical, subject, what, (agent, fact.time, fact.source), history)
-        .impact(impact)
-        .doubt((!names_nomad).then_some("the trace, whose goroutine runs none of Nomad's own code, is this agent's"))
-        .concerning(lost)
 }
 
 /// What the agent was doing when it crashed. A trace has no time of its own, so this goes by lines.
@@ -204,15 +137,75 @@ fn unexplained_start<'h>(agent: &Agent<'h>) -> Option<Seen<'h, AgentFact>> {
     turns.clone().zip(turns.skip(1)).find(is_unexplained).map(|(_, after)| *after)
 }
 
-fn vanished<'h>(history: &'h History<'h>, agent: &'h Agent<'h>, start: Seen<'h, AgentFact>) -> Finding<'h> {
+fn describe<'h>(history: &'h History<'h>, panic: &Panic<'h>) -> Finding<'h> {
+    let Panic { agent, time, message, frames, .. } = panic;
+    let own = agent_subject(history, agent);
+    let (severity, subject, what, impact) = match panic.place {
+        Place::Agent(_) => (
+            Severity::Critical,
+            own,
+            format!("agent {} crashed", node_label(&own)),
+            match agent.is_server() {
+                true => {
+                    "If it was the leader, scheduling paused for an election. The next leader may crash the same way."
+                }
+                false => "Its tasks keep running. If it misses a heartbeat, Nomad marks them as lost.",
+            },
+        ),
+        Place::Scheduler(job) => (
+            Severity::Critical,
+            job,
+            format!("the scheduler panicked{}", job.job.map_or_else(String::new, |job| format!(" on job {job}"))),
+            "The server keeps running. The evaluation fails each time, so the job's changes are not carried out.",
+        ),
+        Place::Request => (
+            Severity::Error,
+            own,
+            format!("a request to {} panicked", node_label(&own)),
+            "The request failed. The agent keeps running.",
+        ),
+        Place::Command => (
+            Severity::Error,
+            Subject::default(),
+            "the nomad command crashed".into(),
+            "No agent went down. A request that the command had already sent still takes effect.",
+        ),
+    };
+    let function = culprit(frames);
+    let place = function.map_or_else(String::new, |function| format!(" in {function}"));
+    let finding = Finding::new(severity, subject, format!("{what}{place}: {}", first_line(message)))
+        .at(*time)
+        .impact(impact)
+        .advice("upgrade if a fix is known; otherwise report it to Nomad's maintainers with the whole trace")
+        .cause(function.map_or_else(|| kind_of_error(first_line(message)), String::from))
+        .sign("message", message)
+        .sign("function", function.unwrap_or(""))
+        .sign("stack", frames.join(" "))
+        .record(*time, [panic.source], "the panic")
+        .concerning(records::newest_alloc(history, &subject));
+    let finding = Finding { release: history.agent_release(agent, *time), ..finding };
+    let Place::Agent(occasion) = panic.place else { return finding };
+    let allocs =
+        own.node_id.and_then(|id| history.node(id)).into_iter().flat_map(|node| history.allocs_at(&node.allocs));
+    let names_nomad = frames.iter().any(|frame| Code::of(frame) == Code::Nomad);
+    finding
+        .sign("after", occasion)
+        .doubt((!names_nomad).then_some("the trace is this agent's, although it names only a library"))
+        .concerning(allocs.filter(|alloc| alloc.was_lost() && near(records::stop_time(alloc), *time, 10 * MINUTE)))
+}
+
+fn describe_restart<'h>(history: &'h History<'h>, agent: &'h Agent<'h>, start: Seen<'h, AgentFact>) -> Finding<'h> {
     let subject = agent_subject(history, agent);
-    let message = format!("agent {} started again with no sign that it had been stopped", node_label(&subject));
-    Finding::new(Severity::Info, subject, message)
-        .at(start.time)
-        .impact("It may have been killed, have crashed with its standard error kept elsewhere, or have lost its host.")
-        .advice("look at the service manager's and the kernel's log just before this time")
-        .cause("no stop")
-        .record(start.time, [start.source], "started again")
+    Finding::new(
+        Severity::Info,
+        subject,
+        format!("agent {} started again, and its log shows no stop", node_label(&subject)),
+    )
+    .at(start.time)
+    .impact("It may have been killed, or its host may have gone down. A crash shows only in its standard error.")
+    .advice("read the logs of the service manager and the kernel just before this time")
+    .cause("no stop")
+    .cite(start, "started again")
 }
 
 #[cfg(test)]

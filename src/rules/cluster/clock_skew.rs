@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::records::{self, node_label};
-use crate::history::{Alloc, Event, History, Task};
+use crate::history::{Alloc, Continuity, Event, History, StepBack, Task};
 use crate::model::Severity;
 use crate::rules::shared::nanos_between;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
@@ -53,30 +53,39 @@ fn sample<'h>(alloc: &'h Alloc<'h>) -> Option<Sample<'h>> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    let (least, grave) = (out.duration(&WARNING_SKEW), out.duration(&ERROR_SKEW));
+    let severity = |skew: Nanos| if skew > grave { Severity::Error } else { Severity::Warning };
     let mut by_node: BTreeMap<&str, Vec<Sample<'h>>> = BTreeMap::new();
     let samples: Vec<_> =
         history.allocs.par_iter().filter_map(|alloc| Some((alloc.node_id?, sample(alloc)?))).collect();
     for (node, sample) in samples {
         by_node.entry(node).or_default().push(sample);
     }
+    // Logs show a clock that is set back, but not one that is wrong all along.
     if by_node.is_empty() {
-        out.cannot_tell(Need::Allocs);
+        out.if_no_subject(history.shows_stored_allocs(), Need::Allocs);
     }
-    let (least, grave) = (out.duration(&WARNING_SKEW), out.duration(&ERROR_SKEW));
     for (node, samples) in by_node {
-        let (ahead, behind): (Vec<_>, Vec<_>) =
-            samples.iter().filter(|sample| sample.skew > least).partition(|sample| sample.is_ahead);
-        let mut skewed = if ahead.len() > behind.len() { ahead } else { behind };
-        if skewed.len() < CONVINCING && 2 * skewed.len() <= samples.len() {
-            out.clear();
-            continue;
-        }
-        skewed.sort_by_key(|sample| sample.skew);
-        let typical = skewed[skewed.len() / 2];
-        let severity = if typical.skew > grave { Severity::Error } else { Severity::Warning };
-        let alone = (skewed.len() == 1).then_some("the node's one allocation speaks for its clock");
-        out.found(describe(history, node, severity, typical).doubt(alone));
+        let found = typical(&samples, least).map(|(sample, agreeing)| {
+            let alone = (agreeing == 1).then_some("only one allocation shows the node's clock");
+            describe(history, node, severity(sample.skew), sample).doubt(alone)
+        });
+        out.judge([Ok(found)]);
     }
+    out.found_all(history.steps_back(least).iter().map(|step| describe_step(history, severity(step.size), step)));
+}
+
+/// The middle one of a node's skewed samples, and how many there are.
+fn typical<'s, 'h>(samples: &'s [Sample<'h>], least: Nanos) -> Option<(&'s Sample<'h>, usize)> {
+    let (ahead, behind): (Vec<_>, Vec<_>) =
+        samples.iter().filter(|sample| sample.skew > least).partition(|sample| sample.is_ahead);
+    let mut skewed = if ahead.len() > behind.len() { ahead } else { behind };
+    // One odd allocation on a node whose others agree with the servers.
+    if skewed.len() < CONVINCING && 2 * skewed.len() <= samples.len() {
+        return None;
+    }
+    skewed.sort_by_key(|sample| sample.skew);
+    Some((skewed[skewed.len() / 2], skewed.len()))
 }
 
 fn describe<'h>(history: &'h History<'h>, node: &'h str, severity: Severity, sample: &Sample<'h>) -> Finding<'h> {
@@ -87,27 +96,51 @@ fn describe<'h>(history: &'h History<'h>, node: &'h str, severity: Severity, sam
         false => ("behind", "the servers created the allocation"),
     };
     let skew = format_duration(sample.skew);
-    let message = format!("the clock of node {} is at least {skew} {direction} the servers'", node_label(&subject));
+    let message = format!("the clock of node {} is at least {skew} {direction} the servers", node_label(&subject));
     Finding::new(severity, subject, message)
         .on_servers(history, sample.theirs)
-        .impact(
-            "Reschedule delays and progress deadlines are off by as much, and so is this node's part of any timeline.",
+        .impact("Reschedule delays and progress deadlines are wrong by the same amount. So are this node's times here.")
+        .advice(
+            "fix the time synchronization on the node; if all nodes are off by the same amount, fix it on the servers",
         )
-        .advice("repair time synchronisation on the node, or on the servers if all nodes differ alike")
-        .cause(direction)
+        .cause(if sample.is_ahead { "ahead" } else { "behind" })
         .event_noted(sample.task, sample.event, format!("by the node's clock, in alloc {}", sample.alloc.short_id()))
         .record(sample.theirs, sample.alloc.latest().map(|latest| latest.source), theirs)
+}
+
+fn describe_step<'h>(history: &'h History<'h>, severity: Severity, step: &StepBack<'h>) -> Finding<'h> {
+    let (severity, doubt, alloc) = match step.continuity {
+        Continuity::Certain(alloc) => (severity, None, Some(alloc)),
+        Continuity::Likely(alloc) => {
+            (severity, Some("the lines are in the order in which the agent wrote them"), alloc)
+        }
+        Continuity::Possible => (Severity::Info, Some("the file is one log, and not two that were joined"), None),
+    };
+    let (subject, [earlier, last, first, second]) = (records::agent_subject(history, step.agent), step.lines);
+    let message = format!("the clock of {} went back by at least {}", node_label(&subject), format_duration(step.size));
+    Finding::new(severity, subject, message)
+        .at(last.time)
+        .impact("This agent's events can appear in the wrong order. Deadlines that use its times come early or late.")
+        .advice("find out what set the clock, such as NTP or a resumed virtual machine; have it adjust the time slowly")
+        .cause("backwards")
+        .doubt(doubt)
+        .concerning(alloc.and_then(|id| history.alloc(id)))
+        .cite(earlier, "before the step")
+        .cite(last, "before the step")
+        .cite(first, "a later line, with an earlier time")
+        .cite(second, "the log goes on from that time")
 }
 
 /// Lowers to likely each finding that compares the clock of a skewed node with another.
 pub(in crate::rules) fn doubt_compared_clocks(outcomes: &mut [Outcomes<'_>]) {
     let own = outcomes.iter().filter(|outcomes| outcomes.rule.id == RULE.id).flat_map(|outcomes| &outcomes.findings);
-    let skewed: FxHashSet<&str> = own.filter_map(|finding| finding.subject.node_id).collect();
+    let skewed: FxHashSet<&str> =
+        own.filter(|finding| finding.severity > Severity::Info).filter_map(|finding| finding.subject.node_id).collect();
     let findings = outcomes.iter_mut().flat_map(|outcomes| &mut outcomes.findings);
     for finding in findings.filter(|finding| finding.compares_clocks) {
         let mut nodes = finding.allocs.iter().map(|alloc| alloc.node_id).chain([finding.subject.node_id]).flatten();
         if nodes.any(|node| skewed.contains(node)) {
-            finding.doubts.push("the node's clock, which differs from the servers', does not account for it");
+            finding.doubts.push("the node's wrong clock does not explain it");
         }
     }
 }

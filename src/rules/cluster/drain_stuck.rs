@@ -1,15 +1,18 @@
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
 
-use nforensics_parsers::facts::{JobKind, KnownEvent, NodeEvent};
-use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
+use nforensics_parsers::facts::{JobKind, KnownEvent, NodeEvent, Notice};
+use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use rustc_hash::FxHashMap;
 
-use super::records::{self, DRAIN_COMPLETE, NODE, kind_of, node_events, node_label};
+use super::records::{self, DRAIN_COMPLETE, DRAIN_SET, kind_of, node_events, node_label, stop_time};
 use crate::history::{Alloc, History, Node, Seen};
 use crate::model::Severity;
+use crate::rules::scheduling::standing::{LONGER, NODES, stop_record};
+use crate::rules::scheduling::wording::{alloc_command, command, of_job, timed};
 use crate::rules::shared::{is_live, nanos_between, near};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
-use crate::words::{count, list, short_id};
+use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
     id: "drain-stuck",
@@ -25,171 +28,227 @@ static WAIT: Threshold =
 /// The drainer works in batches, so what it does at one moment is spread over about this long.
 const BATCH: Nanos = 3 * SECOND;
 
-const DRAIN_SET: &str = "Node drain strategy";
-
 /// For each job and group, the allocation that was last told to move, and when.
 type LastMoves<'h> = FxHashMap<(Option<usize>, Option<&'h str>), (Time, &'h Alloc<'h>)>;
 
+/// The allocations of one job that a drain stopped at its deadline.
+struct CutOff<'h> {
+    start: Option<Seen<'h, NodeEvent>>,
+    end: Seen<'h, NodeEvent>,
+    victims: Vec<&'h Alloc<'h>>,
+}
+
+/// The allocations of one job that a drain does not move.
+struct Stall<'h> {
+    started: Time,
+    since: Time,
+    length: Nanos,
+    /// The allocations' own records reach that far.
+    is_vouched: bool,
+    waiting: Vec<&'h Alloc<'h>>,
+    /// The job's last allocation that this drain, or one beside it, moved.
+    moved: Option<&'h Alloc<'h>>,
+    holdup: Holdup<'h>,
+}
+
+enum Holdup<'h> {
+    /// The drainer marked it, and the scheduler has not acted.
+    Ignored(&'h Alloc<'h>),
+    NoReplacement(&'h Alloc<'h>),
+    Unhealthy(&'h Alloc<'h>),
+    Unknown,
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    let moves = LazyCell::new(|| last_moves(history));
-    let wait = out.duration(&WAIT);
+    let (moves, wait) = (LazyCell::new(|| last_moves(history)), out.duration(&WAIT));
     for node in &history.nodes {
-        let ends = node_events(node, DRAIN_COMPLETE).filter(|end| end.deadline_reached);
-        let stall = node.latest().state.drain.map(|_| stalled(history, node, &moves, wait));
-        let otherwise = if node.events.is_empty() { Err(NODE) } else { Ok(None) };
-        out.judge(ends.map(|end| cut_short(history, node, end)).chain(stall).chain([otherwise]));
+        let mut answers: Vec<Answer<'h>> = vec![Ok(None)];
+        for end in node_events(node, DRAIN_COMPLETE).filter(|end| end.deadline_reached) {
+            add(&mut answers, cut_off(history, node, end), |cut| describe_cut_off(history, node, cut));
+        }
+        if node.latest().state.drain.is_some() {
+            add(&mut answers, stalls(history, node, &moves, wait), |stall| describe_stall(history, node, stall));
+        } else if node.events.is_empty() && !records::has_stream(history) {
+            // A list of nodes does not show their past drains.
+            out.cannot_see(NODES);
+            continue;
+        }
+        out.judge(answers);
     }
-    for line in history.notices.iter().filter(|notice| notice.message.contains("self-drain exceeded deadline")) {
-        let Some(agent) = records::agent_of(history, line) else { continue };
-        let subject = records::agent_subject(history, agent);
-        let message = format!("{} shut down before it had drained itself", node_label(&subject));
-        out.found(
-            Finding::new(Severity::Error, subject, message)
-                .at(line.time)
-                .impact("Allocations that had not moved by then were left without their agent.")
-                .advice("raise the deadline in drain_on_shutdown, and the service manager's stop timeout with it")
-                .cause("self-drain")
-                .record(line.time, [line.source], "the deadline passed"),
-        );
+    let late = history.notices.iter().filter(|line| line.message.contains("self-drain exceeded deadline"));
+    out.found_all(late.filter_map(|line| describe_self_drain(history, *line)));
+    out.if_no_subject(records::has_stream(history), NODES);
+}
+
+fn add<'h, T>(answers: &mut Vec<Answer<'h>>, found: Result<Vec<T>, Need<'h>>, describe: impl Fn(T) -> Finding<'h>) {
+    match found {
+        Ok(found) => answers.extend(found.into_iter().map(|one| Ok(Some(describe(one))))),
+        Err(need) => answers.push(Err(need)),
     }
-    match history.nodes.len() {
-        0 if records::has_stream(history) => out.clear(),
-        0 => out.cannot_tell(NODE),
-        _ => {}
-    }
+}
+
+/// Each job is a finding of its own, so that a baseline that accepts the loss of one does not excuse another.
+fn by_job<'h>(allocs: impl Iterator<Item = &'h Alloc<'h>>) -> impl Iterator<Item = Vec<&'h Alloc<'h>>> {
+    let mut jobs: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    allocs.for_each(|alloc| jobs.entry(alloc.job).or_default().push(alloc));
+    jobs.into_values()
 }
 
 fn last_moves<'h>(history: &'h History<'h>) -> LastMoves<'h> {
-    let mut moves = LastMoves::default();
-    for alloc in history.allocs.iter().filter(|alloc| records::was_migrated(alloc)) {
-        if let Some(time) = alloc.stop_order().and_then(|order| order.time) {
-            let last = moves.entry((alloc.job, alloc.group)).or_insert((time, alloc));
-            if time > last.0 {
-                *last = (time, alloc);
-            }
-        }
-    }
-    moves
+    let migrated = history.allocs.iter().filter(|alloc| records::was_migrated(alloc));
+    let mut moves: Vec<_> = migrated.filter_map(|alloc| Some((stop_time(alloc)?, alloc))).collect();
+    moves.sort_by_key(|(time, _)| *time);
+    moves.into_iter().map(|(time, alloc)| ((alloc.job, alloc.group), (time, alloc))).collect()
 }
 
-fn cut_short<'h>(history: &'h History<'h>, node: &'h Node<'h>, end: Seen<'h, NodeEvent>) -> Answer<'h> {
+fn cut_off<'h>(
+    history: &'h History<'h>,
+    node: &'h Node<'h>,
+    end: Seen<'h, NodeEvent>,
+) -> Result<Vec<CutOff<'h>>, Need<'h>> {
     let start = node_events(node, DRAIN_SET).rfind(|start| start.time <= end.time);
     // `-force` is a deadline that has already passed, and the events do not tell it apart otherwise.
     if start.is_some_and(|start| near(start.time, end.time, BATCH)) {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     let at_deadline = |time| nanos_between(end.time, time).is_some_and(|gap| (-BATCH..=10 * BATCH).contains(&gap));
     let is_victim = |alloc: &&'h Alloc<'h>| {
-        let killed = records::first_event(alloc, KnownEvent::Killing).map(|(_, event)| event.time);
-        records::was_migrated(alloc)
-            && !matches!(kind_of(history, alloc), Some(JobKind::System | JobKind::Sysbatch))
-            && at_deadline(killed.unwrap_or_else(|| alloc.stop_order().and_then(|order| order.time)))
+        let killed = records::first_event(alloc, KnownEvent::Killing).map_or(stop_time(alloc), |(_, event)| event.time);
+        records::was_migrated(alloc) && !records::is_of_system_job(history, alloc) && at_deadline(killed)
     };
-    let victims: Vec<_> = history.allocs_at(&node.allocs).filter(is_victim).collect();
-    if victims.is_empty() {
-        return if records::shows_stored_allocs(history) { Ok(None) } else { Err(Need::Allocs) };
-    }
-    let subject = Subject::node(node);
-    let took = start.and_then(|start| nanos_between(start.time, end.time));
-    let message = format!(
-        "the drain of {} reached its deadline{} and killed {} of {}",
-        node_label(&subject),
-        took.map_or_else(String::new, |took| format!(" after {}", format_duration(took))),
-        count(victims.len(), "allocation"),
-        jobs_of(&victims)
-    );
-    let mut finding = Finding::new(Severity::Error, subject, message)
-        .on_servers(history, end.time)
-        .impact("At the deadline Nomad stops all that is left at once: batch work is cut off, and migrate limits no longer hold.")
-        .advice("drain with a longer -deadline or with -no-deadline, and check what the killed work left undone")
-        .cause("deadline")
-        .doubt(start.is_none().then_some("the drain, whose start is not in the evidence, was not forced"))
-        .sign("outcome", "deadline")
-        .record(start.and_then(|start| start.time), start.map(|start| start.source), "the drain began")
-        .record(end.time, [end.source], "the deadline ended it");
-    for (alloc, (time, order)) in victims.iter().filter_map(|alloc| Some((alloc, records::stop_record(alloc)?))).take(3)
-    {
-        finding = finding.record(time, [order], format!("alloc {} told to stop", alloc.short_id()));
-    }
-    Ok(Some(finding.concerning(victims)))
+    let jobs = by_job(history.allocs_at(&node.allocs).filter(is_victim));
+    let cut: Vec<_> = jobs.map(|victims| CutOff { start, end, victims }).collect();
+    if cut.is_empty() && !history.shows_stored_allocs() { Err(Need::Allocs) } else { Ok(cut) }
 }
 
-fn jobs_of(allocs: &[&Alloc<'_>]) -> String {
-    let jobs: std::collections::BTreeSet<_> = allocs.iter().filter_map(|alloc| alloc.job_id).collect();
-    list(jobs, 3)
-}
-
-fn stalled<'h>(history: &'h History<'h>, node: &'h Node<'h>, moves: &LastMoves<'h>, wait: Nanos) -> Answer<'h> {
-    let set = node_events(node, DRAIN_SET).next_back();
-    let started =
-        node.latest().state.drain.and_then(|drain| drain.started).or(set.and_then(|set| set.time)).ok_or(NODE)?;
-    if !records::shows_stored_allocs(history) {
+fn stalls<'h>(
+    history: &'h History<'h>,
+    node: &'h Node<'h>,
+    moves: &LastMoves<'h>,
+    wait: Nanos,
+) -> Result<Vec<Stall<'h>>, Need<'h>> {
+    let set = || node_events(node, DRAIN_SET).next_back()?.time;
+    let started = node.latest().state.drain.and_then(|drain| drain.started).or_else(set).ok_or(NODES)?;
+    // A node that is draining, with nothing to show what is on it.
+    if !history.shows_stored_allocs() {
         return Err(Need::Allocs);
     }
-    let live: Vec<_> = history.allocs_at(&node.allocs).filter(|alloc| is_live(alloc)).collect();
-    let waiting: Vec<_> =
-        live.iter().copied().filter(|alloc| kind_of(history, alloc) == Some(JobKind::Service)).collect();
-    let Some(first) = waiting.first() else {
-        let of_unknown_kind = live.iter().find(|alloc| kind_of(history, alloc).is_none());
-        return of_unknown_kind.map_or(Ok(None), |alloc| Err(Need::Spec(alloc)));
-    };
-    // A group moves one allocation at a time across all draining nodes, so a move on any of them is progress.
-    let last_move =
-        waiting.iter().filter_map(|alloc| moves.get(&(alloc.job, alloc.group))).max_by_key(|(time, _)| *time);
-    let last_move = last_move.filter(|(time, _)| *time >= started);
-    let since = last_move.map_or(started, |(time, _)| *time);
-    // A stalled drain writes nothing, so in a set of replies only some other object can show how late it is.
-    let vouched = nanos_between(Some(since), history.alloc_observed_until(first)).filter(|still| *still >= wait);
-    let still = vouched.or(nanos_between(Some(since), history.servers_observed_until())).ok_or(Need::Allocs)?;
-    if still < wait {
-        return Ok(None);
+    // Batch work is left to finish, and system jobs go last.
+    let live = || history.allocs_at(&node.allocs).filter(|alloc| is_live(alloc));
+    let mut stalls = Vec::new();
+    for waiting in by_job(live().filter(|alloc| kind_of(history, alloc) == Some(JobKind::Service))) {
+        // A group moves one allocation at a time across all draining nodes, so a move on any of them is progress.
+        let last_moves = waiting.iter().filter_map(|alloc| moves.get(&(alloc.job, alloc.group)));
+        let last_move = last_moves.filter(|(time, _)| *time >= started).max_by_key(|(time, _)| *time);
+        let (since, moved) = (last_move.map_or(started, |(time, _)| *time), last_move.map(|(_, alloc)| *alloc));
+        // A stalled drain writes nothing, so in a set of replies only some other object can show how late it is.
+        let vouched =
+            nanos_between(Some(since), history.alloc_observed_until(waiting[0])).filter(|still| *still >= wait);
+        let length = vouched.or(nanos_between(Some(since), history.servers_observed_until())).ok_or(LONGER)?;
+        let (holdup, is_vouched) = (holdup(history, &waiting, moved), vouched.is_some());
+        stalls.extend((length >= wait).then_some(Stall { started, since, length, is_vouched, waiting, moved, holdup }));
     }
-    let moved = last_move.map(|(_, alloc)| *alloc);
-    let replacement = moved.and_then(|alloc| history.alloc(alloc.replaced_by?));
+    let of_unknown_kind = live().find(|alloc| kind_of(history, alloc).is_none()).filter(|_| stalls.is_empty());
+    of_unknown_kind.map_or(Ok(stalls), |alloc| Err(Need::Spec(alloc)))
+}
+
+fn holdup<'h>(history: &'h History<'h>, waiting: &[&'h Alloc<'h>], moved: Option<&'h Alloc<'h>>) -> Holdup<'h> {
     let ignored = waiting.iter().find(|alloc| alloc.latest().is_some_and(|latest| latest.state.transition.migrate));
-    let subject = Subject::node(node);
-    let (holdup, advice) = match (ignored, moved, replacement) {
-        (Some(alloc), ..) => (
-            format!("alloc {} was told to move and the scheduler has not acted", alloc.short_id()),
-            format!("stop it by hand: nomad alloc stop {}", alloc.short_id()),
+    match (ignored, moved, moved.and_then(|alloc| history.alloc(alloc.replaced_by?))) {
+        (Some(alloc), ..) => Holdup::Ignored(alloc),
+        (None, Some(moved), None) => Holdup::NoReplacement(moved),
+        (None, _, Some(next)) if !next.verdicts.iter().any(|verdict| verdict.healthy) => Holdup::Unhealthy(next),
+        _ => Holdup::Unknown,
+    }
+}
+
+fn subject<'h>(node: &Node<'h>, alloc: &Alloc<'h>) -> Subject<'h> {
+    Subject { namespace: alloc.namespace, job: alloc.job_id, ..Subject::node(node) }
+}
+
+fn describe_cut_off<'h>(
+    history: &'h History<'h>,
+    node: &Node<'h>,
+    CutOff { start, end, victims }: CutOff<'h>,
+) -> Finding<'h> {
+    let subject = subject(node, victims[0]);
+    let message = format!(
+        "the drain of {} reached its deadline{} and killed {}{}",
+        node_label(&subject),
+        timed("after", start.and_then(|start| nanos_between(start.time, end.time))),
+        count(victims.len(), "allocation"),
+        of_job(subject.job)
+    );
+    Finding::new(Severity::Error, subject, message)
+        .on_servers(history, end.time)
+        .impact("At the deadline, Nomad stops everything that is left. Batch work is cut off, and migrate limits do not apply.")
+        .advice("check what the killed work left undone; next time, drain with a longer -deadline or with -no-deadline")
+        .cause("deadline")
+        .doubt(start.is_none().then_some("nobody forced the drain; its start is not in the evidence"))
+        .sign("outcome", "deadline")
+        .cite(start, "the drain began")
+        .cite(end, "the deadline ended it")
+        .cite_each(victims.iter().take(3), |finding, alloc| {
+            finding.cite(stop_record(alloc), format!("alloc {} is told to stop", alloc.short_id()))
+        })
+        .concerning(victims)
+}
+
+fn describe_stall<'h>(history: &'h History<'h>, node: &'h Node<'h>, stall: Stall<'h>) -> Finding<'h> {
+    let Stall { started, since, length, is_vouched, waiting, moved, holdup } = stall;
+    let (first, subject) = (waiting[0], subject(node, waiting[0]));
+    let (why, advice) = match holdup {
+        Holdup::Ignored(alloc) => (
+            format!(": alloc {} was told to move, and the scheduler has not acted", alloc.short_id()),
+            format!("stop it by hand: {}", alloc_command("stop", alloc)),
         ),
-        (None, Some(moved), None) => (
-            format!("the last allocation to leave, {}, has no replacement", moved.short_id()),
+        Holdup::NoReplacement(moved) => (
+            format!(": the last allocation to leave, {}, has no replacement", moved.short_id()),
             "make room for the replacement on another node, or the deadline will stop the rest at once".into(),
         ),
-        (None, Some(_), Some(next)) if !next.verdicts.iter().any(|verdict| verdict.healthy) => (
-            format!("replacement {} is not healthy", next.short_id()),
-            format!("see what keeps the replacement from getting healthy: nomad alloc status {}", next.short_id()),
+        Holdup::Unhealthy(next) => (
+            format!(": replacement {} is not healthy", next.short_id()),
+            format!("find out why the replacement is not healthy: {}", alloc_command("status", next)),
         ),
-        _ => (
-            "the group may be short of healthy allocations elsewhere".into(),
-            format!("look at the other allocations of what is left: nomad node status {}", short_id(node.id)),
+        Holdup::Unknown => (
+            String::new(),
+            format!(
+                "check that the job's other allocations are healthy: {}",
+                command("job status", subject.namespace, subject.job.unwrap_or("JOB"))
+            ),
         ),
     };
-    let message = format!(
-        "the drain of {} has moved nothing for {}, with {} of {} left: {holdup}",
-        node_label(&subject),
-        format_duration(still),
-        count(waiting.len(), "allocation"),
-        jobs_of(&waiting)
-    );
-    let mut finding = Finding::new(Severity::Warning, subject, message)
+    let left = format!("{}{}", count(waiting.len(), "allocation"), of_job(subject.job));
+    let message =
+        format!("the drain of {} has not moved {left}{}{why}", node_label(&subject), timed("for", Some(length)));
+    let is_ignored = matches!(holdup, Holdup::Ignored(_));
+    let has_namesake =
+        || history.jobs.iter().any(|job| Some(job.id) == first.job_id && job.namespace != first.namespace);
+    let began = node_events(node, DRAIN_SET).next_back().map_or(node.latest().source, |set| set.source);
+    Finding::new(Severity::Warning, subject, message)
         .on_servers(history, Some(since))
         .lasting_until(None)
         .impact("A drain moves a group's next allocation only when the one before has a healthy replacement.")
         .advice(advice)
         .cause("stalled")
-        .doubt(vouched.is_none().then_some("the node and its allocations were saved no earlier than the rest"))
-        .sign("outcome", if ignored.is_some() { "ignored" } else { "waiting" })
-        .record(Some(started), [set.map_or(node.latest().source, |set| set.source)], "the drain began");
-    if let Some((alloc, (time, order))) = moved.and_then(|alloc| Some((alloc, records::stop_record(alloc)?))) {
-        finding = finding.record(time, [order], format!("alloc {} moved off", alloc.short_id()));
-    }
-    if let Some(alloc) = ignored {
-        let namesake = history.jobs.iter().any(|job| Some(job.id) == alloc.job_id && job.namespace != alloc.namespace);
-        finding = finding.sign("namesake", namesake);
-    }
-    let note = format!("alloc {} is still there", first.short_id());
-    finding = finding.record(None, first.latest().map(|latest| latest.source), note);
-    Ok(Some(finding.concerning(waiting.iter().copied().chain(moved).chain(replacement))))
+        .doubt((!is_vouched).then_some("the node and its allocations were saved together with the rest"))
+        .sign("outcome", if is_ignored { "ignored" } else { "waiting" })
+        .sign("namesake", is_ignored && has_namesake())
+        .record(Some(started), [began], "the drain began")
+        .cite_each(moved, |finding, alloc| {
+            finding.cite(stop_record(alloc), format!("alloc {} moved", alloc.short_id()))
+        })
+        .cite_undated(first.latest(), format!("alloc {} is still there", first.short_id()))
+        .concerning(waiting.into_iter().chain(moved).chain(moved.and_then(|alloc| history.alloc(alloc.replaced_by?))))
+}
+
+fn describe_self_drain<'h>(history: &'h History<'h>, line: Seen<'h, Notice>) -> Option<Finding<'h>> {
+    let subject = records::agent_subject(history, records::agent_of(history, &line)?);
+    let message = format!("{} shut down before it had drained itself", node_label(&subject));
+    let finding = Finding::new(Severity::Error, subject, message)
+        .at(line.time)
+        .impact("The allocations that had not moved yet were left without their agent.")
+        .advice("raise the deadline in drain_on_shutdown, and the service manager's stop timeout too")
+        .cause("self-drain");
+    Some(finding.cite(line, "the deadline passed"))
 }

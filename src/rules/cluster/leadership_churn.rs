@@ -1,11 +1,13 @@
 use nforensics_parsers::facts::{AgentFact, Level, Notice};
-use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
+use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 
 use super::records::{self, LEADERSHIP_ACQUIRED, agent_of};
-use crate::history::{Agent, Alloc, History, Seen};
+use crate::history::{History, Seen};
 use crate::model::Severity;
-use crate::rules::shared::{densest, nanos_between, near, stopped_as};
+use crate::rules::scheduling::wording::timed;
+use crate::rules::shared::{densest, nanos_between, near};
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
     id: "leadership-churn",
@@ -52,34 +54,45 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let burst = densest(&changes, window, Change::time);
     if burst.len() >= out.count(&WARNING_CHANGES).max(1) {
         let severity = if burst.len() >= out.count(&ERROR_CHANGES) { Severity::Error } else { Severity::Warning };
-        out.found(churned(history, severity, burst).times(burst.len()));
+        out.found(describe_churn(history, severity, burst));
     }
-    let is_sign = |line: &&Seen<'h, Notice>| line.message.starts_with(LEADERSHIP_ACQUIRED) || finds_no_leader(line);
-    let signs: Vec<_> = history.notices.iter().filter(is_sign).copied().collect();
-    let goes_on = |a: &Seen<'h, Notice>, b: &Seen<'h, Notice>| {
-        finds_no_leader(a) && finds_no_leader(b) && near(a.time, b.time, HANDOVER)
-    };
-    for stretch in signs.chunk_by(goes_on) {
-        let [first, _, .., last] = stretch else { continue };
-        let lasted = nanos_between(first.time, last.time).filter(|lasted| *lasted >= out.duration(&LEADERLESS));
-        if let Some(lasted) = lasted.filter(|_| !turns.is_forming(history, first)) {
-            out.found(leaderless(history, first, last, lasted));
-        }
-    }
-    let saw_a_leader = |agent: &Agent<'_>| agent.is_server() && agent.logs_whole_at(Level::Info);
-    let elections = records::notices(history, "heartbeat timeout reached").count();
+    let stretches = leaderless(history, &turns, out.duration(&LEADERLESS));
+    out.found_all(stretches.into_iter().map(|ends| describe_leaderless(history, ends)));
     // A follower's log shows elections, and not whether a restart called them.
-    let saw_only_elections = elections > 1 && !signs.iter().any(|line| line.message.starts_with(LEADERSHIP_ACQUIRED));
-    match out.checked {
-        0 if saw_only_elections => out.cannot_tell(Need::Other("the logs of all servers: journalctl -u nomad")),
-        0 if history.agents.iter().any(saw_a_leader) => out.clear(),
-        0 => out.cannot_tell(Need::ServerLog),
-        _ => {}
+    let elections = records::notices(history, "heartbeat timeout reached").filter(|line| !names_no_leader(line));
+    if out.checked == 0 && elections.count() > 1 && records::notices(history, LEADERSHIP_ACQUIRED).next().is_none() {
+        out.cannot_tell(Need::Other("the logs of all servers: journalctl -u nomad"));
     }
+    out.if_no_subject(records::has_server_log(history, Level::Info), Need::ServerLog);
 }
 
-fn finds_no_leader(line: &Notice) -> bool {
-    [Some(&*line.message), line.field("error")].into_iter().flatten().any(|text| text.contains("No cluster leader"))
+fn last_leader(line: &Notice) -> Option<&str> {
+    line.field("last-leader-id").or(line.field("last-leader"))
+}
+
+fn names_a_leader(line: &Notice) -> bool {
+    last_leader(line).is_some_and(|id| !id.is_empty())
+}
+
+/// The first election that a server takes part in.
+fn names_no_leader(line: &Notice) -> bool {
+    last_leader(line) == Some("")
+}
+
+/// The first and the last line of each long stretch in which requests found no leader.
+fn leaderless<'h>(history: &'h History<'h>, turns: &Turns<'h>, least: Nanos) -> Vec<[Seen<'h, Notice>; 2]> {
+    let finds_none = |line: &Notice| {
+        [Some(&*line.message), line.field("error")].into_iter().flatten().any(|text| text.contains("No cluster leader"))
+    };
+    let signs = history.notices.iter().filter(|line| line.message.starts_with(LEADERSHIP_ACQUIRED) || finds_none(line));
+    let signs: Vec<_> = signs.copied().collect();
+    let stretches = signs.chunk_by(|a, b| finds_none(a) && finds_none(b) && near(a.time, b.time, HANDOVER));
+    let ends =
+        stretches.filter_map(|stretch| if let [first, _, .., last] = stretch { Some([*first, *last]) } else { None });
+    ends.filter(|[first, last]| {
+        nanos_between(first.time, last.time) >= Some(least) && !turns.is_forming(history, first)
+    })
+    .collect()
 }
 
 /// When servers were started and stopped, in time order.
@@ -132,8 +145,9 @@ fn changes<'h>(history: &'h History<'h>, turns: &Turns<'h>, window: Nanos) -> Ve
     let mut had_leader = false;
     for line in history.notices.iter().filter(|line| line.logger.starts_with("nomad")) {
         let is_acquired = line.message.starts_with(LEADERSHIP_ACQUIRED);
-        if !is_acquired && !line.message.starts_with("cluster leadership lost") {
-            had_leader |= line.field("last-leader-id").or(line.field("last-leader")).is_some_and(|id| !id.is_empty());
+        // A warning that begins with the same words only announces the usual two lines.
+        if !is_acquired && line.message.trim_end() != "cluster leadership lost" {
+            had_leader |= names_a_leader(line);
             continue;
         }
         let is_first = !std::mem::replace(&mut had_leader, true) && is_acquired;
@@ -159,51 +173,37 @@ fn changes<'h>(history: &'h History<'h>, turns: &Turns<'h>, window: Nanos) -> Ve
     changes
 }
 
-/// The allocations that were lost during this time or in the grace that a new leader gives every node.
-fn lost_during<'h>(
+fn describe<'h>(
     history: &'h History<'h>,
-    from: Option<Time>,
-    to: Option<Time>,
-) -> impl Iterator<Item = &'h Alloc<'h>> {
-    let until = to.map(|to| to.plus(6 * MINUTE));
-    history.allocs.iter().filter(move |alloc| {
-        stopped_as(alloc, "is lost since")
-            && alloc.stop_order().is_some_and(|order| (from..=until).contains(&order.time))
-    })
+    severity: Severity,
+    message: String,
+    [from, to]: [Option<Time>; 2],
+) -> Finding<'h> {
+    // A new leader gives every node five minutes to send a heartbeat.
+    let grace = from..=to.map(|to| to.plus(6 * MINUTE));
+    let lost = history.allocs.iter().filter(|alloc| alloc.was_lost() && grace.contains(&records::stop_time(alloc)));
+    let finding = Finding::new(severity, Subject::default(), message)
+        .on_servers(history, from)
+        .impact("Without a leader, nothing is scheduled and every write fails.")
+        .advice("check the servers' disk latency, memory and network at this time: nomad operator raft list-peers")
+        .concerning(lost);
+    Finding { until: to, ..finding }
 }
 
-fn finding<'h>(history: &'h History<'h>, severity: Severity, message: String, span: [Option<Time>; 2]) -> Finding<'h> {
-    let mut finding = Finding::new(severity, Subject::default(), message)
-        .on_servers(history, span[0])
-        .impact("Without a leader nothing is scheduled and every write fails.")
-        .advice("look at the servers' disk latency, memory and network at this time: nomad operator raft list-peers")
-        .concerning(lost_during(history, span[0], span[1]));
-    finding.until = span[1];
-    finding
-}
-
-fn churned<'h>(history: &'h History<'h>, severity: Severity, burst: &[Change<'h>]) -> Finding<'h> {
+fn describe_churn<'h>(history: &'h History<'h>, severity: Severity, burst: &[Change<'h>]) -> Finding<'h> {
     let span = [burst.first(), burst.last()].map(|change| change.and_then(Change::time));
-    let message = format!(
-        "the servers changed leader {} in {}, with none of them being stopped",
-        crate::words::count(burst.len(), "time"),
-        format_duration(nanos_between(span[0], span[1]).unwrap_or(0))
-    );
+    let within = timed("in", nanos_between(span[0], span[1]));
+    let message = format!("the leader changed {}{within}, and no server was being stopped", count(burst.len(), "time"));
     let mut lines: Vec<_> = burst.iter().take(5).flat_map(|change| [change.lost, change.acquired]).flatten().collect();
     lines.sort_by_key(|line| line.time);
-    lines.into_iter().fold(finding(history, severity, message, span), |finding, line| {
-        finding.record(line.time, [line.source], &*line.message)
-    })
+    let finding = describe(history, severity, message, span).times(burst.len()).cause("changes");
+    finding.cite_each(lines, |finding, line| finding.cite(line, &*line.message))
 }
 
-fn leaderless<'h>(
-    history: &'h History<'h>,
-    first: &Seen<'h, Notice>,
-    last: &Seen<'h, Notice>,
-    lasted: Nanos,
-) -> Finding<'h> {
-    let message = format!("requests found no cluster leader for {}", format_duration(lasted));
-    finding(history, Severity::Error, message, [first.time, last.time])
-        .record(first.time, [first.source], "no cluster leader")
-        .record(last.time, [last.source], "still none")
+fn describe_leaderless<'h>(history: &'h History<'h>, [first, last]: [Seen<'h, Notice>; 2]) -> Finding<'h> {
+    let message = format!("requests found no cluster leader{}", timed("for", nanos_between(first.time, last.time)));
+    describe(history, Severity::Error, message, [first.time, last.time])
+        .cause("no leader")
+        .cite(first, "no cluster leader")
+        .cite(last, "still no leader")
 }

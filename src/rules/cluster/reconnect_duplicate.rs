@@ -1,12 +1,13 @@
-use nforensics_parsers::facts::{ClientStatus, JobKind, KnownEvent, NodeStatus};
+use nforensics_parsers::facts::{ClientStatus, JobKind, KnownEvent, NodeSnapshot, NodeStatus};
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
-use rustc_hash::FxHashMap;
 
-use super::records::{self, NODE, first_event};
-use crate::history::{Alloc, History};
+use super::records::{self, first_event};
+use crate::history::{Alloc, History, Seen};
 use crate::model::Severity;
+use crate::rules::scheduling::standing::{LONGER, NODES};
+use crate::rules::scheduling::wording::{alloc_command, alloc_label, command};
 use crate::rules::shared::{is_live, nanos_between, near, stopped_as};
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "reconnect-duplicate",
@@ -25,30 +26,63 @@ static WAIT: Threshold = Threshold {
 /// The servers' reason for stopping the one that they did not choose.
 const NOT_CHOSEN: &str = "disconnected client reconnect";
 
-fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    let originals: Vec<_> = history
-        .allocs
-        .iter()
-        .filter(|alloc| records::was_disconnected(alloc) || first_event(alloc, KnownEvent::Reconnected).is_some())
-        .collect();
-    if originals.is_empty() {
-        return if records::shows_stored_allocs(history) { out.clear() } else { out.cannot_tell(Need::Allocs) };
-    }
-    let mut live: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for alloc in history.allocs.iter().filter(|alloc| is_live(alloc)) {
-        live.entry((alloc.job, alloc.name)).or_default().push(alloc);
-    }
-    let wait = out.duration(&WAIT);
-    for original in originals {
-        let namesakes = live.get(&(original.job, original.name)).map_or(&[][..], Vec::as_slice);
-        out.judge([judge(history, original, namesakes, wait)]);
-    }
-}
-
+/// What is wrong after the node is back, with the replacement if that is part of it.
+#[derive(Clone, Copy)]
 enum Outcome<'h> {
     Both(&'h Alloc<'h>),
     Neither(&'h Alloc<'h>),
     Unknown,
+}
+
+impl<'h> Outcome<'h> {
+    fn replacement(self) -> Option<&'h Alloc<'h>> {
+        if let Self::Both(other) | Self::Neither(other) = self { Some(other) } else { None }
+    }
+}
+
+struct Unsettled<'h> {
+    outcome: Outcome<'h>,
+    node: Option<Seen<'h, NodeSnapshot>>,
+    since: Time,
+    lasted: Nanos,
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    let wait = out.duration(&WAIT);
+    let was_away = |alloc: &&'h Alloc<'h>| alloc.was_disconnected() || reconnected(alloc).is_some();
+    for original in history.allocs.iter().filter(was_away) {
+        out.judge([detect(history, original, wait).map(|found| found.map(|found| describe(history, original, found)))]);
+    }
+    out.if_no_subject(history.shows_stored_allocs(), Need::Allocs);
+}
+
+fn detect<'h>(
+    history: &'h History<'h>,
+    original: &'h Alloc<'h>,
+    wait: Nanos,
+) -> Result<Option<Unsettled<'h>>, Need<'h>> {
+    let latest = records::stored(original).ok_or(Need::AllocJson(original))?;
+    let node = original.node_id.and_then(|id| history.node(id)).map(|node| node.latest());
+    // While the node is still away, two allocations are what the `disconnect` block asks for.
+    if node.is_some_and(|node| node.state.status != Some(NodeStatus::Ready)) {
+        return Ok(None);
+    }
+    let of_job = original.job.into_iter().flat_map(|at| history.allocs_at(&history.jobs[at].allocs));
+    let live: Vec<_> = of_job.filter(|other| other.name == original.name && is_live(other)).collect();
+    // The scheduler kept exactly one.
+    let Some(outcome) = outcome(history, original, &live) else { return Ok(None) };
+    let (other, ready) = (outcome.replacement(), node.and_then(|node| node.time));
+    let since = match other {
+        Some(other) => {
+            reconnected(original).or(ready).map(|back| other.created.map_or(back, |created| created.max(back)))
+        }
+        // A node's record from before the outage says nothing of its return.
+        None => ready.filter(|_| node.and_then(|node| node.index) > latest.index),
+    };
+    let since = since.ok_or(NODES)?;
+    let until = [Some(original), other].into_iter().flatten().map(|alloc| history.alloc_observed_until(alloc)).min();
+    let lasted = nanos_between(Some(since), until.flatten()).filter(|lasted| *lasted >= wait).ok_or(LONGER)?;
+    Ok(Some(Unsettled { outcome, node, since, lasted }))
 }
 
 fn outcome<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Alloc<'h>]) -> Option<Outcome<'h>> {
@@ -82,7 +116,7 @@ fn lost_the_choice(history: &History<'_>, original: &Alloc<'_>) -> bool {
 }
 
 fn reconnected(alloc: &Alloc<'_>) -> Option<Time> {
-    alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Reconnected).next_back()?.time).max()
+    records::last_time_of(alloc, KnownEvent::Reconnected)
 }
 
 fn had_failed(alloc: &Alloc<'_>, by: Option<Time>) -> bool {
@@ -102,74 +136,49 @@ fn state_at(replacement: &Alloc<'_>, time: Option<Time>) -> &'static str {
     }
 }
 
-fn judge<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Alloc<'h>], wait: Nanos) -> Answer<'h> {
-    let latest = records::stored(original).ok_or(Need::AllocJson(original))?;
-    let Some(outcome) = outcome(history, original, live) else { return Ok(None) };
-    let other = if let Outcome::Both(other) | Outcome::Neither(other) = outcome { Some(other) } else { None };
-    let node = original.node_id.and_then(|id| history.node(id)).map(|node| node.latest());
-    if node.is_some_and(|node| node.state.status != Some(NodeStatus::Ready)) {
-        return Ok(None);
-    }
-    let back = reconnected(original);
-    let ready = node.and_then(|node| node.time);
-    let since = match outcome {
-        // A node's record from before the outage says nothing of its return.
-        Outcome::Unknown => ready.filter(|_| node.and_then(|node| node.index) > latest.index).ok_or(NODE)?,
-        _ => back
-            .or(ready)
-            .map(|back| other.and_then(|other| other.created).map_or(back, |created| created.max(back)))
-            .ok_or(NODE)?,
-    };
-    let until = [Some(original), other].into_iter().flatten().map(|alloc| history.alloc_observed_until(alloc)).min();
-    let lasted = nanos_between(Some(since), until.flatten()).filter(|lasted| *lasted >= wait).ok_or(Need::Allocs)?;
-    let (id, lasted) = (original.short_id(), format_duration(lasted));
-    let (word, message, impact, advice) = match outcome {
+fn describe<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, unsettled: Unsettled<'h>) -> Finding<'h> {
+    let Unsettled { outcome, node, since, lasted } = unsettled;
+    let alloc = alloc_label(original);
+    let (word, state, impact, advice) = match outcome {
         Outcome::Both(other) => (
             "both",
-            format!(
-                "alloc {id} and its replacement {} both still run {lasted} after its node came back",
-                other.short_id()
-            ),
-            "Two allocations have one name and index, and may both write to the same data.",
-            format!("check shared data for two writers, and stop one of them: nomad alloc stop {}", other.short_id()),
+            format!("{alloc} and its replacement {} both still run", other.short_id()),
+            "Two allocations have the same name and index. Both may write to the same data.",
+            format!("check shared data for two writers, and stop one of them: {}", alloc_command("stop", other)),
         ),
         Outcome::Neither(other) => (
             "neither",
+            format!("neither {alloc} nor its replacement {} runs", other.short_id()),
+            "The job is missing an allocation.",
             format!(
-                "neither alloc {id} nor its replacement {} runs {lasted} after its node came back",
-                other.short_id()
-            ),
-            "The job is short of an allocation.",
-            format!(
-                "have the scheduler look again: nomad job eval -force-reschedule {}",
-                crate::words::shell_word(original.job_id.unwrap_or("JOB"))
+                "run the scheduler again: {}",
+                command("job eval -force-reschedule", original.namespace, original.job_id.unwrap_or("JOB"))
             ),
         ),
         Outcome::Unknown => (
             "unknown",
-            format!("alloc {id} is still unknown {lasted} after its node came back"),
-            "The servers neither count it nor stop it, so its tasks may run beside a replacement.",
-            format!("look for its tasks on the node, and stop it: nomad alloc stop {id}"),
+            format!("{alloc} is still unknown"),
+            "The servers do not count it and do not stop it. Its tasks may run at the same time as a replacement.",
+            format!("look for its tasks on the node, and stop it: {}", alloc_command("stop", original)),
         ),
     };
-    let mut finding = Finding::new(Severity::Critical, Subject::alloc(original), message)
+    let message = format!("{state} {} after the node came back", format_duration(lasted));
+    let finding = Finding::new(Severity::Critical, Subject::alloc(original), message)
         .on_servers(history, Some(since))
         .lasting_until(None)
         .impact(impact)
         .advice(advice)
         .cause(word)
         .sign("outcome", word)
-        .concerning(other);
-    finding.compares_clocks = back == Some(since);
-    finding = match first_event(original, KnownEvent::Reconnected) {
+        .concerning(outcome.replacement());
+    let finding = match first_event(original, KnownEvent::Reconnected) {
         Some((task, event)) => finding.event(task, event),
-        None => finding.record(ready, node.map(|node| node.source), "the node is ready again"),
+        None => finding.cite(node, "the node is ready again"),
     };
-    finding = finding.record(None, [latest.source], format!("the original, {id}"));
-    if let Some(other) = other {
-        let note = format!("the replacement, {}", other.short_id());
-        finding = finding.sign("replacement", state_at(other, back));
-        finding = finding.record(None, other.latest().map(|latest| latest.source), note);
-    }
-    Ok(Some(finding))
+    Finding { compares_clocks: reconnected(original) == Some(since), ..finding }
+        .cite_undated(original.latest(), format!("the original, {}", original.short_id()))
+        .cite_each(outcome.replacement(), |finding, other| {
+            let finding = finding.sign("replacement", state_at(other, reconnected(original)));
+            finding.cite_undated(other.latest(), format!("the replacement, {}", other.short_id()))
+        })
 }

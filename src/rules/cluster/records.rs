@@ -1,22 +1,17 @@
 //! Questions that several of these rules ask of nodes, allocations and log lines.
 
-use nforensics_parsers::facts::{
-    AllocSnapshot, ClientStatus, EvalSnapshot, JobKind, KnownEvent, Level, NodeEvent, Notice,
-};
+use nforensics_parsers::facts::{AllocSnapshot, ClientStatus, JobKind, KnownEvent, Level, NodeEvent, Notice};
 use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::Time;
 
-use crate::catalog::bugs;
-use crate::history::{Agent, Alloc, Event, History, Node, Seen, Source, Task};
-use crate::model::UpstreamStatus;
+use crate::history::{Agent, Alloc, Event, History, Node, Seen, Task};
+use crate::rules::Subject;
+use crate::rules::scheduling::standing::MIGRATED;
 use crate::rules::shared::stopped_as;
-use crate::rules::{Need, Subject};
 use crate::words::short_id;
 
-pub(super) const NODE: Need<'_> = Need::Other("each node with its events: nomad node status -json NODE");
-pub(super) const EVALS: Need<'_> = Need::Other("the evaluations: nomad operator api '/v1/evaluations?namespace=*'");
-
 pub(super) const HEARTBEAT_MISSED: &str = "Node heartbeat missed";
+pub(super) const DRAIN_SET: &str = "Node drain strategy";
 pub(super) const DRAIN_COMPLETE: &str = "Node drain complete";
 pub(super) const LEADERSHIP_ACQUIRED: &str = "cluster leadership acquired";
 
@@ -28,18 +23,13 @@ pub(super) fn agent_of<'h, T>(history: &'h History<'h>, line: &Seen<'h, T>) -> O
     history.agents.get(line.agent?.get())
 }
 
-/// Whether a server's log would show its warnings.
-pub(super) fn has_server_log(history: &History<'_>) -> bool {
-    history.agents.iter().any(|agent| agent.is_server() && agent.logs_whole_at(Level::Warn))
+/// Whether a server's log would show every line of this level.
+pub(super) fn has_server_log(history: &History<'_>, level: Level) -> bool {
+    history.agents.iter().any(|agent| agent.is_server() && agent.logs_whole_at(level))
 }
 
 pub(super) fn has_stream(history: &History<'_>) -> bool {
     history.has_format(Format::EventStream)
-}
-
-/// Whether the evidence has the servers' own copies of allocations, or would have if there were any.
-pub(super) fn shows_stored_allocs(history: &History<'_>) -> bool {
-    has_stream(history) || history.allocs.iter().any(|alloc| stored(alloc).is_some())
 }
 
 /// A node that may be known only by its id.
@@ -76,14 +66,9 @@ pub(super) fn ending<'h>(alloc: &Alloc<'h>) -> Option<Seen<'h, AllocSnapshot>> {
     alloc.first_with(|state| state.client_status.is_some_and(ClientStatus::is_terminal))
 }
 
-pub(super) fn was_disconnected(alloc: &Alloc<'_>) -> bool {
-    alloc.first_with(|state| state.was_disconnected || state.client_status == Some(ClientStatus::Unknown)).is_some()
-}
-
-/// When and where the servers told it to stop.
-pub(super) fn stop_record<'h>(alloc: &Alloc<'h>) -> Option<(Option<Time>, Source<'h>)> {
-    let order = alloc.stop_order()?;
-    Some((order.time, order.value.desired_cite.as_ref().map_or(order.source, |cite| order.at(cite))))
+/// When the servers told it to stop.
+pub(super) fn stop_time(alloc: &Alloc<'_>) -> Option<Time> {
+    alloc.stop_order()?.time
 }
 
 /// A job's newest allocation, through which findings on the job as a whole are linked as cause and consequence.
@@ -93,11 +78,16 @@ pub(super) fn newest_alloc<'h>(history: &'h History<'h>, subject: &Subject<'_>) 
 
 /// Stopped so that it could move, by a drain or by `nomad alloc stop`.
 pub(super) fn was_migrated(alloc: &Alloc<'_>) -> bool {
-    stopped_as(alloc, "being migrated")
+    stopped_as(alloc, MIGRATED)
 }
 
 pub(super) fn kind_of(history: &History<'_>, alloc: &Alloc<'_>) -> Option<JobKind> {
     alloc.spec().and_then(|spec| spec.job.kind).or_else(|| history.jobs[alloc.job?].kind())
+}
+
+/// Whether its job runs on every node, so that a drain does not move it.
+pub(super) fn is_of_system_job(history: &History<'_>, alloc: &Alloc<'_>) -> bool {
+    matches!(kind_of(history, alloc), Some(JobKind::System | JobKind::Sysbatch))
 }
 
 /// The earliest event of a kind among all tasks of an allocation.
@@ -106,14 +96,7 @@ pub(super) fn first_event<'h>(alloc: &'h Alloc<'h>, kind: KnownEvent) -> Option<
     of_tasks.min_by_key(|(_, event)| event.place)
 }
 
-/// The evaluation that last wrote an allocation's plan, which for a new one is the one that placed it.
-pub(super) fn placing_eval<'h>(history: &'h History<'h>, alloc: &Alloc<'h>) -> Option<Seen<'h, EvalSnapshot>> {
-    let id = alloc.first_with(|state| state.eval_id.is_some())?.value.state.eval_id.as_deref()?;
-    Some(history.eval(id)?.latest())
-}
-
-/// Whether the servers are known to have the fix for a bug. They are upgraded first, so the clients' release will do.
-pub(super) fn servers_have_fix(history: &History<'_>, bug: u32, time: Option<Time>) -> bool {
-    let version = history.server_release(time).version.or(history.any_client_release().version);
-    bugs::numbered(bug).any(|bug| bug.status_in(version) == Some(UpstreamStatus::FixedInThisVersion))
+/// The time of the latest event of a kind among all tasks of an allocation.
+pub(super) fn last_time_of(alloc: &Alloc<'_>, kind: KnownEvent) -> Option<Time> {
+    alloc.tasks.iter().filter_map(|task| task.events_of(kind).next_back()?.time).max()
 }

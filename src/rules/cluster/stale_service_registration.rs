@@ -1,15 +1,16 @@
 use nforensics_parsers::facts::{
-    ClientStatus, KnownEvent, NodeStatus, Notice, ServiceRegistration, ServiceSpec, TaskPhase,
+    AllocSnapshot, ClientStatus, KnownEvent, NodeEvent, NodeStatus, Notice, ServiceRegistration, ServiceSpec, TaskPhase,
 };
-use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::FxHashMap;
 
 use super::records::{self, HEARTBEAT_MISSED, node_events};
-use crate::history::{Alloc, History, Seen, Source, Spec};
+use crate::history::{Alloc, History, Seen, Spec};
 use crate::model::Severity;
+use crate::rules::scheduling::standing::LONGER;
+use crate::rules::scheduling::wording::{alloc_command, alloc_label, command};
 use crate::rules::shared::{is_live, nanos_between};
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::shell_word;
 
 pub(super) static RULE: Rule = Rule {
@@ -40,8 +41,32 @@ struct Catalogue<'h> {
     is_empty: bool,
 }
 
-fn is_streamed(source: &Source<'_>) -> bool {
-    source.input.tally.records_of(Format::EventStream) > 0
+/// An entry of an allocation that has ended.
+struct Stale<'h> {
+    entry: Entry<'h>,
+    ending: Seen<'h, AllocSnapshot>,
+    /// It was registered after the end.
+    came_later: bool,
+    lasted: Nanos,
+}
+
+/// A service that a running allocation is not registered for.
+struct Missing<'h> {
+    service: &'h ServiceSpec,
+    absence: Absence<'h>,
+    /// The node's outage, if no task restarted since.
+    outage: Option<Seen<'h, NodeEvent>>,
+    since: Option<Time>,
+    lasted: Nanos,
+}
+
+/// What shows that an entry is not there.
+#[derive(Clone, Copy)]
+enum Absence<'h> {
+    Deleted(Entry<'h>),
+    /// A reply that holds this younger entry of the service would have held it too.
+    NotListed(Entry<'h>),
+    EmptyCatalogue,
 }
 
 impl<'h> Catalogue<'h> {
@@ -59,7 +84,7 @@ impl<'h> Catalogue<'h> {
                 Ok(at) => known[at] = entry,
                 Err(at) => known.insert(at, entry),
             }
-            if !is_streamed(&entry.source) {
+            if !entry.source.is_streamed() {
                 let job = history.alloc(&entry.alloc).and_then(|alloc| alloc.job);
                 catalogue.listed.insert((job, &entry.value.name), *entry);
             }
@@ -75,81 +100,71 @@ impl<'h> Catalogue<'h> {
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (catalogue, wait) = (Catalogue::of(history), out.duration(&WAIT));
     for alloc in &history.allocs {
-        if is_live(alloc) {
-            let Some(spec) = alloc.spec() else { continue };
-            out.judge(expected(alloc, &spec).map(|service| missing(history, &catalogue, alloc, service, wait)));
+        let Some(spec) = alloc.spec().filter(|_| is_live(alloc)) else {
+            let entries = catalogue.of_alloc(alloc).filter(|_| !is_live(alloc));
+            let found = entries.map(|entry| stale(history, alloc, entry, wait));
+            out.judge(found.map(|found| Ok(found?.map(|stale| describe_stale(history, alloc, stale)))));
+            continue;
+        };
+        let found: Vec<_> =
+            expected(alloc, &spec).map(|service| missing(history, &catalogue, alloc, service, wait)).collect();
+        // With no outage and no deletion, nothing happened to its services that could be judged.
+        if found.iter().any(Option::is_none) && found.iter().flatten().all(|found| matches!(found, Ok(None))) {
+            out.cannot_see(CATALOGUE);
         } else {
-            out.judge(catalogue.of_alloc(alloc).map(|entry| stale(history, alloc, entry, wait)));
+            let found = found.into_iter().flatten();
+            out.judge(found.map(|found| Ok(found?.map(|missing| describe_missing(history, alloc, missing)))));
         }
     }
-    if catalogue
-        .entries
-        .iter()
-        .any(|(id, entries)| history.alloc(id).is_none() && entries.iter().any(|entry| entry.registered))
-    {
-        out.cannot_tell(Need::Allocs);
+    // The stream of a quiet cluster shows a service, and not the older allocation that it belongs to.
+    let mut entries = catalogue.entries.iter().filter(|(_, entries)| entries.iter().any(|entry| entry.registered));
+    if entries.any(|(id, _)| history.alloc(id).is_none()) && !history.shows_stored_allocs() {
+        out.cannot_see(Need::Allocs);
     }
     if history.services.is_empty() && !catalogue.is_empty {
-        for line in records::notices(history, "failed to delete service registration") {
-            undeleted(history, line).into_iter().for_each(|finding| out.found(finding));
-        }
+        let lines = records::notices(history, "failed to delete service registration");
+        out.found_all(lines.filter_map(|line| describe_undeleted(history, line)));
     }
-    if out.checked + out.not_checked == 0 {
-        let has_none = |alloc: &Alloc<'_>| {
-            alloc.spec().is_some_and(|spec| {
-                let of_tasks = spec.group.tasks.iter().flat_map(|task| &task.services);
-                !spec.group.incomplete && !spec.group.services.iter().chain(of_tasks).any(|service| service.native)
-            })
-        };
-        let is_known = catalogue.is_empty || !history.allocs.is_empty() && history.allocs.iter().all(has_none);
-        if is_known { out.clear() } else { out.cannot_tell(CATALOGUE) }
-    }
+    let has_none = |alloc: &Alloc<'_>| {
+        alloc.spec().is_some_and(|spec| {
+            let of_tasks = spec.group.tasks.iter().flat_map(|task| &task.services);
+            !spec.group.incomplete && !spec.group.services.iter().chain(of_tasks).any(|service| service.native)
+        })
+    };
+    out.if_no_subject(
+        catalogue.is_empty || !history.allocs.is_empty() && history.allocs.iter().all(has_none),
+        CATALOGUE,
+    );
 }
 
 fn last_restart(alloc: &Alloc<'_>) -> Option<Time> {
-    alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Restarting).next_back()?.time).max()
+    records::last_time_of(alloc, KnownEvent::Restarting)
 }
 
-fn stale<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, entry: Entry<'h>, wait: Nanos) -> Answer<'h> {
+fn stale<'h>(
+    history: &'h History<'h>,
+    alloc: &'h Alloc<'h>,
+    entry: Entry<'h>,
+    wait: Nanos,
+) -> Result<Option<Stale<'h>>, Need<'h>> {
+    // The entry was deleted, as it should be.
     if !entry.registered {
         return Ok(None);
     }
     let latest = records::stored(alloc).ok_or(Need::AllocJson(alloc))?;
+    // The allocation is still stopping.
     let Some(ending) = records::ending(alloc) else { return Ok(None) };
     let came_later = entry.index > ending.index && ending.state.client_status == Some(ClientStatus::Complete);
-    let streamed = is_streamed(&entry.source);
+    let is_streamed = entry.source.is_streamed();
     // Where replies show the allocation both running and ended, the list of services may be as old as the first.
     let saw_it_run = alloc.revisions.iter().any(|revision| revision.index < ending.index && revision.index.is_some());
-    if !streamed && !came_later && saw_it_run {
+    if !is_streamed && !came_later && saw_it_run {
         return Err(CATALOGUE);
     }
-    let until =
-        if streamed { history.input_observed_until(entry.source.input) } else { history.alloc_observed_until(alloc) };
+    let until = if is_streamed { history.observed_until(&entry.source) } else { history.alloc_observed_until(alloc) };
     // The other tasks of a failed allocation are still stopping, and its record changes until they have.
-    let settled = latest.unchanged_until.and_then(|(_, time)| time).or(latest.time);
-    let lasted = nanos_between(settled, until).filter(|lasted| *lasted >= wait).ok_or(CATALOGUE)?;
-    let message = format!(
-        "service {} still lists alloc {} {} after it ended",
-        entry.name,
-        alloc.short_id(),
-        format_duration(lasted)
-    );
-    let doubt =
-        if streamed { "the event stream has no gap" } else { "the services were listed after the allocation ended" };
-    let finding = Finding::new(Severity::Error, Subject::alloc(alloc), message)
-        .on_client(history, ending.time)
-        .lasting_until(None)
-        .impact("Whatever looks the service up is given an address where nothing listens, or something else does.")
-        .advice(format!("remove the entry: nomad service delete {} {}", shell_word(&entry.name), shell_word(&entry.id)))
-        .cause("stale")
-        .doubt((!came_later).then_some(doubt))
-        .sign("problem", if came_later { "registered-after-end" } else { "stale" })
-        .sign("status", ending.state.client_status.map_or("", ClientStatus::word))
-        .sign("level", if entry.id.contains("-group-") { "group" } else { "task" })
-        .sign("after", if last_restart(alloc).is_some() { "restart" } else { "nothing" })
-        .record(ending.time, [ending.source], "the allocation ended")
-        .record(None, [entry.source], if came_later { "registered after that" } else { "still registered" });
-    Ok(Some(finding))
+    let lasted = nanos_between(latest.last_written(), until).filter(|lasted| *lasted >= wait).ok_or(LONGER)?;
+    Ok(Some(Stale { entry, ending, came_later, lasted }))
 }
 
 /// The Nomad services that an allocation should have registered as it stands.
@@ -165,80 +180,107 @@ fn expected<'h>(alloc: &'h Alloc<'h>, spec: &Spec<'h>) -> impl Iterator<Item = &
     spec.group.services.iter().chain(of_tasks).filter(move |service| is_up && service.native)
 }
 
+/// `None` if the evidence shows neither the service's entries nor anything that could have removed them.
 fn missing<'h>(
     history: &'h History<'h>,
     catalogue: &Catalogue<'h>,
     alloc: &'h Alloc<'h>,
     service: &'h ServiceSpec,
     wait: Nanos,
-) -> Answer<'h> {
+) -> Option<Result<Option<Missing<'h>>, Need<'h>>> {
     let own = || catalogue.of_alloc(alloc).filter(|entry| entry.name == service.name || service.name.contains("${"));
     let node = alloc.node_id.and_then(|id| history.node(id));
-    if own().any(|entry| entry.registered)
-        || node.is_some_and(|node| node.latest().state.status != Some(NodeStatus::Ready))
-    {
-        return Ok(None);
+    // The servers delete the entries of a node that is down on purpose.
+    let is_away = node.is_some_and(|node| node.latest().state.status != Some(NodeStatus::Ready));
+    if is_away || own().any(|entry| entry.registered) {
+        return Some(Ok(None));
     }
-    let latest = records::stored(alloc).ok_or(CATALOGUE)?;
-    let (last_index, last_write) = latest.unchanged_until.unwrap_or((latest.index.unwrap_or(0), latest.time));
+    let (latest, restart) = (records::stored(alloc)?, last_restart(alloc));
     let outage =
         node.and_then(|node| node_events(node, HEARTBEAT_MISSED).next_back()).filter(|miss| miss.time > alloc.created);
-    let restart = last_restart(alloc);
-    let removal = own().max_by_key(|entry| entry.index);
-    // A reply that holds a younger entry of the service would have held this one.
-    let younger = catalogue.listed.get(&(alloc.job, &service.name)).filter(|entry| entry.index > Some(last_index));
-    let (removed, doubt) = match (removal, younger) {
-        (Some(removal), _) => {
-            (removal.index.and_then(|index| history.time_from_index(index)).ok_or(CATALOGUE).map(Some)?, None)
-        }
-        (None, Some(_)) => (None, Some("the reply lists the whole service")),
-        (None, None)
-            if catalogue.is_empty && alloc.namespace == Some("default") && (outage.is_some() || restart.is_some()) =>
-        {
-            (None, Some("services.json is the empty catalogue as it stood at the end"))
-        }
-        (None, None) => return Err(CATALOGUE),
+    let younger = catalogue.listed.get(&(alloc.job, &service.name)).filter(|entry| entry.index > alloc.last_index());
+    // `services.json` lists only the default namespace.
+    let is_empty = catalogue.is_empty && alloc.namespace == Some("default") && (outage.is_some() || restart.is_some());
+    let absence = match (own().max_by_key(|entry| entry.index), younger) {
+        (Some(removal), _) => Absence::Deleted(removal),
+        (None, Some(younger)) => Absence::NotListed(*younger),
+        (None, None) if is_empty => Absence::EmptyCatalogue,
+        (None, None) => return outage.map(|_| Err(CATALOGUE)),
     };
-    let since = removed.max(last_write).max(outage.and_then(|miss| miss.time));
+    let removed = match absence {
+        Absence::Deleted(removal) => removal.index.and_then(|index| history.time_from_index(index)).map(Some),
+        _ => Some(None),
+    };
+    // Nothing was written after the deletion, so the evidence ends there.
+    let Some(removed) = removed else { return Some(Err(LONGER)) };
+    let since = removed.max(latest.last_written()).max(outage.and_then(|miss| miss.time));
     let delay = alloc.spec().and_then(|spec| spec.group.shutdown_delay.value).unwrap_or(0);
-    let lasted = nanos_between(since, history.alloc_observed_until(alloc));
-    let lasted = lasted.filter(|lasted| *lasted >= wait.saturating_add(delay)).ok_or(CATALOGUE)?;
+    let lasted = nanos_between(since, history.alloc_observed_until(alloc))
+        .filter(|lasted| *lasted >= wait.saturating_add(delay));
     let outage = outage.filter(|miss| miss.time > restart);
-    let message = format!(
-        "alloc {} runs, but has been missing from service {} for {}",
-        alloc.short_id(),
-        service.name,
-        format_duration(lasted)
-    );
+    Some(lasted.map(|lasted| Some(Missing { service, absence, outage, since, lasted })).ok_or(LONGER))
+}
+
+fn describe_stale<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, stale: Stale<'h>) -> Finding<'h> {
+    let Stale { entry, ending, came_later, lasted } = stale;
+    let message =
+        format!("service {} still lists {} {} after it ended", entry.name, alloc_label(alloc), format_duration(lasted));
+    let doubt = match entry.source.is_streamed() {
+        true => "the event stream has no gap",
+        false => "the services were listed after the allocation ended",
+    };
+    let delete = command("service delete", alloc.namespace, &entry.name);
+    Finding::new(Severity::Error, Subject::alloc(alloc), message)
+        .on_client(history, ending.time)
+        .lasting_until(None)
+        .impact("Clients of the service get an address where nothing listens, or where another program does.")
+        .advice(format!("remove the entry: {delete} {}", shell_word(&entry.id)))
+        .cause("stale")
+        .doubt((!came_later).then_some(doubt))
+        .sign("problem", if came_later { "registered-after-end" } else { "stale" })
+        .sign("status", ending.state.client_status.map_or("", ClientStatus::word))
+        .sign("level", if entry.id.contains("-group-") { "group" } else { "task" })
+        .sign("after", if last_restart(alloc).is_some() { "restart" } else { "nothing" })
+        .cite(ending, "the allocation ended")
+        .cite_undated(entry, if came_later { "registered after that" } else { "still registered" })
+}
+
+fn describe_missing<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, missing: Missing<'h>) -> Finding<'h> {
+    let Missing { service, absence, outage, since, lasted } = missing;
+    let (label, lasted) = (alloc_label(alloc), format_duration(lasted));
+    let (entry, note, doubt) = match absence {
+        Absence::Deleted(removal) => (Some(removal), "the entry was deleted", None),
+        Absence::NotListed(other) => (Some(other), "a reply without it", Some("the reply lists the whole service")),
+        Absence::EmptyCatalogue => (None, "", Some("the empty services.json was saved last")),
+    };
+    let message = format!("{label} is running, but has been missing from service {} for {lasted}", service.name);
     let finding = Finding::new(Severity::Error, Subject::alloc(alloc), message)
         .lasting_until(None)
-        .impact("Whatever looks the service up does not find this allocation, and the client will not register it again by itself.")
-        .advice(format!("have it register again: nomad alloc restart {}", alloc.short_id()))
+        .impact("Clients of the service do not find this allocation. Nomad will not register it again by itself.")
+        .advice(format!("restart it to register it again: {}", alloc_command("restart", alloc)))
         .cause("missing")
         .doubt(doubt)
         .sign("problem", "missing")
-        .record(outage.and_then(|miss| miss.time), outage.map(|miss| miss.source), "its node was marked down")
-        .record(None, removal.map(|entry| entry.source), "the entry was deleted")
-        .record(None, younger.filter(|_| removal.is_none()).map(|entry| entry.source), "a reply without it")
-        .record(None, [latest.source], "the allocation still runs");
-    Ok(Some(match (outage, restart) {
+        .cite(outage, "its node was marked down")
+        .cite_undated(entry, note)
+        .cite_undated(alloc.latest(), "the allocation still runs");
+    match (outage, last_restart(alloc)) {
         (Some(_), _) => finding.on_servers(history, since).sign("after", "node-outage"),
         (None, Some(_)) => finding.on_client(history, since).sign("after", "restart"),
         (None, None) => finding.on_client(history, since).sign("after", "nothing"),
-    }))
+    }
 }
 
 /// The id of an entry is `_nomad-task-`, the allocation's id, and more.
-fn undeleted<'h>(history: &'h History<'h>, line: Seen<'h, Notice>) -> Option<Finding<'h>> {
+fn describe_undeleted<'h>(history: &'h History<'h>, line: Seen<'h, Notice>) -> Option<Finding<'h>> {
     let entry = line.value.field("service_id")?;
     let alloc = history.alloc(entry.strip_prefix("_nomad-task-")?.get(..36)?)?;
-    let message = format!("the client could not take a service of alloc {} out of the catalogue", alloc.short_id());
+    let message = format!("the client could not deregister a service of {}", alloc_label(alloc));
     let finding = Finding::new(Severity::Warning, Subject::alloc(alloc), message)
         .on_client(history, line.time)
         .impact("The entry may still be there, and send traffic to an address where nothing listens.")
         .advice(format!("look for the entry, and remove it: nomad service delete SERVICE {}", shell_word(entry)))
         .cause("not deleted")
-        .doubt("no later attempt removed it")
-        .record(line.time, [line.source], "the deletion failed");
-    Some(finding)
+        .doubt("no later attempt removed it");
+    Some(finding.cite(line, "the deletion failed"))
 }

@@ -1,18 +1,17 @@
 use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus};
 use nforensics_parsers::time::{HOUR, Nanos, Time};
 
-use super::standing::{job_arguments, judge_jobs};
+use super::standing::judge_jobs;
+use super::wording::command;
 use crate::history::{Deployment, History, Job, Seen};
 use crate::model::Severity;
+use crate::rules::shared::nanos_between;
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
-static REVERTS: Threshold = Threshold {
-    name: "reverts",
-    default: Limit::Count(2),
-    meaning: "How many automatic reverts in a row are an error",
-};
+static REVERTS: Threshold =
+    Threshold { name: "reverts", default: Limit::Count(2), meaning: "so many automatic reverts in a row are an error" };
 static WINDOW: Threshold =
-    Threshold { name: "window", default: Limit::Duration(HOUR), meaning: "The time within which they must happen" };
+    Threshold { name: "window", default: Limit::Duration(HOUR), meaning: "the time in which reverts are counted" };
 
 pub(super) static RULE: Rule = Rule {
     id: "auto-revert-loop",
@@ -66,72 +65,69 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let reverts: Vec<_> =
             job.deployments.iter().filter_map(|at| Revert::of(history, &history.deployments[*at])).collect();
         let runs = reverts.chunk_by(|earlier, later| later.repeats(earlier));
-        let worst = runs
-            .map(|run| describe(history, job, run, least, window))
-            .max_by_key(|found| found.as_ref().map(|found| found.severity));
-        Vec::from_iter((!job.deployments.is_empty()).then(|| Ok(worst.flatten())))
+        let worst = runs.map(|run| grade(run, least, window)).max_by_key(|(severity, _)| *severity);
+        let found = worst.and_then(|(severity, run)| describe(history, job, severity, run));
+        Vec::from_iter((!job.deployments.is_empty()).then_some(Ok(found)))
     });
     out.require_deployments(history);
 }
 
+/// A run of like reverts is told whole if they came close together. Otherwise only the last one is.
+fn grade<'r, 'h>(run: &'r [Revert<'h>], least: usize, window: Nanos) -> (Severity, &'r [Revert<'h>]) {
+    let is_close = |reverts: &[Revert<'_>]| nanos_between(reverts[0].time, reverts[least - 1].time) <= Some(window);
+    let last = &run[run.len() - 1..];
+    match last[0].outcome {
+        _ if run.windows(least).any(is_close) => (Severity::Error, run),
+        Outcome::Reverted { .. } => (Severity::Warning, last),
+        Outcome::StableVersionFailed | Outcome::NoStableVersion => (Severity::Error, last),
+    }
+}
+
+/// A failed deployment does not show that its version is at fault: a node or a dependency can fail any version.
 fn describe<'h>(
     history: &'h History<'h>,
     job: &'h Job<'h>,
+    severity: Severity,
     run: &[Revert<'h>],
-    least: usize,
-    window: Nanos,
 ) -> Option<Finding<'h>> {
-    let is_close = |reverts: &[Revert<'_>]| {
-        let span = || reverts.last()?.time?.since(reverts.first()?.time?);
-        span().is_none_or(|span| span.nanos <= window)
-    };
-    let is_loop = run.windows(least).any(is_close);
-    let run = if is_loop { run } else { &run[run.len().saturating_sub(1)..] };
-    let (first, last) = (run.first()?, run.last()?);
-    let (severity, message, impact, advice) = match last.outcome {
-        Outcome::Reverted { .. } if is_loop && run.len() > 1 => (
-            Severity::Error,
-            format!("{} deployments in a row failed and were rolled back", run.len()),
-            "Each round replaces sound allocations with ones that fail.",
-            "stop whatever submits the job again until the fault is mended",
+    let (first, last, id) = (run.first()?, run.last()?, job.id);
+    let (cause, message, impact, advice) = match last.outcome {
+        Outcome::Reverted { .. } if run.len() > 1 => (
+            "loop",
+            format!("{} deployments in a row of job {id} failed and were reverted", run.len()),
+            "Each round replaces healthy allocations with ones that fail.",
+            "stop submitting the job until you know why its deployments fail",
         ),
         Outcome::Reverted { to } => (
-            if is_loop { Severity::Error } else { Severity::Warning },
-            format!("a failed deployment was rolled back to the settings of version {to}"),
+            "reverted",
+            format!("job {id} was reverted to version {to} after a failed deployment"),
             "The job no longer has the settings that were last submitted.",
-            "mend the new version before it is submitted again",
+            "find out why the deployment failed before you submit the job again",
         ),
         Outcome::StableVersionFailed => (
-            Severity::Error,
-            "the deployment of the stable version failed too, so there is nothing to roll back to".into(),
-            "These settings worked before, so the fault is probably outside the job.",
-            "look at what the job depends on, and at its nodes",
+            "stable version failed",
+            format!("the stable version of job {id} failed too, so there is nothing to revert to"),
+            "These settings worked before, so the cause is probably outside the job.",
+            "check the job's nodes, and what the job depends on",
         ),
         Outcome::NoStableVersion => (
-            Severity::Error,
-            "the deployment failed, and the job has no stable version to roll back to".into(),
+            "no stable version",
+            format!("the deployment of job {id} failed, and there is no stable version to revert to"),
             "auto_revert did nothing, so the failed version stays in place.",
-            "submit a version that works",
+            "find out why the deployment failed, then submit the job again",
         ),
     };
-    let subject = Subject { deployment_id: Some(last.deployment.id), ..Subject::job(job) };
-    let is_undated = is_loop && run.len() > 1 && run.iter().any(|revert| revert.time.is_none());
-    let finding = Finding::new(severity, subject, message)
-        .on_servers(history, first.time)
-        .times(run.len())
-        .impact(impact)
-        .advice(format!(
-            "{advice}; compare the versions: nomad job history -p {}",
-            job_arguments(job.namespace, job.id)
-        ))
-        .cause(impact)
-        .doubt(is_undated.then_some("the evidence does not say how far apart they were"));
-    let finding = Finding { until: last.time, ..finding };
-    Some(run[run.len().saturating_sub(5)..].iter().fold(finding, |finding, revert| {
-        finding.record(
-            revert.time,
-            [revert.ending.source],
-            format!("{}: {}", revert.deployment.short_id(), revert.ending.description),
-        )
-    }))
+    let is_undated = run.len() > 1 && run.iter().any(|revert| revert.time.is_none());
+    let finding =
+        Finding::new(severity, Subject { deployment_id: Some(last.deployment.id), ..Subject::job(job) }, message)
+            .on_servers(history, first.time)
+            .times(run.len())
+            .impact(impact)
+            .advice(format!("{advice}; to see what changed: {}", command("job history -p", job.namespace, id)))
+            .cause(cause)
+            .doubt(is_undated.then_some("the reverts were close together; the evidence does not date them"))
+            .cite_each(&run[run.len().saturating_sub(5)..], |finding, Revert { deployment, ending, time, .. }| {
+                finding.record(*time, [ending.source], format!("{}: {}", deployment.short_id(), ending.description))
+            });
+    Some(Finding { until: last.time, ..finding })
 }

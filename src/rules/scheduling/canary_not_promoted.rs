@@ -1,25 +1,25 @@
 use nforensics_parsers::facts::{DeploymentGroup, DeploymentSnapshot, DeploymentStatus};
-use nforensics_parsers::time::{MINUTE, Nanos, format_duration};
+use nforensics_parsers::time::{MINUTE, format_duration};
 
 use super::rollout::{
-    awaits_promotion, canaries, cite_state, deployment_arguments, is_outdated, with_counters, written_by,
+    awaits_promotion, canaries, cite_state, is_outdated, lacks_if_outdated, with_counters, written_by,
 };
-use super::standing::{ONE_MOMENT, job_of};
-use super::waiting::Watch;
-use crate::history::{Deployment, History};
+use super::standing::{job_of, waited};
+use super::wording::{deployment_command, of_job};
+use crate::history::{Deployment, History, Seen, Watched};
 use crate::model::Severity;
 use crate::rules::shared::is_live;
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 static AUTOMATIC_WAIT: Threshold = Threshold {
     name: "automatic_wait",
     default: Limit::Duration(MINUTE),
-    meaning: "How long healthy canaries may wait for auto_promote",
+    meaning: "how long healthy canaries may wait for auto_promote",
 };
 static MANUAL_WAIT: Threshold = Threshold {
     name: "manual_wait",
     default: Limit::Duration(30 * MINUTE),
-    meaning: "How long healthy canaries may wait for someone to promote them",
+    meaning: "how long healthy canaries may wait for someone to promote them",
 };
 
 pub(super) static RULE: Rule = Rule {
@@ -30,10 +30,30 @@ pub(super) static RULE: Rule = Rule {
     check,
 };
 
+/// A deployment whose canaries are all healthy.
+struct Ready<'h> {
+    /// The revision in which they first were.
+    first: Seen<'h, DeploymentSnapshot>,
+    latest: Seen<'h, DeploymentSnapshot>,
+    is_automatic: bool,
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    let (watch, waits) = (Watch::new(history), [out.duration(&MANUAL_WAIT), out.duration(&AUTOMATIC_WAIT)]);
     for deployment in &history.deployments {
-        out.judge([judge(history, &watch, waits, deployment)]);
+        let ready = match ready(history, deployment) {
+            Ok(Some(ready)) => ready,
+            other => {
+                out.judge([other.map(|_| None)]);
+                continue;
+            }
+        };
+        let limit = out.duration(if ready.is_automatic { &AUTOMATIC_WAIT } else { &MANUAL_WAIT });
+        match waited(history, limit, written_by(history, &ready.first), &deployment.revisions) {
+            Ok(wait) => out.found(describe(history, deployment, &ready, wait)),
+            Err(need) if ready.is_automatic => out.cannot_tell(need),
+            // Canaries that have begun to wait for a person are how a healthy rollout looks.
+            Err(need) => out.cannot_see(need),
+        }
     }
     out.require_deployments(history);
 }
@@ -48,12 +68,8 @@ fn is_ready(snapshot: &DeploymentSnapshot) -> bool {
         && waiting(snapshot).all(|group| group.healthy >= group.desired_canaries)
 }
 
-fn judge<'h>(
-    history: &'h History<'h>,
-    watch: &Watch<'h>,
-    [manual, automatic]: [Nanos; 2],
-    deployment: &'h Deployment<'h>,
-) -> Answer<'h> {
+fn ready<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Result<Option<Ready<'h>>, Need<'h>> {
+    // It has ended, or someone paused it.
     if deployment.status() != DeploymentStatus::Running {
         return Ok(None);
     }
@@ -68,35 +84,45 @@ fn judge<'h>(
         return Ok(None);
     }
     if job_of(history, deployment)?.is_some_and(|job| is_outdated(history, job, deployment)) {
-        return Err(ONE_MOMENT);
+        return lacks_if_outdated(deployment);
     }
-    let with_canaries = || latest.groups.iter().filter(|group| group.desired_canaries > 0);
-    let is_automatic = with_canaries().all(|group| group.auto_promote == Some(true));
-    let dated = || deployment.revisions.iter().rev().filter(|seen| seen.index.is_some());
-    let ready = dated().take_while(|seen| is_ready(seen)).last().ok_or(Need::Deployment(deployment.id))?;
-    let since = written_by(history, ready);
-    let wait = watch.at_least(if is_automatic { automatic } else { manual }, since, &deployment.revisions)?;
+    let is_automatic =
+        latest.groups.iter().all(|group| group.desired_canaries == 0 || group.auto_promote == Some(true));
+    let dated = deployment.revisions.iter().rev().filter(|seen| seen.index.is_some());
+    let first = *dated.take_while(|seen| is_ready(seen)).last().ok_or(Need::Deployment(deployment.id))?;
+    Ok(Some(Ready { first, latest, is_automatic }))
+}
 
-    let (severity, awaited) =
-        if is_automatic { (Severity::Error, "auto_promote") } else { (Severity::Warning, "someone to promote them") };
-    let message = format!("the canaries are healthy, and have waited {} for {awaited}", format_duration(wait.length));
-    let pause = dated().find(|seen| seen.status == DeploymentStatus::Paused).filter(|_| is_automatic);
+fn describe<'h>(
+    history: &'h History<'h>,
+    deployment: &'h Deployment<'h>,
+    ready: &Ready<'h>,
+    wait: Watched,
+) -> Finding<'h> {
+    let Ready { first, latest, is_automatic } = *ready;
+    let (severity, cause, awaited) = match is_automatic {
+        true => (Severity::Error, "automatic", "auto_promote"),
+        false => (Severity::Warning, "manual", "someone to promote them"),
+    };
+    let (since, length) = (written_by(history, &first), format_duration(wait.gap.nanos));
+    let message =
+        format!("the canaries{} are healthy, and have waited {length} for {awaited}", of_job(deployment.job_id));
+    let pause = deployment.revisions.iter().rfind(|seen| seen.status == DeploymentStatus::Paused && is_automatic);
     let has_extra =
         |group: &DeploymentGroup| group.placed_canaries.len() > group.desired_canaries as usize && group.unhealthy > 0;
     let finding = Finding::new(severity, Subject::deployment(deployment), message)
         .on_servers(history, since)
         .lasting_until(None)
-        .impact(if pause.is_some() {
-            "It was paused for a while, and Nomad did not promote it once resumed. No deadline ends the wait."
-        } else {
-            "No deadline ends the wait: both versions keep running, and the rollout goes no further."
+        .impact(match pause {
+            Some(_) => "The deployment was paused, and Nomad did not promote it when it was resumed. No deadline ends the wait.",
+            None => "No deadline ends the wait. Both versions keep running, and the deployment does not continue.",
         })
-        .advice(format!("promote it, or else fail it: nomad deployment promote {}", deployment_arguments(deployment)))
-        .cause(awaited)
+        .advice(format!("promote the deployment, or fail it: {}", deployment_command("promote", deployment)))
+        .cause(cause)
         .doubt(wait.doubt)
         .sign("replaced_canary", is_automatic && waiting(&latest).any(has_extra))
-        .sign("group_without_canaries", is_automatic && with_canaries().count() < latest.groups.len())
+        .sign("group_without_canaries", is_automatic && latest.groups.iter().any(|group| group.desired_canaries == 0))
         .concerning(history.allocs_at(&deployment.allocs))
         .record(pause.and_then(|pause| history.time_of_revision(pause)), pause.map(|pause| pause.source), "paused");
-    Ok(Some(cite_state(finding, since, *ready)))
+    cite_state(finding, since, first)
 }

@@ -1,13 +1,12 @@
 use nforensics_parsers::facts::JobKind;
 use rustc_hash::FxHashSet;
 
-use super::standing::{
-    ONE_MOMENT, is_stopped, job_arguments, judge_jobs, kind_of, last_index, name_index, was_drained,
-};
+use super::standing::{ONE_MOMENT, is_stopped, judge_jobs, kind_of, name_index, was_drained};
+use super::wording::command;
 use crate::history::{Alloc, History, Job};
 use crate::model::Severity;
 use crate::rules::shared::is_live;
-use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::list;
 
 pub(super) static RULE: Rule = Rule {
@@ -22,7 +21,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     judge_jobs(history, out, Need::Allocs, |job| {
         let kind = kind_of(history, job);
         let is_subject = !job.allocs.is_empty() && !matches!(kind, Some(JobKind::System | JobKind::Sysbatch));
-        Vec::from_iter(is_subject.then(|| judge(history, job, kind)))
+        Vec::from_iter(is_subject.then(|| Ok(describe(history, job, &twins(history, job, kind)?))))
     });
 }
 
@@ -38,45 +37,60 @@ fn is_settled(alloc: &Alloc<'_>) -> bool {
 fn coexist(older: &Alloc<'_>, newer: &Alloc<'_>) -> bool {
     let (mut of_older, of_newer) = (older.revisions.iter(), newer.revisions.iter());
     newer.create_index.is_some()
-        && (last_index(older) >= newer.create_index
-            || of_older.any(|a| a.index.is_some() && of_newer.clone().any(|b| a.source.same_input(&b.source))))
+        && (older.last_index() >= newer.create_index
+            || of_older.any(|a| a.index.is_some() && of_newer.clone().any(|b| a.source.same_part(&b.source))))
 }
 
-fn judge<'h>(history: &'h History<'h>, job: &'h Job<'h>, kind: Option<JobKind>) -> Answer<'h> {
+/// The pairs of live allocations with one name and job version.
+fn twins<'h>(
+    history: &'h History<'h>,
+    job: &'h Job<'h>,
+    kind: Option<JobKind>,
+) -> Result<Vec<[&'h Alloc<'h>; 2]>, Need<'h>> {
     let mut live: Vec<_> = history.allocs_at(&job.allocs).filter(|alloc| is_settled(alloc)).collect();
+    // During a deployment, an old allocation and its successor can run at the same time.
     let is_rolling = job.deployments.last().is_some_and(|at| !history.deployments[*at].status().is_terminal());
     if live.len() < 2 || is_rolling || is_stopped(history, job) {
-        return Ok(None);
+        return Ok(Vec::new());
     }
+    // The table of `nomad job status` has no names.
     if live.iter().any(|alloc| alloc.name.is_none()) {
         return Err(Need::Allocs);
     }
     live.sort_by_key(|alloc| (alloc.name, alloc.job_version, alloc.create_index));
-    let is_twin = |[a, b]: &&[&Alloc<'_>; 2]| a.name == b.name && a.job_version == b.job_version;
-    let suspects: Vec<_> = live.array_windows().filter(is_twin).collect();
-    let Some([suspect, _]) = suspects.first() else { return Ok(None) };
+    let is_twin = |[a, b]: &[&Alloc<'_>; 2]| a.name == b.name && a.job_version == b.job_version;
+    let mut pairs: Vec<_> = live.array_windows().copied().filter(is_twin).collect();
+    let Some([suspect, _]) = pairs.first() else { return Ok(pairs) };
+    // They may be of two versions, or of a system job.
     if suspect.job_version.is_none() || kind.is_none() && live.iter().all(|alloc| name_index(alloc) == Some(0)) {
         return Err(Need::Job(job.namespace, job.id));
     }
-    let twins: Vec<_> = suspects.into_iter().filter(|[a, b]| a.job_version.is_some() && coexist(a, b)).collect();
-    let Some([first, second]) = twins.first() else { return Err(ONE_MOMENT) };
+    pairs.retain(|[a, b]| a.job_version.is_some() && coexist(a, b));
+    if pairs.is_empty() { Err(ONE_MOMENT) } else { Ok(pairs) }
+}
 
+fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, twins: &[[&'h Alloc<'h>; 2]]) -> Option<Finding<'h>> {
+    let ([first, second], allocs) = (twins.first()?, twins.as_flattened());
     let groups = job.deployments.iter().flat_map(|at| &history.deployments[*at].latest().value.groups);
     let canaries: FxHashSet<_> = groups.flat_map(|group| &group.placed_canaries).map(|id| &**id).collect();
-    let allocs = || twins.iter().flat_map(|pair| **pair);
     let mut names: Vec<_> = twins.iter().filter_map(|[alloc, _]| alloc.name).collect();
     names.dedup();
-    let message = format!("more than one live allocation is named {}", list(names, 3));
+    let message = format!("job {} has more than one live allocation named {}", job.id, list(names, 3));
     let subject = Subject { group: first.group, job_version: first.job_version, ..Subject::job(job) };
     let finding = Finding::new(Severity::Error, subject, message)
         .on_servers(history, second.created)
         .lasting_until(None)
-        .impact("They have the same NOMAD_ALLOC_INDEX, so whatever is keyed on it runs twice, and another index not at all.")
-        .advice(format!("scale the group down and up, then check the names: nomad job allocs -json {}", job_arguments(job.namespace, job.id)))
-        .sign("one_was_a_canary", allocs().any(|alloc| alloc.id.is_some_and(|id| canaries.contains(id))))
-        .concerning(allocs());
-    Ok(Some(allocs().take(6).fold(finding, |finding, alloc| {
+        .impact(
+            "They have the same NOMAD_ALLOC_INDEX. The work for that index runs twice, and another index does not run.",
+        )
+        .advice(format!(
+            "scale the group down and up, then check the names: {}",
+            command("job allocs -json", job.namespace, job.id)
+        ))
+        .sign("one_was_a_canary", allocs.iter().any(|alloc| alloc.id.is_some_and(|id| canaries.contains(id))))
+        .concerning(allocs.iter().copied());
+    Some(finding.cite_each(allocs.iter().take(6), |finding, alloc| {
         let note = format!("{} runs as {}", alloc.short_id(), alloc.name.unwrap_or_default());
         finding.record(alloc.created, alloc.latest().map(|latest| latest.source), note)
-    })))
+    }))
 }

@@ -11,8 +11,9 @@ mod placement_blocked;
 mod promote_refused;
 mod reschedule_storm;
 mod rollout;
-mod standing;
+pub(super) mod standing;
 mod waiting;
+pub(super) mod wording;
 
 use super::Rule;
 

@@ -5,22 +5,23 @@ use nforensics_parsers::facts::{AllocShape, ClientStatus, JobKind, KnownEvent};
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::standing::{RESCHEDULED, is_stopped, is_whole, job_arguments, judge_jobs, kind_of};
+use super::standing::{RESCHEDULED, is_stopped, is_whole, judge_jobs, kind_of};
+use super::wording::{alloc_command, timed};
 use crate::history::{Alloc, Basis, History, Job};
 use crate::model::Severity;
-use crate::rules::shared::{is_live, stopped_as};
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{is_live, nanos_between, stopped_as};
+use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list, short_id};
 
 static FAILURES: Threshold = Threshold {
     name: "failures",
     default: Limit::Count(3),
-    meaning: "How many allocations of one chain of replacements must fail",
+    meaning: "so many failed allocations in one chain of replacements are an error",
 };
 static WINDOW: Threshold = Threshold {
     name: "window",
     default: Limit::Duration(30 * MINUTE),
-    meaning: "The time within which they must fail",
+    meaning: "the time in which failures are counted",
 };
 
 /// How many of a chain's failures are cited.
@@ -41,6 +42,15 @@ pub(super) static RULE: Rule = Rule {
     check,
 };
 
+struct Storm<'h> {
+    failed: Vec<&'h Alloc<'h>>,
+    /// The attempts and the interval of a limited policy that it went beyond.
+    broken_policy: Option<(u32, Nanos)>,
+    /// A replacement does not remember the reschedules before it.
+    lost_history: bool,
+    goes_on: bool,
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (least, window) = (out.count(&FAILURES).max(2), out.duration(&WINDOW));
     judge_jobs(history, out, Need::Allocs, |job| {
@@ -53,11 +63,12 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         if failed.len() >= least
             && failed.iter().any(|alloc| alloc.revisions.iter().all(|seen| seen.shape == AllocShape::Row))
         {
+            // The table of `nomad job status` does not show which allocation replaced which.
             answers.push(Err(Need::Allocs));
         }
-        answers.extend(
-            chains(history, job, &failed).iter().map(|chain| judge(history, job, stopped, chain, least, window)),
-        );
+        answers.extend(chains(history, job, &failed).iter().map(|chain| {
+            Ok(storm(history, chain, stopped, least, window)?.and_then(|storm| describe(history, job, storm)))
+        }));
         answers
     });
 }
@@ -123,72 +134,105 @@ fn broken_policy(chain: &[&Alloc<'_>]) -> Option<(u32, Nanos)> {
     (attempts > 0 && crowd(&placed, attempts as usize + 1, interval / 2)).then_some((attempts, interval))
 }
 
-fn judge<'h>(
+fn storm<'h>(
     history: &'h History<'h>,
-    job: &'h Job<'h>,
-    stopped: bool,
     chain: &[&'h Alloc<'h>],
+    stopped: bool,
     least: usize,
     window: Nanos,
-) -> Answer<'h> {
+) -> Result<Option<Storm<'h>>, Need<'h>> {
     let failed: Vec<_> = chain.iter().copied().filter(|alloc| has_failed(alloc)).collect();
-    let (Some(first), Some(last)) = (failed.first(), failed.last()) else { return Ok(None) };
-    let times: Vec<_> = failed.iter().map(|alloc| failed_at(alloc)).collect();
-    let broken = broken_policy(chain);
-    if broken.is_none() && !crowd(&times, least, window) {
-        // The tracker counts predecessors that the evidence lacks, but does not say when they failed.
-        let lacks_start = first.replaces.and_then(|id| history.alloc(id)).is_none();
-        let is_partial = lacks_start && reschedules(first) > 0 && reschedules(last) as usize + 1 >= least;
-        return if is_partial || failed.len() >= least && times.contains(&None) { Err(Need::Allocs) } else { Ok(None) };
-    }
-    let (began, ended) = (failed_at(first), failed_at(last));
-    let span = ended.zip(began).and_then(|(ended, began)| ended.since(began));
-    let causes: BTreeSet<_> = failed.iter().map(|alloc| how_it_failed(alloc)).collect();
-    let cause = causes.first().filter(|_| causes.len() == 1).cloned().flatten();
-    let nodes: BTreeSet<_> =
-        failed.iter().filter_map(|alloc| alloc.node_name.or(alloc.node_id.map(short_id))).collect();
-    let message = format!(
-        "{} failed one after the other{}{}{}",
-        count(failed.len(), "allocation"),
-        span.map_or_else(String::new, |span| format!(" within {}", format_duration(span.nanos))),
-        cause.as_ref().map_or_else(String::new, |cause| format!(": each time {cause}")),
-        broken.map_or_else(String::new, |(attempts, interval)| {
-            format!(", although the policy allows {} in {}", count(attempts, "reschedule"), format_duration(interval))
-        }),
-    );
-    let impact = match nodes.len() {
-        0 => "Rescheduling does not help.".into(),
-        1 => format!("All ran on {}, so the fault may be the job's or that node's.", list(&nodes, 1)),
-        _ => format!("They ran on {}, so the fault moves with the job.", list(&nodes, 3)),
+    let (Some(first), Some(last), Some(newest)) = (failed.first(), failed.last(), chain.last()) else {
+        return Ok(None);
     };
+    let (times, broken_policy) = (Vec::from_iter(failed.iter().map(|alloc| failed_at(alloc))), broken_policy(chain));
+    // Too few failures, or too far apart.
+    if broken_policy.is_none() && !crowd(&times, least, window) {
+        // The tracker counts predecessors that the evidence lacks, but does not say when they failed.
+        let lacks_start = first.replaces.and_then(|id| history.alloc(id)).is_none() && reschedules(first) > 0;
+        return match () {
+            () if lacks_start && reschedules(last) as usize + 1 >= least => Err(Need::EventHistory),
+            () if failed.len() >= least && times.contains(&None) => Err(Need::AllocJson(last)),
+            () => Ok(None),
+        };
+    }
     let lost_history = chain.iter().skip(1).any(|alloc| is_whole(alloc) && reschedules(alloc) == 0);
-    let goes_on = !stopped
-        && chain.last().is_some_and(|newest| {
-            has_failed(newest) && newest.replaced_by.is_none() || is_live(newest) && newest.verdicts.is_empty()
-        });
+    let is_open = has_failed(newest) && newest.replaced_by.is_none() || is_live(newest) && newest.verdicts.is_empty();
+    Ok(Some(Storm { failed, broken_policy, lost_history, goes_on: is_open && !stopped }))
+}
+
+/// The task that failed, and its exit code if it ever ran.
+fn how_it_failed<'h>(alloc: &Alloc<'h>) -> Option<(&'h str, Option<i64>)> {
+    let task = alloc.tasks.iter().find(|task| task.has_failed())?;
+    match task.events_of(KnownEvent::Terminated).next_back() {
+        Some(exit) => Some((task.label(), Some(exit.details.exit_code?))),
+        None => Some((task.label(), None)),
+    }
+}
+
+fn node_of<'h>(alloc: &Alloc<'h>) -> Option<&'h str> {
+    alloc.node_name.or(alloc.node_id.map(short_id))
+}
+
+/// What the nodes of the failures say about the cause.
+fn blame<'h>(history: &'h History<'h>, job: &'h Job<'h>, failed: &[&'h Alloc<'h>], last: &Alloc<'h>) -> String {
+    let nodes: BTreeSet<_> = failed.iter().filter_map(|alloc| node_of(alloc)).collect();
+    let ran_well = |other: &&Alloc<'_>| {
+        (other.group, other.job_version) == (last.group, last.job_version)
+            && other.node_id != last.node_id
+            && is_live(other)
+            && other.created < failed_at(last)
+            && other.verdicts.last().is_some_and(|verdict| verdict.healthy)
+            && other.tasks.iter().all(|task| !task.has(KnownEvent::Restarting))
+    };
+    let healthy: BTreeSet<_> =
+        history.allocs_at(&job.allocs).filter(ran_well).filter_map(|alloc| node_of(alloc)).collect();
+    let (on, elsewhere) = (list(&nodes, 3), list(&healthy, 3));
+    match (nodes.len(), healthy.len()) {
+        (0, _) => "Rescheduling does not help.".into(),
+        (1, 0) => {
+            format!("All of them ran on {on}. The cause may be that node, the job, or something that the job needs.")
+        }
+        (1, _) => {
+            format!("All of them ran on {on}. The same version is healthy on {elsewhere}, so {on} is the likely cause.")
+        }
+        (nodes, _) => {
+            format!("They failed on {nodes} nodes ({on}), so the likely cause is the job, or something that it needs.")
+        }
+    }
+}
+
+fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, storm: Storm<'h>) -> Option<Finding<'h>> {
+    let Storm { failed, broken_policy, lost_history, goes_on } = storm;
+    let (last, began) = (*failed.last()?, failed_at(failed.first()?));
+    let common = how_it_failed(last).filter(|how| failed.iter().all(|alloc| how_it_failed(alloc) == Some(*how)));
+    let (cause, each_time) = match common {
+        Some((task, Some(code))) => {
+            (format!("{task} exit {code}"), format!(": each time {task} exited with code {code}"))
+        }
+        Some((task, None)) => (format!("{task} start"), format!(": each time {task} failed to start")),
+        None => Default::default(),
+    };
+    let despite = broken_policy.map_or_else(String::new, |(attempts, interval)| {
+        format!(", although the policy allows {} in {}", count(attempts, "reschedule"), format_duration(interval))
+    });
+    let (allocs, within) = (count(failed.len(), "allocation"), timed("in", nanos_between(began, failed_at(last))));
+    let message = format!("{allocs} of job {} failed one after the other{within}{each_time}{despite}", job.id);
     let finding = Finding::new(Severity::Error, Subject::alloc(last), message)
         .on_servers(history, began)
         .times(failed.len())
-        .lasting_until(ended.filter(|_| !goes_on))
-        .impact(impact)
-        .advice(format!(
-            "mend the cause and submit the job again; list the chain: nomad job status {}",
-            job_arguments(job.namespace, job.id)
-        ))
-        .cause(cause.unwrap_or_default())
-        .sign("history_lost", broken.is_some() && lost_history)
-        .concerning(failed.iter().copied());
-    let cite = |finding: Finding<'h>, alloc: &&'h Alloc<'h>| {
-        let failure = alloc.first_with(|state| state.client_status == Some(ClientStatus::Failed));
-        finding.record(failed_at(alloc), failure.map(|failure| failure.source), format!("{} failed", alloc.short_id()))
-    };
-    Ok(Some(failed[failed.len().saturating_sub(CITED)..].iter().fold(finding, cite)))
-}
-
-fn how_it_failed(alloc: &Alloc<'_>) -> Option<String> {
-    let task = alloc.tasks.iter().find(|task| task.has_failed())?;
-    match task.events_of(KnownEvent::Terminated).next_back() {
-        Some(exit) => Some(format!("{} exited with code {}", task.label(), exit.details.exit_code?)),
-        None => Some(format!("{} failed to start", task.label())),
-    }
+        .lasting_until(failed_at(last).filter(|_| !goes_on))
+        .impact(blame(history, job, &failed, last))
+        .advice(format!("find out why the last one failed: {}", alloc_command("status", last)))
+        .cause(cause)
+        .sign("history_lost", broken_policy.is_some() && lost_history)
+        .cite_each(&failed[failed.len().saturating_sub(CITED)..], |finding, alloc| {
+            let failure = alloc.first_with(|state| state.client_status == Some(ClientStatus::Failed));
+            finding.record(
+                failed_at(alloc),
+                failure.map(|failure| failure.source),
+                format!("{} failed", alloc.short_id()),
+            )
+        });
+    Some(finding.concerning(failed))
 }

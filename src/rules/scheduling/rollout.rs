@@ -3,12 +3,10 @@
 use nforensics_parsers::facts::{DeploymentGroup, DeploymentSnapshot, GroupSpec};
 use nforensics_parsers::time::Time;
 
-use super::standing::{is_stopped, is_whole};
+use super::standing::{ONE_MOMENT, is_stopped, is_whole};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
-use crate::rules::Finding;
-use crate::rules::need::namespace_flag;
 use crate::rules::shared::is_live;
-use crate::words::shell_word;
+use crate::rules::{Finding, Need};
 
 /// The newest revision that has the counters; a row of `nomad deployment list` has none.
 pub(super) fn with_counters<'h>(deployment: &Deployment<'h>) -> Option<Seen<'h, DeploymentSnapshot>> {
@@ -69,6 +67,11 @@ pub(super) fn is_outdated(history: &History<'_>, job: &Job<'_>, deployment: &Dep
             || latest.groups.iter().any(is_ahead))
 }
 
+/// A purge deletes a running deployment, and the event stream reports no end for it. That is nothing to judge.
+pub(super) fn lacks_if_outdated<'h, T>(deployment: &Deployment<'_>) -> Result<Option<T>, Need<'h>> {
+    if deployment.latest().source.is_streamed() { Ok(None) } else { Err(ONE_MOMENT) }
+}
+
 /// Cites a deployment's status with the counters of the groups that are not done.
 pub(super) fn cite_state<'h>(
     finding: Finding<'h>,
@@ -87,10 +90,5 @@ pub(super) fn cite_state<'h>(
         return finding.record(time, [state.source], notes.join("; "));
     }
     let finding = finding.record(time, [state.source], &*state.description);
-    unfinished.fold(finding, |finding, group| finding.record(None, [state.at(&group.cite)], counters(group)))
-}
-
-/// A deployment as the arguments of a `nomad` command.
-pub(super) fn deployment_arguments(deployment: &Deployment<'_>) -> String {
-    format!("{}{}", namespace_flag(deployment.namespace), shell_word(deployment.short_id()))
+    finding.cite_each(unfinished, |finding, group| finding.record(None, [state.at(&group.cite)], counters(group)))
 }

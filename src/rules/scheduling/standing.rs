@@ -1,29 +1,36 @@
 //! How a job, its allocations and its evaluations stand when the evidence ends.
 
+use std::cell::LazyCell;
+
 use nforensics_parsers::facts::{AllocShape, AllocSnapshot, EvalSnapshot, JobKind, JobSpec};
 use nforensics_parsers::gather::Format;
-use nforensics_parsers::time::MILLISECOND;
+use nforensics_parsers::time::{MILLISECOND, Nanos, Time};
 
-use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Source};
+use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Watched};
 use crate::rules::need::namespace_flag;
 use crate::rules::shared::stopped_as;
 use crate::rules::{Answer, Need, Outcomes};
 use crate::words::shell_word;
 
-pub(super) const EVALS: Need<'static> =
+pub(in crate::rules) const EVALS: Need<'static> =
     Need::Other("the evaluations: nomad operator api '/v1/evaluations?namespace=*'");
-pub(super) const ONE_MOMENT: Need<'static> =
-    Need::Other("the job's objects as they are at one moment: nforensics collect -o evidence --duration 2m");
-pub(super) const NODES: Need<'static> = Need::Other("the nodes with their events: nomad node status -json NODE");
+pub(in crate::rules) const ONE_MOMENT: Need<'static> = Need::Other(
+    "the job, its deployment and its allocations at one moment: nforensics collect -o evidence --duration 2m",
+);
+pub(in crate::rules) const NODES: Need<'static> =
+    Need::Other("the nodes with their events: nomad node status -json NODE");
+pub(in crate::rules) const LONGER: Need<'static> =
+    Need::Other("a recording that outlasts the wait: nforensics collect -o evidence --duration 10m");
 const ONE_CLUSTER: Need<'static> = Need::Other("the evidence of one cluster at a time: nforensics analyze FOLDER");
 
 /// Why the scheduler stopped an allocation, in Nomad's words.
-pub(super) const UPDATED: &str = "alloc is being updated due to job update";
-pub(super) const MIGRATED: &str = "alloc is being migrated";
-pub(super) const RESCHEDULED: &str = "alloc was rescheduled because it failed";
+pub(in crate::rules) const UPDATED: &str = "alloc is being updated due to job update";
+pub(in crate::rules) const MIGRATED: &str = "alloc is being migrated";
+pub(in crate::rules) const RESCHEDULED: &str = "alloc was rescheduled because it failed";
 
-/// Judges each job that the servers' records show. If they show none, `lacking` is what to ask for.
-pub(super) fn judge_jobs<'h>(
+/// Judges each job that the servers' records show. If they show none, `lacking` is what to ask for. The answer
+/// [`Need::Allocs`] means that the evidence would not show what happened to a job, and not that something did.
+pub(in crate::rules) fn judge_jobs<'h>(
     history: &'h History<'h>,
     out: &mut Outcomes<'h>,
     lacking: Need<'h>,
@@ -32,17 +39,34 @@ pub(super) fn judge_jobs<'h>(
     let is_shown = |job: &&Job<'_>| {
         !(job.states.is_empty() && job.allocs.is_empty() && job.evals.is_empty() && job.deployments.is_empty())
     };
+    let shows_allocs = LazyCell::new(|| history.shows_stored_allocs());
     for job in history.jobs.iter().filter(is_shown) {
-        if job.is_of_two_clusters() { out.cannot_tell(ONE_CLUSTER) } else { out.judge(judge(job)) }
+        let answers = if job.is_of_two_clusters() { vec![Err(ONE_CLUSTER)] } else { judge(job) };
+        match answers[..] {
+            // Beside other jobs' allocations, a job without any has none: it is new, scaled to 0, or collected.
+            [Err(Need::Allocs)] if job.allocs.is_empty() && *shows_allocs => out.clear(),
+            [Err(Need::Allocs)] => out.cannot_see(Need::Allocs),
+            _ => out.judge(answers),
+        }
     }
-    let shows_allocs = history.allocs.iter().any(|alloc| alloc.job.is_some() && alloc.latest().is_some());
-    if out.checked + out.not_checked == 0 && !shows_allocs && !history.has_format(Format::EventStream) {
-        out.cannot_tell(lacking);
+    let has_allocs = history.allocs.iter().any(|alloc| alloc.job.is_some() && alloc.latest().is_some());
+    if out.checked + out.not_checked == 0 && !has_allocs && !history.has_format(Format::EventStream) {
+        out.cannot_see(lacking);
     }
 }
 
+/// What shows that one of the servers' objects stayed as it last was for at least `limit` after `since`.
+pub(in crate::rules) fn waited<T>(
+    history: &History<'_>,
+    limit: Nanos,
+    since: Option<Time>,
+    revisions: &[Seen<'_, T>],
+) -> Result<Watched, Need<'static>> {
+    since.and_then(|since| history.object_watched_for(revisions, since, limit)).ok_or(LONGER)
+}
+
 /// Refuses a deployment whose job's objects cannot be joined.
-pub(super) fn job_of<'h>(
+pub(in crate::rules) fn job_of<'h>(
     history: &'h History<'h>,
     deployment: &Deployment<'_>,
 ) -> Result<Option<&'h Job<'h>>, Need<'h>> {
@@ -50,62 +74,55 @@ pub(super) fn job_of<'h>(
     if job.is_some_and(Job::is_of_two_clusters) { Err(ONE_CLUSTER) } else { Ok(job) }
 }
 
-pub(super) fn is_stream(source: Source<'_>) -> bool {
-    source.input.tally.records_of(Format::EventStream) > 0
-}
-
 /// Whether a source shows all its fields, so that one that is missing is unset.
-pub(super) fn is_whole(alloc: &Alloc<'_>) -> bool {
+pub(in crate::rules) fn is_whole(alloc: &Alloc<'_>) -> bool {
     alloc.revisions.iter().any(|revision| revision.shape == AllocShape::Full)
 }
 
-pub(super) fn was_drained(alloc: &Alloc<'_>) -> bool {
+pub(in crate::rules) fn was_drained(alloc: &Alloc<'_>) -> bool {
     alloc.revisions.iter().any(|revision| revision.state.transition.migrate) || stopped_as(alloc, MIGRATED)
 }
 
-/// Where a snapshot says that the allocation is to stop.
-pub(super) fn stop_source(stop: Seen<'_, AllocSnapshot>) -> Source<'_> {
-    stop.value.desired_cite.as_ref().map_or(stop.source, |cite| stop.at(cite))
-}
-
-/// The last Raft index at which it was seen.
-pub(super) fn last_index(alloc: &Alloc<'_>) -> Option<u64> {
-    let seen =
-        alloc.revisions.iter().map(|revision| revision.unchanged_until.map(|(index, _)| index).or(revision.index));
-    seen.max().flatten()
+/// When and where the servers told it to stop.
+pub(in crate::rules) fn stop_record<'h>(alloc: &Alloc<'h>) -> Option<Seen<'h, AllocSnapshot>> {
+    let order = alloc.stop_order()?;
+    Some(order.value.desired_cite.as_ref().map_or(order, |cite| order.part(order.value, cite)))
 }
 
 /// The number in `job.group[3]`.
-pub(super) fn name_index(alloc: &Alloc<'_>) -> Option<u32> {
+pub(in crate::rules) fn name_index(alloc: &Alloc<'_>) -> Option<u32> {
     alloc.name?.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
 }
 
-pub(super) fn evals_of<'h>(
+pub(in crate::rules) fn evals_of<'h>(
     history: &'h History<'h>,
     job: &'h Job<'h>,
 ) -> impl DoubleEndedIterator<Item = &'h Eval<'h>> + Clone {
     job.evals.iter().map(|at| &history.evals[*at])
 }
 
-pub(super) fn has_status(eval: &EvalSnapshot, status: &str) -> bool {
+pub(in crate::rules) fn has_status(eval: &EvalSnapshot, status: &str) -> bool {
     eval.status.as_deref() == Some(status)
 }
 
-pub(super) fn is_triggered_by(eval: &EvalSnapshot, trigger: &str) -> bool {
+pub(in crate::rules) fn is_triggered_by(eval: &EvalSnapshot, trigger: &str) -> bool {
     eval.triggered_by.as_deref() == Some(trigger)
 }
 
+/// The scheduler has not finished with it.
+pub(in crate::rules) fn is_open(eval: &EvalSnapshot) -> bool {
+    has_status(eval, "pending") || has_status(eval, "blocked")
+}
+
 /// Whether the scheduler still has work for the job. The timer of a disconnected node repairs nothing.
-pub(super) fn has_work_ahead(history: &History<'_>, job: &Job<'_>) -> bool {
-    let is_open = |eval: &EvalSnapshot| {
-        (has_status(eval, "pending") || has_status(eval, "blocked")) && !is_triggered_by(eval, "max-disconnect-timeout")
-    };
+pub(in crate::rules) fn has_work_ahead(history: &History<'_>, job: &Job<'_>) -> bool {
+    let is_work = |eval: &EvalSnapshot| is_open(eval) && !is_triggered_by(eval, "max-disconnect-timeout");
     let is_queued = job.states.last().is_some_and(|state| state.queued.iter().any(|(_, queued)| *queued > 0));
-    job.evals.iter().any(|at| is_open(&history.evals[*at].latest())) || job.evals.is_empty() && is_queued
+    job.evals.iter().any(|at| is_work(&history.evals[*at].latest())) || job.evals.is_empty() && is_queued
 }
 
 /// Stopped or purged. A purge may leave nothing but its evaluation.
-pub(super) fn is_stopped(history: &History<'_>, job: &Job<'_>) -> bool {
+pub(in crate::rules) fn is_stopped(history: &History<'_>, job: &Job<'_>) -> bool {
     let mut evals = job.evals.iter().rev().map(|at| history.evals[*at].latest());
     let last_order =
         evals.find(|eval| is_triggered_by(eval, "job-deregister") || is_triggered_by(eval, "job-register"));
@@ -114,13 +131,13 @@ pub(super) fn is_stopped(history: &History<'_>, job: &Job<'_>) -> bool {
 }
 
 /// From the job, or else from the scheduler that took its evaluations.
-pub(super) fn kind_of(history: &History<'_>, job: &Job<'_>) -> Option<JobKind> {
+pub(in crate::rules) fn kind_of(history: &History<'_>, job: &Job<'_>) -> Option<JobKind> {
     job.kind()
         .or_else(|| job.evals.iter().find_map(|at| JobKind::parse(history.evals[*at].latest().scheduler.as_deref()?)))
 }
 
 /// The newest stored version, unless the evidence shows that there is a newer one.
-pub(super) fn current_version<'h>(job: &Job<'h>) -> Option<Seen<'h, JobSpec>> {
+pub(in crate::rules) fn current_version<'h>(job: &Job<'h>) -> Option<Seen<'h, JobSpec>> {
     let (stored, spec) = job.versions.last()?;
     let is_behind = job.states.last().is_some_and(|state| {
         let resubmitted = stored
@@ -133,13 +150,13 @@ pub(super) fn current_version<'h>(job: &Job<'h>) -> Option<Seen<'h, JobSpec>> {
 }
 
 /// Whether a stored job sets a field of a group whose path holds `part`.
-pub(super) fn group_sets(job: &JobSpec, group: &str, part: &str) -> bool {
+pub(in crate::rules) fn group_sets(job: &JobSpec, group: &str, part: &str) -> bool {
     let Some(at) = job.groups.iter().position(|spec| &*spec.name == group) else { return false };
     let lead = format!("TaskGroups[{at}].");
     job.field_hashes.iter().any(|(path, _)| path.starts_with(&lead) && path.contains(part))
 }
 
 /// A job as the arguments of a `nomad` command.
-pub(super) fn job_arguments(namespace: Option<&str>, id: &str) -> String {
+pub(in crate::rules) fn job_arguments(namespace: Option<&str>, id: &str) -> String {
     format!("{}{}", namespace_flag(namespace), shell_word(id))
 }

@@ -2,6 +2,7 @@
 
 mod allocs;
 mod bursts;
+mod citing;
 mod quotes;
 mod times;
 

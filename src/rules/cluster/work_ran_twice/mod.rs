@@ -4,10 +4,12 @@ mod placements;
 use nforensics_parsers::facts::{KnownEvent, Role};
 use nforensics_parsers::time::MINUTE;
 
-use super::records::{self, kind_of};
-use crate::history::{Alloc, History, Run, Task};
+use super::records::kind_of;
+use crate::history::{Alloc, Event, History, Run, Task};
 use crate::model::Severity;
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::scheduling::standing;
+use crate::rules::scheduling::wording::of_job;
+use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "work-ran-twice",
@@ -23,30 +25,31 @@ static TOKEN_WINDOW: Threshold = Threshold {
     meaning: "two dispatches with one token this close together count even if the first job had ended",
 };
 
-const REPEATED: &str = "Whatever the work changes outside Nomad, it has changed twice.";
+const REPEATED: &str = "Everything that the work does outside Nomad may have been done twice.";
+
+/// A batch task that started again inside its allocation.
+struct Rerun<'h> {
+    exit: &'h Event<'h>,
+    /// A client that restores a task receives it again.
+    restored: Option<&'h Event<'h>>,
+    again: &'h Event<'h>,
+}
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    for alloc in &history.allocs {
-        for task in &alloc.tasks {
-            let pairs = task.runs().zip(task.runs().skip(1));
-            out.judge(
-                pairs.filter(|(run, next)| starts_unasked(run, next)).map(|(run, _)| rerun(history, alloc, task, run)),
-            );
-        }
+    for (alloc, task) in history.allocs.iter().flat_map(|alloc| alloc.tasks.iter().map(move |task| (alloc, task))) {
+        let pairs = task.runs().zip(task.runs().skip(1)).filter(|(run, next)| starts_unasked(run, next));
+        let reruns = pairs.map(|(run, _)| rerun(history, alloc, task, run));
+        out.judge(reruns.map(|found| Ok(found?.map(|rerun| describe(history, alloc, task, rerun)))));
     }
     for job in history.jobs.iter().filter(|job| !job.allocs.is_empty()) {
-        match job.kind() {
+        match standing::kind_of(history, job) {
             Some(kind) if kind.runs_to_completion() => out.judge(placements::answers(history, job, kind)),
             Some(_) => {}
-            None => out.cannot_tell(Need::Job(job.namespace, job.id)),
+            None => out.cannot_see(Need::Job(job.namespace, job.id)),
         }
     }
     launches::check(history, out, out.duration(&TOKEN_WINDOW));
-    match out.checked + out.not_checked {
-        0 if records::shows_stored_allocs(history) => out.clear(),
-        0 => out.cannot_tell(Need::Allocs),
-        _ => {}
-    }
+    out.if_no_subject(history.shows_stored_allocs(), Need::Allocs);
 }
 
 /// Whether a task succeeded and then started with no decision to restart it. Any restart by policy or request has one.
@@ -61,25 +64,35 @@ fn starts_unasked(run: &Run<'_>, next: &Run<'_>) -> bool {
     succeeded && !was_asked && next.start.is_some()
 }
 
-fn rerun<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, task: &'h Task<'h>, run: Run<'h>) -> Answer<'h> {
-    let (Some(exit), Some(again)) = (run.exit, run.next_start) else { return Ok(None) };
+fn rerun<'h>(
+    history: &History<'h>,
+    alloc: &'h Alloc<'h>,
+    task: &Task<'h>,
+    run: Run<'h>,
+) -> Result<Option<Rerun<'h>>, Need<'h>> {
     let runs_once = kind_of(history, alloc).ok_or(Need::Spec(alloc))?.runs_to_completion();
+    // Services are meant to run again, and so are the hook tasks around a main task.
     if !runs_once || task.role.ok_or(Need::Spec(alloc))? != Role::Main {
         return Ok(None);
     }
-    // A client that restores a task receives it again.
-    let restored = run.events.iter().rfind(|event| event.is(KnownEvent::Received) && event.place > exit.place);
-    let message = format!("{} was started again after it had succeeded", task.label());
-    let mut finding = Finding::new(Severity::Critical, Subject::task(alloc, task), message)
-        .on_client(history, again.time)
+    Ok(run.exit.zip(run.next_start).map(|(exit, again)| {
+        let restored = run.events.iter().rfind(|event| event.is(KnownEvent::Received) && event.place > exit.place);
+        Rerun { exit, restored, again }
+    }))
+}
+
+fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, task: &Task<'h>, rerun: Rerun<'h>) -> Finding<'h> {
+    let message = format!("{}{} was started again after it had succeeded", task.label(), of_job(alloc.job_id));
+    Finding::new(Severity::Critical, Subject::task(alloc, task), message)
+        .on_client(history, rerun.again.time)
         .impact(REPEATED)
         .advice("check what the second run did, and what happened to the client between the two")
         .doubt(alloc.spec().and_then(|spec| spec.doubt()))
         .cause("restarted")
-        .sign("how", if restored.is_some() { "restored" } else { "restarted" })
-        .event(task, exit);
-    if let Some(restored) = restored {
-        finding = finding.event_noted(task, restored, "the client restarted and restored it");
-    }
-    Ok(Some(finding.event_noted(task, again, "the second run")))
+        .sign("how", if rerun.restored.is_some() { "restored" } else { "restarted" })
+        .event(task, rerun.exit)
+        .cite_each(rerun.restored, |finding, event| {
+            finding.event_noted(task, event, "the client restarted and restored it")
+        })
+        .event_noted(task, rerun.again, "the second run")
 }

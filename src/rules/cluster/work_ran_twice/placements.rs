@@ -1,13 +1,25 @@
 //! A second allocation for work that one has already done or begun.
 
-use nforensics_parsers::facts::{ClientStatus, JobKind, KnownEvent};
+use nforensics_parsers::facts::{ClientStatus, EvalSnapshot, JobKind, KnownEvent};
 use rustc_hash::FxHashMap;
 
 use super::REPEATED;
-use crate::history::{Alloc, History, Job};
+use crate::history::{Alloc, History, Job, Seen};
 use crate::model::Severity;
-use crate::rules::cluster::records::{self, EVALS, first_event, node_events};
-use crate::rules::{Answer, Finding, Subject};
+use crate::rules::cluster::records::{self, DRAIN_SET, first_event, node_events};
+use crate::rules::scheduling::standing::EVALS;
+use crate::rules::scheduling::wording::job_label;
+use crate::rules::{Answer, Finding, Need, Subject};
+
+/// Why Nomad placed the work again.
+#[derive(Clone, Copy)]
+enum Occasion {
+    SysbatchNodeUpdate,
+    DrainUndone,
+    DrainReplaced,
+}
+
+type Placement<'h> = (Occasion, Seen<'h, EvalSnapshot>);
 
 /// An answer for each allocation of a batch or sysbatch job.
 pub(super) fn answers<'h>(history: &'h History<'h>, job: &'h Job<'h>, kind: JobKind) -> Vec<Answer<'h>> {
@@ -17,7 +29,8 @@ pub(super) fn answers<'h>(history: &'h History<'h>, job: &'h Job<'h>, kind: JobK
     let answer = |alloc: &'h Alloc<'h>| {
         let node = alloc.node_id.filter(|_| kind == JobKind::Sysbatch);
         let earlier = last_of_its_work.insert((alloc.name, alloc.group, alloc.job_version, node), alloc);
-        earlier.map_or(Ok(None), |earlier| placed_again(history, kind, earlier, alloc))
+        let Some(earlier) = earlier else { return Ok(None) };
+        Ok(placed_again(history, kind, earlier, alloc)?.map(|placement| describe(history, [earlier, alloc], placement)))
     };
     allocs.into_iter().map(answer).collect()
 }
@@ -31,55 +44,65 @@ fn placed_again<'h>(
     kind: JobKind,
     first: &'h Alloc<'h>,
     second: &'h Alloc<'h>,
-) -> Answer<'h> {
+) -> Result<Option<Placement<'h>>, Need<'h>> {
     let had_succeeded = first.stop_order().is_none() && first.client_status() == Some(ClientStatus::Complete);
     let is_suspect = if kind == JobKind::Sysbatch { had_succeeded } else { records::was_migrated(first) };
     let was_purged = job_create_index(first).zip(job_create_index(second)).is_some_and(|(a, b)| a != b);
-    let starts = first_event(first, KnownEvent::Started).zip(first_event(second, KnownEvent::Started));
-    let Some(((first_task, first_start), (task, start))) = starts.filter(|_| is_suspect && !was_purged) else {
+    let both_ran = [first, second].iter().all(|alloc| first_event(alloc, KnownEvent::Started).is_some());
+    // Failed or lost work is meant to run again, and so is a job that was purged and submitted again.
+    if !is_suspect || was_purged || !both_ran {
         return Ok(None);
-    };
-    let eval = records::placing_eval(history, second).ok_or(EVALS)?;
-    let node = first.node_id.and_then(|id| history.node(id));
+    }
+    // The evaluation of a new allocation's first revision is the one that placed it.
+    let eval = second.revisions.iter().find_map(|revision| revision.state.eval_id.as_deref());
+    let eval = eval.and_then(|id| history.eval(id)).ok_or(EVALS)?.latest();
     // `nomad alloc stop` leaves the same marks on an allocation as a drain does.
-    let drain = node.and_then(|node| {
-        node_events(node, "Node drain strategy").rfind(|set| set.time > first.created && set.time <= second.created)
+    let was_drained = first.node_id.and_then(|id| history.node(id)).is_some_and(|node| {
+        node_events(node, DRAIN_SET).any(|set| set.time > first.created && set.time <= second.created)
     });
-    let ending = records::ending(first);
-    let overlaps = ending.is_none_or(|ending| ending.index > second.create_index);
-    let (id, is_linked) = (first.short_id(), second.replaces.is_some());
-    let (how, what) = match (kind, eval.triggered_by.as_deref()) {
-        (JobKind::Sysbatch, Some("node-update")) => (
-            "sysbatch-node-update",
-            format!("a change to some node ran the job again where alloc {id} had already succeeded"),
-        ),
-        (JobKind::Batch, Some("node-update")) if drain.is_some() && !is_linked && overlaps => {
-            ("drain-undone", format!("the work of drained alloc {id} was placed again while that was still running"))
+    let overlaps = records::ending(first).is_none_or(|ending| ending.index > second.create_index);
+    let occasion = match (kind, eval.triggered_by.as_deref()) {
+        (JobKind::Sysbatch, Some("node-update")) => Occasion::SysbatchNodeUpdate,
+        (JobKind::Batch, Some("node-update")) if was_drained && second.replaces.is_none() && overlaps => {
+            Occasion::DrainUndone
         }
-        (JobKind::Batch, Some(trigger)) if trigger == "node-drain" || trigger == "queued-allocs" && drain.is_some() => {
-            ("drain-replaced", format!("the work of alloc {id}, which a drain had cut short, was started over"))
-        }
+        (JobKind::Batch, Some("node-drain")) => Occasion::DrainReplaced,
+        (JobKind::Batch, Some("queued-allocs")) if was_drained => Occasion::DrainReplaced,
+        // Someone asked for it, as with `nomad alloc stop`.
         _ => return Ok(None),
     };
-    let finding = Finding::new(Severity::Critical, Subject::alloc(second), what)
+    Ok(Some((occasion, eval)))
+}
+
+fn describe<'h>(
+    history: &'h History<'h>,
+    [first, second]: [&'h Alloc<'h>; 2],
+    (occasion, eval): Placement<'h>,
+) -> Finding<'h> {
+    let id = first.short_id();
+    let (how, what) = match occasion {
+        Occasion::SysbatchNodeUpdate => {
+            ("sysbatch-node-update", format!("after a node update, where alloc {id} had already succeeded"))
+        }
+        Occasion::DrainUndone => ("drain-undone", format!("while its drained alloc {id} was still running")),
+        Occasion::DrainReplaced => ("drain-replaced", format!("from the start, after a drain stopped alloc {id}")),
+    };
+    let starts = [("first", first), ("second", second)];
+    let starts =
+        starts.into_iter().filter_map(|(nth, alloc)| Some((nth, alloc, first_event(alloc, KnownEvent::Started)?)));
+    let message = format!("{} ran again {what}", job_label(second.job_id));
+    let mut finding = Finding::new(Severity::Critical, Subject::alloc(second), message)
         .on_servers(history, second.created)
         .impact(REPEATED)
         .advice("check what the two runs did, and make the work safe to repeat")
         .cause(how)
         .sign("how", how)
         .concerning([first])
-        .event_noted(first_task, first_start, format!("the first run, in alloc {id}"))
-        .record(
-            eval.time,
-            [eval.source],
-            format!("a {} evaluation placed it again", eval.triggered_by.as_deref().unwrap_or("")),
-        )
-        .event_noted(task, start, format!("the second run, in alloc {}", second.short_id()))
-        .record(ending.and_then(|ending| ending.time), ending.map(|ending| ending.source), format!("alloc {id} ended"));
-    Ok(Some(in_time_order(finding)))
-}
-
-fn in_time_order(mut finding: Finding<'_>) -> Finding<'_> {
+        .cite_each(starts, |finding, (nth, alloc, (task, start))| {
+            finding.event_noted(task, start, format!("the {nth} run, in alloc {}", alloc.short_id()))
+        })
+        .cite(eval, format!("a {} evaluation placed it again", eval.triggered_by.as_deref().unwrap_or("")))
+        .cite(records::ending(first), format!("alloc {id} ended"));
     finding.steps.sort_by_key(|step| step.time);
     finding
 }

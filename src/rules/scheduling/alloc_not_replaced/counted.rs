@@ -3,21 +3,45 @@
 use std::collections::BTreeMap;
 
 use nforensics_parsers::facts::{
-    ClientStatus, DeploymentStatus, DesiredStatus, GroupSpec, JobKind, JobSpec, KnownEvent,
+    AllocSnapshot, ClientStatus, DeploymentStatus, DesiredStatus, EvalSnapshot, GroupSpec, JobKind, JobSpec, JobState,
+    KnownEvent,
 };
-use nforensics_parsers::time::format_duration;
 use rustc_hash::FxHashMap;
 
 use super::Scene;
-use crate::history::{Alloc, Deployment, Job};
+use crate::history::{Alloc, Deployment, History, Job, Seen, Watched};
 use crate::model::Severity;
 use crate::rules::scheduling::standing::{
-    EVALS, ONE_MOMENT, RESCHEDULED, current_version, evals_of, group_sets, is_stream, is_triggered_by, job_arguments,
-    name_index,
+    EVALS, ONE_MOMENT, RESCHEDULED, current_version, evals_of, group_sets, is_triggered_by, name_index, waited,
 };
+use crate::rules::scheduling::wording::{alloc_command, command, timed};
 use crate::rules::shared::{is_live, stopped_as};
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::count;
+
+/// A group that runs fewer allocations than it should.
+struct Shortage<'h> {
+    /// Those without a successor, oldest first.
+    gone: Vec<&'h Alloc<'h>>,
+    /// The last of them, and its newest snapshot.
+    alloc: &'h Alloc<'h>,
+    latest: Seen<'h, AllocSnapshot>,
+    wanted: usize,
+    short: usize,
+    state: Seen<'h, JobState>,
+    policy: Option<Policy>,
+    /// Of the job file, if that gave the count.
+    doubt: Option<&'static str>,
+}
+
+/// Why Nomad does not try again, where that is by design.
+#[derive(Clone, Copy)]
+enum Policy {
+    NoRescheduling,
+    AttemptsUsed(u32),
+    DeploymentFailed,
+    DeploymentPaused,
+}
 
 /// How an allocation went, if it went in a way that calls for a replacement.
 fn loss(alloc: &Alloc<'_>, kind: Option<JobKind>) -> Option<&'static str> {
@@ -32,26 +56,41 @@ fn loss(alloc: &Alloc<'_>, kind: Option<JobKind>) -> Option<&'static str> {
     }
 }
 
+/// It runs, may be running, or has done its batch work.
+fn holds_place(alloc: &Alloc<'_>, kind: Option<JobKind>) -> bool {
+    let is_done = kind == Some(JobKind::Batch) && alloc.client_status() == Some(ClientStatus::Complete);
+    is_live(alloc) || alloc.client_status() == Some(ClientStatus::Unknown) || is_done && alloc.stop_order().is_none()
+}
+
+/// Not every source links an allocation to its replacement, which always takes over the name.
+fn without_successor<'h>(allocs: &[&'h Alloc<'h>], kind: Option<JobKind>) -> Vec<&'h Alloc<'h>> {
+    let mut newest = FxHashMap::default();
+    for alloc in allocs {
+        let known = newest.entry(alloc.name).or_insert(*alloc);
+        if (holds_place(alloc, kind), alloc.create_index) >= (holds_place(known, kind), known.create_index) {
+            *known = alloc;
+        }
+    }
+    allocs.iter().copied().filter(|alloc| loss(alloc, kind).is_some() && newest[&alloc.name].id == alloc.id).collect()
+}
+
 /// Whether the group asks Nomad not to replace a lost allocation.
 fn keeps_lost(job: &JobSpec, group: &str) -> bool {
     group_sets(job, group, "PreventRescheduleOnLost")
         || group_sets(job, group, "Disconnect.") && !group_sets(job, group, "Disconnect.Replace")
 }
 
-/// Why Nomad does not try again, if that is by design.
-fn explanation(alloc: &Alloc<'_>, group: &GroupSpec, deployment: Option<&Deployment<'_>>) -> Option<String> {
+fn policy(alloc: &Alloc<'_>, group: &GroupSpec, deployment: Option<&Deployment<'_>>) -> Option<Policy> {
     let state = &alloc.latest()?.value.state;
-    let policy = group.reschedule.filter(|policy| policy.unlimited == Some(false));
-    let attempts = policy.and_then(|policy| policy.attempts).filter(|_| state.followup_eval.is_none());
+    let limited = group.reschedule.filter(|policy| policy.unlimited == Some(false));
+    let attempts = limited.and_then(|policy| policy.attempts).filter(|_| state.followup_eval.is_none());
     let halted = deployment.filter(|deployment| alloc.deployment_id == Some(deployment.id)).map(Deployment::status);
     match (attempts, halted) {
         _ if state.client_status != Some(ClientStatus::Failed) => None,
-        (Some(0), _) => Some("the group allows no rescheduling".into()),
-        (Some(attempts), _) if state.reschedules >= attempts => {
-            Some(format!("the group has used up its {}", count(attempts, "reschedule attempt")))
-        }
-        (_, Some(DeploymentStatus::Failed)) => Some("its deployment has failed".into()),
-        (_, Some(DeploymentStatus::Paused)) => Some("its deployment is paused".into()),
+        (Some(0), _) => Some(Policy::NoRescheduling),
+        (Some(attempts), _) if state.reschedules >= attempts => Some(Policy::AttemptsUsed(attempts)),
+        (_, Some(DeploymentStatus::Failed)) => Some(Policy::DeploymentFailed),
+        (_, Some(DeploymentStatus::Paused)) => Some(Policy::DeploymentPaused),
         _ => None,
     }
 }
@@ -60,123 +99,129 @@ impl<'h> Scene<'h> {
     pub(super) fn judge_groups(&self, job: &'h Job<'h>, kind: Option<JobKind>) -> Vec<Answer<'h>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         self.history.allocs_at(&job.allocs).for_each(|alloc| groups.entry(alloc.group).or_default().push(alloc));
-        groups.values().map(|allocs| self.judge_group(job, kind, allocs)).collect()
+        let judge = |allocs: &Vec<&'h Alloc<'h>>| {
+            let Some(shortage) = shortage(self.history, job, kind, allocs)? else { return Ok(None) };
+            let followup = shortage.latest.state.followup_eval.as_deref().map(|id| self.history.eval(id).ok_or(EVALS));
+            let followup = followup.transpose()?.map(|eval| eval.latest());
+            let wait = self.wait_of(job, &shortage)?;
+            Ok(Some(describe(self.history, (job, kind), shortage, followup, wait)))
+        };
+        groups.values().map(judge).collect()
     }
 
-    fn judge_group(&self, job: &'h Job<'h>, kind: Option<JobKind>, allocs: &[&'h Alloc<'h>]) -> Answer<'h> {
-        let history = self.history;
-        let mut gone: Vec<_> = allocs.iter().filter_map(|alloc| Some((*alloc, loss(alloc, kind)?))).collect();
-        let deployment = job.deployments.last().map(|at| &history.deployments[*at]);
-        if gone.is_empty()
-            || deployment
-                .is_some_and(|latest| !latest.status().is_terminal() && latest.status() != DeploymentStatus::Paused)
-        {
-            return Ok(None);
-        }
-        let holds_place = |alloc: &Alloc<'_>| {
-            is_live(alloc)
-                || alloc.client_status() == Some(ClientStatus::Unknown)
-                || kind == Some(JobKind::Batch)
-                    && alloc.client_status() == Some(ClientStatus::Complete)
-                    && alloc.stop_order().is_none()
-        };
-        // Not every source links an allocation to its replacement, which always takes over the name.
-        let mut newest = FxHashMap::default();
-        for alloc in allocs {
-            let known = newest.entry(alloc.name).or_insert(*alloc);
-            if (holds_place(alloc), alloc.create_index) >= (holds_place(known), known.create_index) {
-                *known = alloc;
-            }
-        }
-        gone.retain(|(alloc, _)| newest.get(&alloc.name).is_some_and(|newest| newest.id == alloc.id));
-        let Some((sample, _)) = gone.last() else { return Ok(None) };
-
-        let lacks_job = Need::Job(job.namespace, job.id);
-        let state = job.states.last().filter(|state| state.stop.is_some() && kind.is_some()).ok_or(lacks_job)?;
-        let from_file = || sample.spec().filter(|_| job.versions.is_empty());
-        let (spec, doubt) = match current_version(job) {
-            Some(spec) => (spec, None),
-            None => from_file().map(|spec| (spec.job, spec.doubt())).ok_or(lacks_job)?,
-        };
-        let Some(group) = spec.value.groups.iter().find(|group| Some(&*group.name) == sample.group) else {
-            return Ok(None);
-        };
-        let wanted = group.count.ok_or(lacks_job)?;
-        let live = allocs.iter().filter(|alloc| holds_place(alloc)).count();
-        let keeps_lost = keeps_lost(&spec, &group.name);
-        gone.retain(|(alloc, _)| {
-            let is_of_purged_job = alloc.create_index.is_some_and(|created| Some(created) < state.create_index);
-            name_index(alloc).is_none_or(|index| index < wanted)
-                && !is_of_purged_job
-                && !(keeps_lost && alloc.client_status() == Some(ClientStatus::Lost))
-        });
-        let Some(&(alloc, how)) = gone.last().filter(|_| live < wanted as usize) else { return Ok(None) };
-        let latest = alloc.latest().ok_or(Need::Allocs)?;
-
-        let why = explanation(alloc, group, deployment);
-        let is_dead = state.status.as_deref() == Some("dead");
+    /// How long nothing was scheduled. A dead job whose policy is spent needs no wait.
+    fn wait_of(&self, job: &'h Job<'h>, shortage: &Shortage<'h>) -> Result<Option<Watched>, Need<'h>> {
+        let Shortage { alloc, latest, state, policy, doubt, .. } = shortage;
+        let is_final = policy.is_some() && state.status.as_deref() == Some("dead");
         // A job file has no version, so a later submission may have changed the count.
         let was_resubmitted =
             state.submitted.zip(alloc.first_time()).is_none_or(|(submitted, placed)| placed.surely_before(submitted));
-        if latest.index.is_none() && (!is_dead || why.is_none()) || doubt.is_some() && was_resubmitted {
+        if latest.index.is_none() && !is_final || doubt.is_some() && was_resubmitted {
             return Err(ONE_MOMENT);
         }
-        let followup =
-            latest.value.state.followup_eval.as_deref().map(|id| history.eval(id).ok_or(EVALS)).transpose()?;
-        let last_eval = evals_of(history, job).filter_map(|eval| eval.latest().index).max();
-        let wait = if why.is_some() && is_dead {
-            None
-        } else {
-            if why.is_none() && last_eval.is_none() {
-                return Err(EVALS);
-            }
-            if last_eval > self.allocs_until
-                && why.is_none()
-                && !alloc.revisions.iter().any(|seen| is_stream(seen.source))
-            {
+        if is_final {
+            return Ok(None);
+        }
+        if policy.is_none() {
+            let last_eval = evals_of(self.history, job).filter_map(|eval| eval.latest().index).max().ok_or(EVALS)?;
+            // That evaluation may have placed a replacement after the allocations were saved.
+            if Some(last_eval) > self.allocs_until && !alloc.revisions.iter().any(|seen| seen.source.is_streamed()) {
                 return Err(ONE_MOMENT);
             }
-            Some(self.watch.at_least(self.wait, latest.time, &alloc.revisions)?)
-        };
-
-        let why_not = why.clone().unwrap_or_else(|| {
-            let waited =
-                wait.as_ref().map_or_else(String::new, |wait| format!(" after {}", format_duration(wait.length)));
-            format!("nothing is scheduled{waited}")
-        });
-        let message = format!("allocation {} {how} and is not replaced: {why_not}", alloc.short_id());
-        let reconnected = latest.state.was_disconnected
-            || alloc.tasks.iter().any(|task| task.events_of(KnownEvent::Reconnected).next().is_some());
-        let timer = followup.map(|eval| eval.latest()).filter(|eval| is_triggered_by(eval, "max-disconnect-timeout"));
-        let short = gone.len().min(wanted as usize - live);
-        let finding = Finding::new(Severity::Error, Subject { group: alloc.group, ..Subject::job(job) }, message)
-            .on_servers(history, latest.time.or_else(|| alloc.last_time()))
-            .lasting_until(None)
-            .impact(format!(
-                "Until someone acts, the group runs at most {} of {}.",
-                wanted as usize - short,
-                count(wanted, "allocation")
-            ))
-            .advice(format!(
-                "mend the cause, then: nomad job eval -force-reschedule {}",
-                job_arguments(job.namespace, job.id)
-            ))
-            .cause(why.as_deref().unwrap_or_default())
-            .doubt(doubt)
-            .doubt(wait.and_then(|wait| wait.doubt))
-            .sign("waits_on_disconnect_timer", why.is_none() && reconnected && timer.is_some())
-            .sign(
-                "evicted_batch",
-                kind == Some(JobKind::Batch) && latest.state.desired_status == Some(DesiredStatus::Evict),
-            )
-            .concerning(gone.iter().map(|(alloc, _)| *alloc))
-            .record(latest.time, [latest.source], format!("{} {how}, and has no successor", alloc.short_id()))
-            .record(
-                None,
-                timer.map(|timer| timer.source),
-                "its follow-up is only the timer of an earlier disconnection",
-            )
-            .record(None, [state.source], "the job is not stopped");
-        Ok(Some(finding))
+        }
+        waited(self.history, self.wait, latest.time, &alloc.revisions).map(Some)
     }
+}
+
+fn shortage<'h>(
+    history: &'h History<'h>,
+    job: &'h Job<'h>,
+    kind: Option<JobKind>,
+    allocs: &[&'h Alloc<'h>],
+) -> Result<Option<Shortage<'h>>, Need<'h>> {
+    let deployment = job.deployments.last().map(|at| &history.deployments[*at]);
+    // A deployment that is under way decides on replacements itself.
+    let is_rolling =
+        deployment.is_some_and(|last| !last.status().is_terminal() && last.status() != DeploymentStatus::Paused);
+    let mut gone = without_successor(allocs, kind);
+    let Some(sample) = gone.last().copied().filter(|_| !is_rolling) else { return Ok(None) };
+    let lacks_job = Need::Job(job.namespace, job.id);
+    let state = *job.states.last().filter(|state| state.stop.is_some() && kind.is_some()).ok_or(lacks_job)?;
+    let from_file = || sample.spec().filter(|_| job.versions.is_empty()).map(|spec| (spec.job, spec.doubt()));
+    let (spec, doubt) = current_version(job).map(|spec| (spec, None)).or_else(from_file).ok_or(lacks_job)?;
+    // The job no longer has this group.
+    let Some(group) = spec.value.groups.iter().find(|group| Some(&*group.name) == sample.group) else {
+        return Ok(None);
+    };
+    let (wanted, keeps_lost) = (group.count.ok_or(lacks_job)?, keeps_lost(&spec, &group.name));
+    gone.retain(|alloc| {
+        let is_of_purged_job = alloc.create_index.is_some_and(|created| Some(created) < state.create_index);
+        let was_scaled_away = name_index(alloc).is_some_and(|index| index >= wanted);
+        !(is_of_purged_job || was_scaled_away || keeps_lost && alloc.client_status() == Some(ClientStatus::Lost))
+    });
+    let wanted = wanted as usize;
+    let short = wanted.saturating_sub(allocs.iter().filter(|alloc| holds_place(alloc, kind)).count()).min(gone.len());
+    let last = gone.last().filter(|_| short > 0).and_then(|alloc| Some((*alloc, alloc.latest()?)));
+    Ok(last.map(|(alloc, latest)| Shortage {
+        gone,
+        alloc,
+        latest,
+        wanted,
+        short,
+        state,
+        policy: policy(alloc, group, deployment),
+        doubt,
+    }))
+}
+
+fn describe<'h>(
+    history: &'h History<'h>,
+    (job, kind): (&'h Job<'h>, Option<JobKind>),
+    shortage: Shortage<'h>,
+    followup: Option<Seen<'h, EvalSnapshot>>,
+    wait: Option<Watched>,
+) -> Finding<'h> {
+    let Shortage { gone, alloc, latest, wanted, short, state, policy, doubt } = shortage;
+    let (cause, why) = match policy {
+        Some(Policy::NoRescheduling) => ("no rescheduling", "the group allows no rescheduling".into()),
+        Some(Policy::AttemptsUsed(all)) => {
+            ("attempts used", format!("the group has used up its {}", count(all, "reschedule attempt")))
+        }
+        Some(Policy::DeploymentFailed) => ("deployment failed", "its deployment has failed".into()),
+        Some(Policy::DeploymentPaused) => ("deployment paused", "its deployment is paused".into()),
+        None => {
+            ("nothing scheduled", format!("nothing is scheduled{}", timed("after", wait.map(|wait| wait.gap.nanos))))
+        }
+    };
+    let (id, how) = (alloc.short_id(), loss(alloc, kind).unwrap_or_default());
+    let evaluate = command("job eval -force-reschedule", job.namespace, job.id);
+    let reconnected = latest.state.was_disconnected || alloc.tasks.iter().any(|task| task.has(KnownEvent::Reconnected));
+    let timer = followup.filter(|eval| is_triggered_by(eval, "max-disconnect-timeout"));
+    let message = format!("alloc {id} of job {} {how} and is not replaced: {why}", job.id);
+    Finding::new(Severity::Error, Subject { group: alloc.group, ..Subject::job(job) }, message)
+        .on_servers(history, latest.time.or_else(|| alloc.last_time()))
+        .lasting_until(None)
+        .impact(format!(
+            "Until someone acts, the group runs at most {} of {}.",
+            wanted - short,
+            count(wanted, "allocation")
+        ))
+        .advice(match latest.state.client_status {
+            Some(ClientStatus::Failed) => {
+                format!("fix what made it fail ({}), then run: {evaluate}", alloc_command("status", alloc))
+            }
+            _ => format!("run the scheduler again: {evaluate}"),
+        })
+        .cause(cause)
+        .doubt(doubt)
+        .doubt(wait.and_then(|wait| wait.doubt))
+        .sign("waits_on_disconnect_timer", policy.is_none() && reconnected && timer.is_some())
+        .sign(
+            "evicted_batch",
+            kind == Some(JobKind::Batch) && latest.state.desired_status == Some(DesiredStatus::Evict),
+        )
+        .concerning(gone)
+        .cite(latest, format!("{id} {how}, and has no replacement"))
+        .cite_undated(timer, "its follow-up evaluation is only the timer of an earlier disconnect")
+        .cite_undated(state, "nobody stopped this job")
 }

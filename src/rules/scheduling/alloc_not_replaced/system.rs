@@ -2,16 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use nforensics_parsers::facts::{ClientStatus, DesiredStatus, NodeStatus};
+use nforensics_parsers::facts::{ClientStatus, DesiredStatus, NodeEvent, NodeStatus};
 use nforensics_parsers::time::{SECOND, Time, format_duration};
 
 use super::Scene;
-use crate::history::{Alloc, Job};
+use crate::history::{Alloc, History, Job, Node, Seen, Watched};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{EVALS, NODES, current_version, evals_of, job_arguments, was_drained};
+use crate::rules::scheduling::standing::{EVALS, NODES, current_version, evals_of, waited, was_drained};
+use crate::rules::scheduling::wording::{alloc_command, command};
 use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::short_id;
+
+/// A ready and eligible node that no longer runs the job.
+struct Vacancy<'h> {
+    node: &'h Node<'h>,
+    /// The node's return, if the allocation left with it and did not fail.
+    back: Option<Seen<'h, NodeEvent>>,
+    since: Option<Time>,
+    wait: Watched,
+}
 
 impl<'h> Scene<'h> {
     pub(super) fn judge_nodes(&self, job: &'h Job<'h>) -> Vec<Answer<'h>> {
@@ -23,35 +33,40 @@ impl<'h> Scene<'h> {
             }
         }
         let last_eval = evals_of(self.history, job).filter_map(|eval| eval.latest().created).max();
-        newest.into_values().map(|alloc| self.judge_node(job, alloc, last_eval)).collect()
+        let judge =
+            |alloc| Ok(self.vacancy(job, alloc, last_eval)?.map(|vacancy| describe(self.history, job, alloc, vacancy)));
+        newest.into_values().map(judge).collect()
     }
 
-    fn judge_node(&self, job: &'h Job<'h>, alloc: &'h Alloc<'h>, last_eval: Option<Time>) -> Answer<'h> {
-        let history = self.history;
+    fn vacancy(
+        &self,
+        job: &'h Job<'h>,
+        alloc: &'h Alloc<'h>,
+        last_eval: Option<Time>,
+    ) -> Result<Option<Vacancy<'h>>, Need<'h>> {
         let Some(latest) = alloc.latest().filter(|_| alloc.replaced_by.is_none()) else { return Ok(None) };
         let has_failed = latest.state.client_status == Some(ClientStatus::Failed)
             && latest.state.desired_status == Some(DesiredStatus::Run);
-        let drained = was_drained(alloc) && alloc.stop_order().is_some();
-        if !has_failed && !drained && latest.state.client_status != Some(ClientStatus::Lost) {
+        let has_left = was_drained(alloc) && alloc.stop_order().is_some()
+            || latest.state.client_status == Some(ClientStatus::Lost);
+        // It still runs, or an update stopped it.
+        if !has_failed && !has_left {
             return Ok(None);
         }
-        let node = alloc.node_id.and_then(|id| history.node(id)).ok_or(NODES)?;
+        let node = alloc.node_id.and_then(|id| self.history.node(id)).ok_or(NODES)?;
         let state = &node.latest().value.state;
+        // The node cannot take work.
         if state.status != Some(NodeStatus::Ready) || state.eligible != Some(true) || state.drain.is_some() {
             return Ok(None);
         }
+        let version = current_version(job).filter(|_| !job.states.is_empty()).and_then(|spec| spec.stored);
+        let version = version.ok_or(Need::Job(job.namespace, job.id))?;
         // Another version may no longer want this node.
-        let lacks_job = Need::Job(job.namespace, job.id);
-        let version =
-            current_version(job).filter(|_| !job.states.is_empty()).and_then(|spec| spec.stored).ok_or(lacks_job)?;
         if alloc.job_version != Some(version.version) || alloc.create_index < Some(version.create_index) {
             return Ok(None);
         }
-        let node_name = node.name.unwrap_or(short_id(node.id));
-        let (since, back) = if has_failed {
-            (latest.time, None)
-        } else {
-            let back = node.events.last().ok_or(NODES)?;
+        let back = if has_failed { None } else { Some(*node.events.last().ok_or(NODES)?) };
+        if let Some(back) = back {
             let (returned, evaluated) = (back.time.ok_or(NODES)?, last_eval.ok_or(EVALS)?);
             // If the scheduler has looked at the node since, it had its reasons.
             if !evaluated.plus(SECOND).surely_before(returned) {
@@ -61,38 +76,50 @@ impl<'h> Scene<'h> {
             if latest.time.is_none_or(|ended| returned.plus(self.wait).surely_before(ended)) {
                 return Err(NODES);
             }
-            (Some(returned).max(latest.time), Some(back))
-        };
-        let wait = self.watch.at_least(self.wait, since, &alloc.revisions)?;
-        let waited = format_duration(wait.length);
-        let message = if has_failed {
-            format!("the system job failed on {node_name}, and has not run there for {waited}")
-        } else {
-            format!(
-                "the system job has not returned to {node_name}, which has been ready and eligible again for {waited}"
-            )
-        };
-        let at = history.jobs.partition_point(|other| other.id < job.id);
-        let has_namesake = history.jobs.get(at + 1).is_some_and(|other| other.id == job.id);
-        let subject =
-            Subject { group: alloc.group, node_id: alloc.node_id, node_name: alloc.node_name, ..Subject::job(job) };
-        let finding = Finding::new(Severity::Error, subject, message)
-            .on_servers(history, since)
-            .lasting_until(None)
-            .impact(if has_failed {
-                "Nomad does not reschedule a system job, so the node goes without it."
-            } else {
-                "No evaluation followed the node's return, so it takes work without the system job."
-            })
-            .advice(format!("have it placed again: nomad job eval {}", job_arguments(job.namespace, job.id)))
-            .cause(if has_failed { "failed" } else { "not returned" })
-            .doubt(wait.doubt)
-            .sign("eligible_after_drain", drained && back.is_some_and(|back| back.message.contains("as eligible")))
-            .sign("namesake_in_other_namespace", back.is_some() && has_namesake)
-            .concerning([alloc])
-            .record(latest.time, [latest.source], format!("{} has ended, and has no successor", alloc.short_id()));
-        Ok(Some(
-            back.into_iter().fold(finding, |finding, back| finding.record(back.time, [back.source], &*back.message)),
-        ))
+        }
+        let since = back.and_then(|back| back.time).max(latest.time);
+        Ok(Some(Vacancy { node, back, since, wait: waited(self.history, self.wait, since, &alloc.revisions)? }))
     }
+}
+
+fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, alloc: &'h Alloc<'h>, vacancy: Vacancy<'h>) -> Finding<'h> {
+    let Vacancy { node, back, since, wait } = vacancy;
+    let (id, name, length) = (job.id, node.name.unwrap_or(short_id(node.id)), format_duration(wait.gap.nanos));
+    let evaluate = command("job eval", job.namespace, id);
+    let (cause, message, impact, advice) = match back {
+        // Placed again, it would land on the same node, which may be what is broken.
+        None => (
+            "failed",
+            format!("system job {id} failed on {name}, and has not run there for {length}"),
+            "Nomad does not reschedule a system job, so the node runs without it.",
+            format!(
+                "find out why it failed on {name} ({}); when that is fixed, run: {evaluate}",
+                alloc_command("status", alloc)
+            ),
+        ),
+        Some(_) => (
+            "not returned",
+            format!("system job {id} has not returned to {name}, which has been ready and eligible for {length}"),
+            "No evaluation followed the node's return, so the node takes work without the system job.",
+            format!("run the scheduler again: {evaluate}"),
+        ),
+    };
+    let has_namesake = history.jobs.iter().filter(|other| other.id == id).count() > 1;
+    let subject =
+        Subject { group: alloc.group, node_id: alloc.node_id, node_name: alloc.node_name, ..Subject::job(job) };
+    Finding::new(Severity::Error, subject, message)
+        .on_servers(history, since)
+        .lasting_until(None)
+        .impact(impact)
+        .advice(advice)
+        .cause(cause)
+        .doubt(wait.doubt)
+        .sign(
+            "eligible_after_drain",
+            was_drained(alloc) && back.is_some_and(|back| back.message.contains("as eligible")),
+        )
+        .sign("namesake_in_other_namespace", back.is_some() && has_namesake)
+        .concerning([alloc])
+        .cite(alloc.latest(), format!("{} has ended, and has no replacement", alloc.short_id()))
+        .cite_each(back, |finding, back| finding.cite(back, &*back.message))
 }

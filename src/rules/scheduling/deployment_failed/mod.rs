@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, LevantStep, Notice};
 use nforensics_parsers::time::{SECOND, Time};
 
-use super::rollout::{cite_state, deployment_arguments, wanted, with_counters};
-use super::standing::{is_stream, job_of, was_drained};
+use super::rollout::{cite_state, wanted, with_counters};
+use super::standing::{job_of, was_drained};
+use super::wording::{alloc_command, command, deployment_command, of_job};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::model::Severity;
-use crate::rules::need::namespace_flag;
 use crate::rules::shared::is_live;
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
-use crate::words::{count, list, shell_word, short_id};
-use health::{Trouble, services, trouble, verdict_in};
+use crate::words::{count, list, short_id};
+use health::{Symptom, Trouble, services, trouble, verdict_in};
 
 pub(super) static RULE: Rule = Rule {
     id: "deployment-failed",
@@ -39,22 +39,39 @@ pub(super) static RULE: Rule = Rule {
     check,
 };
 
+const STOPPED_THERE: &str = "This version was not rolled out any further.";
+
+struct Failure<'h> {
+    /// The revision that shows the failure, with counters if any does.
+    state: Seen<'h, DeploymentSnapshot>,
+    time: Option<Time>,
+    at_deadline: bool,
+    promoted_past_deadline: bool,
+    /// How many allocations were healthy at the failure, and how many had to be.
+    tally: Option<(u64, u64)>,
+    unhealthy: Vec<&'h Alloc<'h>>,
+    reason: Option<Reason<'h>>,
+}
+
+enum Reason<'h> {
+    /// With the revision in which the pause began.
+    Paused(Seen<'h, DeploymentSnapshot>),
+    Alloc(Trouble<'h>),
+    NothingPlaced,
+    PlacedNoMore,
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     for deployment in &history.deployments {
         out.judge([judge(history, deployment)]);
     }
-    let is_unknown = |id: &&str| history.deployment(id).is_none();
-    for notice in &history.notices {
-        if let Some((id, finding)) = logged_failure(history, notice)
-            && history.deployment(id).is_none_or(|deployment| !deployment.status().is_terminal())
-        {
-            out.found(finding);
-        }
-    }
-    // Levant says the same of a deployment that was cancelled.
+    out.found_all(history.notices.iter().filter_map(|line| describe_logged(history, *line)));
     for step in history.levant_runs.iter().flat_map(|run| &run.steps) {
-        if let LevantStep::DeploymentEnded { deployment, successful: false } = step.value {
-            Some(&**deployment).filter(is_unknown).into_iter().for_each(|id| out.cannot_tell(Need::Deployment(id)));
+        // Levant says the same of a deployment that was cancelled.
+        if let LevantStep::DeploymentEnded { deployment, successful: false } = step.value
+            && history.deployment(deployment).is_none()
+        {
+            out.cannot_tell(Need::Deployment(deployment));
         }
     }
     out.require_deployments(history);
@@ -64,16 +81,17 @@ fn judge<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Answer
     let Some(ending) = deployment.ending() else { return Ok(None) };
     match ending.status {
         DeploymentStatus::Failed if ending.description.is_empty() => Err(Need::Deployment(deployment.id)),
+        // `nomad deployment fail` leaves other words.
         DeploymentStatus::Failed if ending.description.starts_with("Failed") => {
-            Ok(Some(failed(history, deployment, ending)))
+            Ok(Some(describe(history, deployment, failure(history, deployment, ending))))
         }
-        DeploymentStatus::Successful => Ok(succeeded_in_the_end(history, deployment)),
+        DeploymentStatus::Successful => Ok(describe_setback(history, deployment, setback(history, deployment))),
         _ => Ok(None),
     }
 }
 
 /// The allocations that did not get healthy, those judged unhealthy first.
-fn unsound<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Vec<&'h Alloc<'h>> {
+fn unhealthy<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Vec<&'h Alloc<'h>> {
     let health = |alloc: &Alloc<'_>| verdict_in(alloc, deployment).map(|verdict| verdict.healthy);
     let mut allocs: Vec<_> =
         history.allocs_at(&deployment.allocs).filter(|alloc| health(alloc) != Some(true)).collect();
@@ -81,95 +99,45 @@ fn unsound<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Vec<
     allocs
 }
 
-fn cite<'h>(mut finding: Finding<'h>, deployment: &Deployment<'_>, trouble: &Trouble<'h>) -> Finding<'h> {
-    if let Some((task, event)) = trouble.proof {
-        finding = finding.event(task, event);
-    }
-    match verdict_in(trouble.alloc, deployment) {
-        Some(verdict) => finding.record(
-            verdict.time,
-            verdict.sources.iter().copied(),
-            format!("{} is unhealthy", trouble.alloc.short_id()),
-        ),
-        None => finding,
-    }
+fn first_trouble<'h>(
+    history: &History<'_>,
+    deployment: &Deployment<'_>,
+    allocs: &[&'h Alloc<'h>],
+) -> Option<Trouble<'h>> {
+    allocs.iter().find_map(|alloc| trouble(history, alloc, verdict_in(alloc, deployment)))
 }
 
-fn failed<'h>(
+fn failure<'h>(
     history: &'h History<'h>,
     deployment: &'h Deployment<'h>,
     ending: Seen<'h, DeploymentSnapshot>,
-) -> Finding<'h> {
-    let counters = with_counters(deployment);
-    let groups = counters.map_or(&[][..], |counters| &counters.value.groups);
+) -> Failure<'h> {
+    let state = with_counters(deployment).filter(|_| ending.groups.is_empty()).unwrap_or(ending);
     let at_deadline = ending.description.contains("progress deadline");
     let time = ending.time.or_else(|| time_of_failure(history, ending, at_deadline));
-    let allocs = unsound(history, deployment);
-    let trouble = allocs.iter().find_map(|alloc| trouble(history, alloc, verdict_in(alloc, deployment)));
+    let (healthy, desired) = state.groups.iter().fold((0, 0), |(healthy, desired), group| {
+        (healthy + u64::from(group.healthy.min(wanted(group))), desired + u64::from(wanted(group)))
+    });
+    // The counters go on counting after the failure. If they are full, they were saved too late to tell.
+    let tally = (healthy < desired).then_some((healthy, desired));
     let before: Vec<_> =
         deployment.revisions.iter().filter(|seen| seen.index.is_some() && seen.index < ending.index).collect();
-    // Only the revision right before the end shows that it was not resumed.
-    let pause =
-        before.last().filter(|last| last.status == DeploymentStatus::Paused && at_deadline && is_stream(last.source));
-    let why = match &trouble {
-        _ if pause.is_some() => Some("it was paused, and the deadline ran on"),
-        Some(trouble) => Some(&*trouble.why),
-        None if !groups.is_empty() && groups.iter().all(|group| group.placed == 0) => Some("nothing could be placed"),
-        None if !groups.is_empty() && groups.iter().all(|group| group.healthy == group.placed) => {
-            Some("all that it placed got healthy, but it placed no more")
-        }
-        None => None,
+    // Only a stream's revision right before the end shows that it was not resumed.
+    let paused =
+        before.iter().rev().take_while(|seen| seen.status == DeploymentStatus::Paused && seen.source.is_streamed());
+    let unhealthy = unhealthy(history, deployment);
+    let reason = match (paused.last().filter(|_| at_deadline), first_trouble(history, deployment, &unhealthy)) {
+        (Some(pause), _) => Some(Reason::Paused(**pause)),
+        (None, Some(trouble)) => Some(Reason::Alloc(trouble)),
+        _ if tally.is_none() => None,
+        _ if state.groups.iter().all(|group| group.placed == 0) => Some(Reason::NothingPlaced),
+        _ => state.groups.iter().all(|group| group.healthy == group.placed).then_some(Reason::PlacedNoMore),
     };
-    let (healthy, desired) = groups.iter().fold((0, 0), |(healthy, desired), group| {
-        (healthy + u64::from(group.healthy), desired + u64::from(wanted(group)))
-    });
-    let message = format!(
-        "the deployment failed{}{}{}",
-        if at_deadline { " at its progress deadline" } else { "" },
-        if desired > 0 {
-            format!(" with {healthy} of {} healthy", count(desired, "allocation"))
-        } else {
-            String::new()
-        },
-        why.map_or_else(String::new, |why| format!(": {why}")),
-    );
-    let advice = match &trouble {
-        _ if pause.is_some() => "submit the job again, and keep pauses shorter than progress_deadline".into(),
-        Some(Trouble { alloc, .. }) => format!(
-            "mend the cause and submit the job again; start with: nomad alloc status {}{}",
-            namespace_flag(alloc.namespace),
-            shell_word(alloc.short_id())
-        ),
-        None => format!(
-            "see what became of its allocations: nomad deployment status -verbose {}",
-            deployment_arguments(deployment)
-        ),
-    };
-    let mut finding = Finding::new(Severity::Error, Subject::deployment(deployment), message)
-        .on_servers(history, time)
-        .impact(aftermath(history, deployment, &ending.description))
-        .advice(advice)
-        .cause(why.unwrap_or_default())
-        .sign("paused_at_deadline", pause.is_some())
-        .sign("promoted_past_deadline", at_deadline && was_promoted_past_deadline(history, &before, time))
-        .concerning(allocs.iter().copied());
-    if let Some(pause) = pause {
-        let first =
-            before.iter().rev().take_while(|seen| seen.status == DeploymentStatus::Paused).last().unwrap_or(pause);
-        finding = finding.record(history.time_of_revision(first), [first.source], "paused");
-    } else if let Some(trouble) = &trouble {
-        finding = cite(finding, deployment, trouble);
-        let spec = trouble.alloc.spec().filter(|_| trouble.ran_steadily);
-        if spec.is_some_and(|spec| services(spec.group).any(|service| service.native && service.check_has_query)) {
-            // The client runs such checks, so its release is the one that counts.
-            finding.release = history.client_release(trouble.alloc, None);
-            finding = finding.sign("native_check_with_query", true);
-        }
-    }
-    cite_state(finding, time, counters.filter(|_| ending.groups.is_empty()).unwrap_or(ending))
+    let promoted_past_deadline = at_deadline && was_promoted_past_deadline(history, &before, time);
+    Failure { state, time, at_deadline, promoted_past_deadline, tally, unhealthy, reason }
 }
 
-/// For releases that do not date it. A failure is written together with an evaluation, which is completed at once.
+/// For versions that do not date it. A failure is written together with an evaluation, which is completed at once.
 fn time_of_failure(history: &History<'_>, ending: Seen<'_, DeploymentSnapshot>, at_deadline: bool) -> Option<Time> {
     let deadline = ending.groups.iter().filter_map(|group| group.require_progress_by).max().filter(|_| at_deadline);
     deadline.into_iter().chain(history.time_of_revision(&ending)).max()
@@ -191,90 +159,143 @@ fn was_promoted_past_deadline(
         && failed.and_then(|failed| failed.since(promoted)).is_some_and(|gap| gap.nanos < 5 * SECOND)
 }
 
-fn aftermath(history: &History<'_>, deployment: &Deployment<'_>, description: &str) -> String {
-    if let Some((_, version)) = description.split_once(" - rolling back to job version ") {
-        return format!("Nomad went back to the settings of version {version}.");
-    }
-    let is_latest =
-        |job: &&Job<'_>| job.deployments.last().is_some_and(|at| history.deployments[*at].id == deployment.id);
-    let Some(job) = job_of(history, deployment).ok().flatten().filter(is_latest).filter(|job| !job.allocs.is_empty())
-    else {
-        return "The rollout of this version stopped there.".into();
-    };
-    let mut running = BTreeMap::new();
-    for version in history.allocs_at(&job.allocs).filter(|alloc| is_live(alloc)).map(|alloc| alloc.job_version) {
-        *running.entry(version).or_insert(0_u64) += 1;
-    }
-    let of_version = |(version, allocs): (Option<u64>, u64)| {
-        format!(
-            "{} of {}",
-            count(allocs, "allocation"),
-            version.map_or("an unknown version".into(), |version| format!("version {version}"))
-        )
-    };
-    if running.is_empty() {
-        "Nothing was rolled back, and the evidence shows no allocation of the job still running.".into()
-    } else {
-        format!("Nothing was rolled back. Left running: {}.", list(running.into_iter().map(of_version), 4))
-    }
-}
-
-fn succeeded_in_the_end<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Option<Finding<'h>> {
-    let counters =
-        with_counters(deployment).filter(|counters| counters.groups.iter().any(|group| group.unhealthy > 0))?;
-    let failed_by_itself = |alloc: &&Alloc<'_>| {
+/// The allocations of a successful deployment that failed by themselves, and not because of a drain.
+fn setback<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Vec<&'h Alloc<'h>> {
+    let had_any = with_counters(deployment).is_some_and(|state| state.groups.iter().any(|group| group.unhealthy > 0));
+    let mut allocs = if had_any { unhealthy(history, deployment) } else { Vec::new() };
+    allocs.retain(|alloc| {
         verdict_in(alloc, deployment).is_some()
             && !was_drained(alloc)
             && alloc.tasks.iter().any(|task| task.has_failed())
+    });
+    allocs
+}
+
+fn cite_trouble<'h>(finding: Finding<'h>, deployment: &Deployment<'_>, trouble: &Trouble<'h>) -> Finding<'h> {
+    let note = format!("{} is unhealthy", trouble.alloc.short_id());
+    finding
+        .cite_each(trouble.proof, |finding, event| finding.event(trouble.task, event))
+        .cite_each(verdict_in(trouble.alloc, deployment), |finding, verdict| {
+            finding.record(verdict.time, verdict.sources.clone(), &note)
+        })
+}
+
+/// The advice does not ask for a new version: a node or a dependency can fail a good one.
+fn describe<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>, failure: Failure<'h>) -> Finding<'h> {
+    let Failure { state, time, at_deadline, promoted_past_deadline, tally, unhealthy, reason } = failure;
+    let (cause, why) = match &reason {
+        Some(Reason::Paused(_)) => ("paused".into(), "it was paused, but the deadline kept running".into()),
+        Some(Reason::Alloc(trouble)) => trouble.words(),
+        Some(Reason::NothingPlaced) => ("nothing placed".into(), "nothing could be placed".into()),
+        Some(Reason::PlacedNoMore) => ("placed no more".into(), "the rest could not be placed".into()),
+        None => Default::default(),
     };
-    let allocs: Vec<_> = unsound(history, deployment).into_iter().filter(failed_by_itself).collect();
-    let trouble = allocs.iter().find_map(|alloc| trouble(history, alloc, verdict_in(alloc, deployment)))?;
+    let advice = match &reason {
+        Some(Reason::Paused(_)) => "submit the job again, and keep pauses shorter than progress_deadline".into(),
+        Some(Reason::Alloc(trouble)) => {
+            format!("find out why that allocation was not healthy: {}", alloc_command("status", trouble.alloc))
+        }
+        _ => format!("see what became of its allocations: {}", deployment_command("status -verbose", deployment)),
+    };
     let message = format!(
-        "the deployment succeeded only after {} had been unhealthy: {}",
-        count(allocs.len(), "allocation"),
-        trouble.why
+        "the deployment{} failed{}{}{}{why}",
+        of_job(deployment.job_id),
+        if at_deadline { " at its progress deadline" } else { "" },
+        tally.map_or_else(String::new, |(healthy, all)| format!(
+            " with {healthy} of {} healthy",
+            count(all, "allocation")
+        )),
+        if why.is_empty() { "" } else { ": " },
     );
+    let mut finding = Finding::new(Severity::Error, Subject::deployment(deployment), message)
+        .on_servers(history, time)
+        .impact(aftermath(history, deployment, &state.description))
+        .advice(advice)
+        .cause(cause)
+        .sign("paused_at_deadline", matches!(reason, Some(Reason::Paused(_))))
+        .sign("promoted_past_deadline", promoted_past_deadline)
+        .concerning(unhealthy);
+    if let Some(Reason::Paused(pause)) = &reason {
+        finding = finding.record(history.time_of_revision(pause), [pause.source], "paused");
+    } else if let Some(Reason::Alloc(trouble)) = &reason {
+        finding = cite_trouble(finding, deployment, trouble);
+        let spec = trouble.alloc.spec().filter(|_| matches!(trouble.symptom, Symptom::KeptRunning { .. }));
+        if spec.is_some_and(|spec| services(spec.group).any(|service| service.native && service.check_has_query)) {
+            // The client runs such checks, so its version is the one that counts.
+            finding.release = history.client_release(trouble.alloc, None);
+            finding = finding.sign("native_check_with_query", true);
+        }
+    }
+    cite_state(finding, time, state)
+}
+
+fn aftermath(history: &History<'_>, deployment: &Deployment<'_>, description: &str) -> String {
+    if let Some((_, version)) = description.split_once(" - rolling back to job version ") {
+        return format!("Nomad reverted the job to version {version}.");
+    }
+    let is_latest =
+        |job: &&Job<'_>| job.deployments.last().is_some_and(|at| history.deployments[*at].id == deployment.id);
+    let job = job_of(history, deployment).ok().flatten().filter(is_latest);
+    let Some(job) = job.filter(|job| !job.allocs.is_empty()) else { return STOPPED_THERE.into() };
+    let mut running = BTreeMap::new();
+    for alloc in history.allocs_at(&job.allocs).filter(|alloc| is_live(alloc)) {
+        *running.entry(alloc.job_version).or_insert(0_u64) += 1;
+    }
+    let of_version = |(version, allocs): (Option<u64>, u64)| {
+        let version = version.map_or("an unknown version".into(), |version| format!("version {version}"));
+        format!("{} of {version}", count(allocs, "allocation"))
+    };
+    match running.is_empty() {
+        true => "Nothing was reverted. The evidence shows no running allocation of the job.".into(),
+        false => format!("Nothing was reverted. Still running: {}.", list(running.into_iter().map(of_version), 4)),
+    }
+}
+
+fn describe_setback<'h>(
+    history: &'h History<'h>,
+    deployment: &'h Deployment<'h>,
+    failed: Vec<&'h Alloc<'h>>,
+) -> Option<Finding<'h>> {
+    let (trouble, state) = (first_trouble(history, deployment, &failed)?, with_counters(deployment)?);
+    let ((cause, why), allocs) = (trouble.words(), count(failed.len(), "allocation"));
+    let message =
+        format!("the deployment{} succeeded only after {allocs} had been unhealthy: {why}", of_job(deployment.job_id));
     let finding = Finding::new(Severity::Warning, Subject::deployment(deployment), message)
         .on_servers(history, verdict_in(trouble.alloc, deployment).and_then(|verdict| verdict.time))
-        .impact("Replacements got healthy in time. The same fault can fail the next rollout.")
-        .advice(format!(
-            "see why: nomad alloc status {}{}",
-            namespace_flag(deployment.namespace),
-            shell_word(trouble.alloc.short_id())
-        ))
-        .cause(format!("succeeded after {}", trouble.why))
-        .concerning(allocs);
-    Some(cite(finding, deployment, &trouble).record(
-        history.time_of_revision(&counters),
-        [counters.source],
+        .impact("The replacements got healthy in time. The same problem can fail the next deployment.")
+        .advice(format!("find out why: {}", alloc_command("status", trouble.alloc)))
+        .cause(format!("succeeded after {cause}"))
+        .concerning(failed);
+    Some(cite_trouble(finding, deployment, &trouble).record(
+        history.time_of_revision(&state),
+        [state.source],
         "successful",
     ))
 }
 
-/// A server logs the failure at DEBUG.
-fn logged_failure<'h>(history: &'h History<'h>, notice: &Seen<'h, Notice>) -> Option<(&'h str, Finding<'h>)> {
-    let how = match &*notice.message {
+/// A failure that only a server's log shows, at DEBUG.
+fn describe_logged<'h>(history: &'h History<'h>, line: Seen<'h, Notice>) -> Option<Finding<'h>> {
+    let how = match &*line.message {
         "deadline hit" => "at its progress deadline",
         message if message.starts_with("failing deployment because") => "because an allocation failed",
         _ => return None,
     };
-    let id = notice.value.field("deployment_id")?;
+    let id = line.value.field("deployment_id")?;
     // The job is written as `<ns: "default", id: "web">`.
-    let part = |lead: &str| notice.value.field("job")?.split_once(lead)?.1.split('"').next();
-    let subject =
-        Subject { deployment_id: Some(id), namespace: part("ns: \""), job: part("id: \""), ..Subject::default() };
-    let finding = Finding::new(
-        Severity::Error,
-        history.deployment(id).map_or(subject, Subject::deployment),
-        format!("the deployment failed {how}"),
-    )
-    .on_servers(history, notice.time)
-    .impact("The rollout of this version stopped there.")
-    .advice(format!(
-        "add the deployment to learn the cause: nomad deployment status -verbose {}",
-        shell_word(short_id(id))
-    ))
-    .concerning(notice.value.field("alloc").and_then(|alloc| history.alloc(alloc)))
-    .record(notice.time, [notice.source], "the server gives up");
-    Some((id, finding))
+    let part = |lead: &str| line.value.field("job")?.split_once(lead)?.1.split('"').next();
+    let subject = match history.deployment(id) {
+        // Its own record tells more.
+        Some(deployment) if deployment.status().is_terminal() => return None,
+        Some(deployment) => Subject::deployment(deployment),
+        None => {
+            Subject { deployment_id: Some(id), namespace: part("ns: \""), job: part("id: \""), ..Subject::default() }
+        }
+    };
+    let status = command("deployment status -verbose", subject.namespace, short_id(id));
+    let finding = Finding::new(Severity::Error, subject, format!("the deployment{} failed {how}", of_job(subject.job)))
+        .on_servers(history, line.time)
+        .impact(STOPPED_THERE)
+        .advice(format!("to learn the cause, add this to the input: {status}"))
+        .concerning(line.value.field("alloc").and_then(|alloc| history.alloc(alloc)));
+    Some(finding.cite(line, "the server fails it"))
 }

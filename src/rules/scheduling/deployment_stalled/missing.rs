@@ -2,13 +2,27 @@
 
 use nforensics_parsers::facts::{DeploymentStatus, JobKind};
 
-use crate::history::{Alloc, History, Job};
+use crate::history::{Alloc, Deployment, History, Job};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{UPDATED, current_version, is_triggered_by, is_whole, job_arguments};
+use crate::rules::scheduling::standing::{UPDATED, current_version, is_triggered_by, is_whole};
+use crate::rules::scheduling::wording::command;
 use crate::rules::shared::{is_live, stopped_as};
 use crate::rules::{Finding, Subject};
 
+struct Unwatched<'h> {
+    version: u64,
+    allocs: Vec<&'h Alloc<'h>>,
+    /// The job's latest deployment.
+    earlier: &'h Deployment<'h>,
+    /// That one is of a purged job of the same name. Otherwise it failed, and the job is a system job.
+    follows_purge: bool,
+}
+
 pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Finding<'h>> {
+    describe(history, job, unwatched(history, job)?)
+}
+
+fn unwatched<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Unwatched<'h>> {
     let earlier = &history.deployments[*job.deployments.last()?];
     let spec = current_version(job)?;
     let stored = spec.stored?;
@@ -19,6 +33,7 @@ pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Fin
         && earlier.job_version? < stored.version;
     let follows_purge =
         spec.kind == Some(JobKind::Service) && is_of_purged_job && earlier.job_version == Some(stored.version);
+    // In any other case, the deployment may only be missing from the evidence.
     if !follows_failure && !follows_purge {
         return None;
     }
@@ -42,18 +57,26 @@ pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Fin
             && wants_deployment(alloc)
             && is_of_rollout(alloc)
     };
-    let allocs: Vec<_> = history.allocs_at(&job.allocs).filter(is_unwatched).collect();
+    let allocs = history.allocs_at(&job.allocs).filter(is_unwatched).collect();
+    Some(Unwatched { version: stored.version, allocs, earlier, follows_purge })
+}
+
+fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, unwatched: Unwatched<'h>) -> Option<Finding<'h>> {
+    let Unwatched { version, allocs, earlier, follows_purge } = unwatched;
     let (first, last_seen) = (*allocs.first()?, earlier.latest());
-    let after = if follows_purge { "the job had been purged" } else { "an earlier one had failed" };
-    let message = format!("version {} was rolled out with no deployment, after {after}", stored.version);
-    let finding = Finding::new(Severity::Error, Subject { job_version: Some(stored.version), ..Subject::job(job) }, message)
+    let (cause, after) = match follows_purge {
+        true => ("purge", "the job had been purged"),
+        false => ("failed system deployment", "an earlier one had failed"),
+    };
+    let message = format!("version {version} of job {} was rolled out with no deployment, after {after}", job.id);
+    let placed = first.revisions.iter().rfind(|seen| seen.state.plan_index.is_some());
+    let finding = Finding::new(Severity::Error, Subject { job_version: Some(version), ..Subject::job(job) }, message)
         .on_servers(history, first.created)
-        .impact("Health does not pace this rollout, nothing would roll it back, and the job's latest deployment is that of another version.")
-        .advice(format!("check the allocations yourself: nomad job status {}", job_arguments(job.namespace, job.id)))
-        .cause(after)
-        .sign("no_deployment_after", if follows_purge { "purge" } else { "failed system deployment" })
-        .concerning(allocs.iter().copied().chain(history.allocs_at(&earlier.allocs)))
+        .impact("Nomad does not wait for health, and would not revert. The job's status shows another version's deployment.")
+        .advice(format!("check the allocations yourself: {}", command("job status", job.namespace, job.id)))
+        .cause(cause)
+        .sign("no_deployment_after", cause)
         .record(history.time_of_revision(&last_seen), [last_seen.source], format!("the latest deployment, {}", earlier.short_id()))
-        .record(first.created, first.revisions.iter().rfind(|seen| seen.state.plan_index.is_some()).map(|seen| seen.source), format!("{} belongs to no deployment", first.short_id()));
-    Some(finding)
+        .record(first.created, placed.map(|seen| seen.source), format!("{} belongs to no deployment", first.short_id()));
+    Some(finding.concerning(allocs.into_iter().chain(history.allocs_at(&earlier.allocs))))
 }

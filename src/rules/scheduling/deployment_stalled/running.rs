@@ -1,111 +1,128 @@
 //! The ways in which a running deployment stands still.
 
-use nforensics_parsers::facts::{ClientStatus, DeploymentGroup, DeploymentSnapshot, HealthCheck, JobKind};
+use nforensics_parsers::facts::{
+    AllocSnapshot, ClientStatus, DeploymentGroup, DeploymentSnapshot, HealthCheck, JobKind, UpdateSpec,
+};
 use nforensics_parsers::time::{Nanos, Time, format_duration};
 
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::model::Severity;
 use crate::rules::scheduling::rollout::{
-    awaits_promotion, canaries, cite_state, deployment_arguments, is_outdated, stored_group, wanted, with_counters,
+    awaits_promotion, canaries, cite_state, is_outdated, lacks_if_outdated, stored_group, wanted, with_counters,
     written_by,
 };
 use crate::rules::scheduling::standing::{
-    EVALS, ONE_MOMENT, evals_of, has_work_ahead, is_whole, job_of, kind_of, stop_source, was_drained,
+    EVALS, evals_of, has_work_ahead, is_whole, job_of, kind_of, stop_record, waited, was_drained,
 };
-use crate::rules::scheduling::waiting::{Wait, Watch};
+use crate::rules::scheduling::wording::{deployment_command, of_job};
 use crate::rules::shared::is_live;
-use crate::rules::{Answer, Finding, Need, Subject};
+use crate::rules::{Finding, Need, Outcomes, Subject};
 use crate::words::count;
 
 /// One group of a running deployment that is short of healthy allocations.
-struct Stall<'s, 'h> {
+struct Behind<'h> {
     history: &'h History<'h>,
-    watch: &'s Watch<'h>,
-    grace: Nanos,
     job: &'h Job<'h>,
     deployment: &'h Deployment<'h>,
     latest: Seen<'h, DeploymentSnapshot>,
     group: &'h DeploymentGroup,
 }
 
-pub(super) fn judge<'h>(
-    history: &'h History<'h>,
-    watch: &Watch<'h>,
-    grace: Nanos,
-    deployment: &'h Deployment<'h>,
-) -> Answer<'h> {
-    let latest = with_counters(deployment).ok_or(Need::Deployment(deployment.id))?;
-    let job = job_of(history, deployment)?.ok_or(Need::Deployment(deployment.id))?;
-    if is_outdated(history, job, deployment) {
-        return Err(ONE_MOMENT);
-    }
-    let mut answer = Ok(None);
-    for group in latest.value.groups.iter().filter(|group| group.healthy < wanted(group)) {
-        let update = stored_group(job, deployment, &group.name).and_then(|group| group.update.as_ref());
-        if update.is_some_and(|update| update.health_check == Some(HealthCheck::Manual)) {
-            continue;
-        }
-        if latest.index.is_none() {
-            return Err(Need::Deployment(deployment.id));
-        }
-        let stall = Stall { history, watch, grace, job, deployment, latest, group };
-        for way in [
-            Stall::miscounted,
-            Stall::canaries_gone,
-            Stall::verdict_overdue,
-            Stall::past_deadline,
-            Stall::nothing_placed,
-        ] {
-            match way(&stall) {
-                Ok(Some(finding)) => return Ok(Some(finding)),
-                Ok(None) => {}
-                Err(need) => answer = answer.and(Err(need)),
-            }
-        }
-    }
-    answer
+/// A state that is a stall if it lasts.
+enum Stall<'h> {
+    /// These allocations are healthy, which is more than the deployment counts.
+    Miscounted(Vec<(&'h Alloc<'h>, Seen<'h, AllocSnapshot>)>),
+    CanariesGone {
+        drained: Vec<&'h Alloc<'h>>,
+        live: usize,
+    },
+    /// With the one that has waited longest.
+    NoVerdict {
+        undecided: Vec<&'h Alloc<'h>>,
+        oldest: &'h Alloc<'h>,
+        deadline: Nanos,
+    },
+    PastDeadline,
+    NothingPlaced,
 }
 
-impl<'h> Stall<'_, 'h> {
+/// A stall with the time from which it counts.
+type Found<'h> = Result<Option<(Stall<'h>, Option<Time>)>, Need<'h>>;
+
+pub(super) fn judge<'h>(
+    history: &'h History<'h>,
+    grace: Nanos,
+    deployment: &'h Deployment<'h>,
+    out: &mut Outcomes<'h>,
+) {
+    let groups = match groups_behind(history, deployment) {
+        Ok(groups) => groups.unwrap_or_default(),
+        Err(need) => return out.cannot_tell(need),
+    };
+    let (mut unjudged, mut unseen) = (None, None);
+    let ways =
+        [Behind::miscounted, Behind::canaries_gone, Behind::no_verdict, Behind::past_deadline, Behind::nothing_placed];
+    for (behind, found) in groups.iter().flat_map(|behind| ways.map(|way| (behind, way(behind)))) {
+        match found.map(|found| {
+            found.map(|(stall, since)| (stall, since, waited(history, grace, since, &deployment.revisions)))
+        }) {
+            Ok(None) => {}
+            Ok(Some((stall, since, Ok(wait)))) => {
+                return out.found(behind.describe(stall, wait.gap.nanos).on_servers(history, since).doubt(wait.doubt));
+            }
+            // The evidence ends before anything was due, as it does in the middle of a healthy rollout.
+            Ok(Some((_, since, Err(need)))) if since > history.servers_observed_until() => {
+                unseen = unseen.or(Some(need))
+            }
+            Ok(Some((.., Err(need)))) | Err(need) => unjudged = unjudged.or(Some(need)),
+        }
+    }
+    match (unjudged, unseen) {
+        (Some(need), _) => out.cannot_tell(need),
+        (None, Some(need)) => out.cannot_see(need),
+        (None, None) => out.clear(),
+    }
+}
+
+fn groups_behind<'h>(
+    history: &'h History<'h>,
+    deployment: &'h Deployment<'h>,
+) -> Result<Option<Vec<Behind<'h>>>, Need<'h>> {
+    let lacks_deployment = Need::Deployment(deployment.id);
+    let latest = with_counters(deployment).ok_or(lacks_deployment)?;
+    let job = job_of(history, deployment)?.ok_or(lacks_deployment)?;
+    if is_outdated(history, job, deployment) {
+        return lacks_if_outdated(deployment);
+    }
+    let short = latest.value.groups.iter().filter(|group| group.healthy < wanted(group));
+    let mut groups: Vec<_> = short.map(|group| Behind { history, job, deployment, latest, group }).collect();
+    // With manual health, the deployment waits for a person.
+    groups.retain(|behind| behind.update().is_none_or(|update| update.health_check != Some(HealthCheck::Manual)));
+    // CLI text does not show since when it has stood still.
+    if latest.index.is_none() && !groups.is_empty() { Err(lacks_deployment) } else { Ok(Some(groups)) }
+}
+
+impl<'h> Behind<'h> {
     fn allocs(&self) -> impl Iterator<Item = &'h Alloc<'h>> {
         let (group, id) = (&*self.group.name, self.deployment.id);
         let is_member = move |alloc: &&Alloc<'_>| alloc.group == Some(group) && alloc.deployment_id == Some(id);
         self.history.allocs_at(&self.deployment.allocs).filter(is_member)
     }
 
-    fn is_system(&self) -> bool {
-        kind_of(self.history, self.job) == Some(JobKind::System)
+    fn update(&self) -> Option<&'h UpdateSpec> {
+        stored_group(self.job, self.deployment, &self.group.name)?.update.as_ref()
     }
 
-    /// The wait since the deployment last changed, or since `time` if that is later.
-    fn wait_since(&self, time: Option<Time>) -> Result<(Option<Time>, Wait), Need<'h>> {
-        let since =
-            written_by(self.history, &self.latest).map(|written| time.map_or(written, |time| time.max(written)));
-        Ok((since, self.watch.at_least(self.grace, since, &self.deployment.revisions)?))
+    /// When the deployment last changed, or `time` if that is later.
+    fn since(&self, time: Option<Time>) -> Option<Time> {
+        written_by(self.history, &self.latest).and_then(|written| time.max(Some(written)))
     }
 
     fn is_unattended(&self) -> Result<bool, Need<'h>> {
         if self.job.evals.is_empty() { Err(EVALS) } else { Ok(!has_work_ahead(self.history, self.job)) }
     }
 
-    fn finding(&self, since: Option<Time>, wait: &Wait, cause: &'static str, why: String) -> Finding<'h> {
-        let group = self.group;
-        let subject = Subject { group: Some(&group.name), ..Subject::deployment(self.deployment) };
-        let finding =
-            Finding::new(Severity::Error, subject, format!("the deployment neither goes on nor fails: {why}"))
-                .on_servers(self.history, since)
-                .lasting_until(None)
-                .impact("Whatever waits for this rollout goes on waiting, and nothing is rolled back.")
-                .advice(format!(
-                    "submit a new version, or give this one up: nomad deployment fail {}",
-                    deployment_arguments(self.deployment)
-                ))
-                .cause(cause)
-                .doubt(wait.doubt);
-        cite_state(finding, self.history.time_of_revision(&self.latest), self.latest)
-    }
-
-    fn miscounted(&self) -> Answer<'h> {
+    fn miscounted(&self) -> Found<'h> {
         // A verdict and the counter are written together, so only a verdict up to the deployment's index contradicts it.
         let verdict = |alloc: &'h Alloc<'h>| {
             let healthy = alloc.first_with(|state| {
@@ -115,122 +132,142 @@ impl<'h> Stall<'_, 'h> {
             Some((alloc, healthy.filter(|seen| still && seen.index.is_some() && seen.index <= self.latest.index)?))
         };
         let healthy: Vec<_> = self.allocs().filter_map(verdict).collect();
-        if healthy.len() <= self.group.healthy as usize {
-            return Ok(None);
-        }
-        let (since, wait) = self.wait_since(None)?;
-        let why =
-            format!("it counts {} healthy, but {} got healthy", self.group.healthy, count(healthy.len(), "allocation"));
-        let finding = self
-            .finding(since, &wait, "miscounted", why)
-            .sign("system_job_miscounted", self.is_system())
-            .concerning(healthy.iter().map(|(alloc, _)| *alloc));
-        Ok(Some(healthy.iter().take(5).fold(finding, |finding, (alloc, seen)| {
-            finding.record(seen.time, [seen.source], format!("{} is healthy", alloc.short_id()))
-        })))
+        Ok((healthy.len() > self.group.healthy as usize).then(|| (Stall::Miscounted(healthy), self.since(None))))
     }
 
-    fn canaries_gone(&self) -> Answer<'h> {
-        let Some(canaries) = canaries(self.history, self.group).filter(|_| awaits_promotion(self.group)) else {
-            return Ok(None);
-        };
-        let live = canaries.iter().filter(|canary| is_live(canary)).count();
-        let drained: Vec<_> = canaries.into_iter().filter(|canary| was_drained(canary) && !is_live(canary)).collect();
-        if live >= self.group.desired_canaries as usize || drained.is_empty() || !self.is_unattended()? {
-            return Ok(None);
-        }
-        let (since, wait) = self.wait_since(drained.iter().filter_map(|canary| canary.stop_order()?.time).max())?;
-        let why = format!(
-            "drained canaries were not replaced, and for {} only {live} of {} have run",
-            format_duration(wait.length),
-            self.group.desired_canaries
-        );
-        let finding = self
-            .finding(since, &wait, "canaries gone", why)
-            .sign("drained_canaries", true)
-            .concerning(drained.iter().copied());
-        Ok(Some(drained.iter().take(5).fold(finding, |finding, canary| {
-            let stop = canary.stop_order();
-            finding.record(
-                stop.and_then(|stop| stop.time),
-                stop.map(stop_source),
-                format!("canary {} is moved off its node", canary.short_id()),
-            )
-        })))
+    fn canaries_gone(&self) -> Found<'h> {
+        let canaries = canaries(self.history, self.group).filter(|_| awaits_promotion(self.group)).unwrap_or_default();
+        let (live, mut drained): (Vec<_>, Vec<_>) = canaries.into_iter().partition(|canary| is_live(canary));
+        drained.retain(|canary| was_drained(canary));
+        let is_stall =
+            live.len() < self.group.desired_canaries as usize && !drained.is_empty() && self.is_unattended()?;
+        let since = self.since(drained.iter().filter_map(|canary| canary.stop_order()?.time).max());
+        Ok(is_stall.then_some((Stall::CanariesGone { drained, live: live.len() }, since)))
     }
 
-    fn verdict_overdue(&self) -> Answer<'h> {
+    fn no_verdict(&self) -> Found<'h> {
+        // Every allocation has its verdict.
         if self.group.healthy.saturating_add(self.group.unhealthy) >= self.group.placed {
             return Ok(None);
         }
-        let is_undecided = |alloc: &&'h Alloc<'h>| {
-            is_live(alloc)
-                && alloc.latest().is_some_and(|seen| {
-                    seen.state.healthy.is_none() && seen.state.client_status == Some(ClientStatus::Running)
-                })
+        let is_undecided = |seen: Seen<'_, AllocSnapshot>| {
+            seen.state.healthy.is_none() && seen.state.client_status == Some(ClientStatus::Running)
         };
+        let undecided: Vec<_> =
+            self.allocs().filter(|alloc| is_live(alloc) && alloc.latest().is_some_and(is_undecided)).collect();
+        let Some(oldest) = undecided.iter().copied().min_by_key(|alloc| last_written(alloc)) else {
+            let lacks_allocs = self.allocs().next().is_none() && !self.history.shows_stored_allocs();
+            return if lacks_allocs { Err(Need::Allocs) } else { Ok(None) };
+        };
+        let deadline = self.update().and_then(|update| update.healthy_deadline.value).ok_or(Need::Spec(oldest))?;
         // Each write to an undecided allocation may start its deadline again.
-        let written = |alloc: &Alloc<'_>| {
-            alloc.latest().and_then(|seen| seen.unchanged_until.and_then(|(_, time)| time).or(seen.time))
-        };
-        let undecided: Vec<_> = self.allocs().filter(is_undecided).collect();
-        let Some(alloc) = undecided.iter().copied().min_by_key(|alloc| written(alloc)) else {
-            return if self.allocs().next().is_none() { Err(Need::Allocs) } else { Ok(None) };
-        };
-        let update = stored_group(self.job, self.deployment, &self.group.name).and_then(|group| group.update.as_ref());
-        let deadline = update.and_then(|update| update.healthy_deadline.value).ok_or(Need::Spec(alloc))?;
-        let due = written(alloc).map(|written| written.plus(deadline));
-        let wait = self.watch.at_least(self.grace, due, &self.deployment.revisions)?;
-        let why = format!(
-            "allocation {} has no health verdict {} after its healthy_deadline of {}",
-            alloc.short_id(),
-            format_duration(wait.length),
-            format_duration(deadline)
-        );
-        let is_too_old = self.is_system() && self.history.client_release(alloc, None).at_least(1, 11, 0) == Some(false);
-        let node = alloc.node_name.unwrap_or("its node");
-        let finding = self
-            .finding(due, &wait, "no verdict", why)
-            .advice(if is_too_old {
-                format!("upgrade the client on {node}: before 1.11 a client reports no health for a system job")
-            } else {
-                format!("check that the client on {node} is up and reaches the servers, since it gives the verdict")
-            })
-            .sign("system_job_on_old_client", is_too_old)
-            .concerning(undecided)
-            .record(
-                written(alloc),
-                alloc.latest().map(|seen| seen.source),
-                format!("{} runs, with no verdict", alloc.short_id()),
-            );
-        Ok(Some(finding))
+        Ok(Some((
+            Stall::NoVerdict { undecided, oldest, deadline },
+            last_written(oldest).map(|time| time.plus(deadline)),
+        )))
     }
 
-    fn past_deadline(&self) -> Answer<'h> {
-        // Releases differ in which group's deadline counts, so the latest is taken.
+    fn past_deadline(&self) -> Found<'h> {
+        // Versions differ in which group's deadline counts, so the latest is taken.
         let due = self.latest.groups.iter().filter_map(|group| group.require_progress_by).max();
-        let Some(due) = due.filter(|_| self.group.require_progress_by.is_some()) else { return Ok(None) };
-        if self.history.servers_observed_until().is_some_and(|until| until.surely_before(due))
-            || has_work_ahead(self.history, self.job)
-        {
-            return Ok(None);
-        }
-        let (since, wait) = self.wait_since(Some(due))?;
-        let why = format!("its progress deadline has been over for {}", format_duration(wait.length));
-        let is_whole = self.allocs().any(is_whole);
-        let finding = self.finding(since, &wait, "past its deadline", why).comparing_clocks().concerning(self.allocs());
-        Ok(Some(finding.doubt((!is_whole).then_some("its allocations are not in the evidence"))))
+        let is_ahead = |due: Time| self.history.servers_observed_until().is_some_and(|until| until.surely_before(due));
+        let is_past = self.group.require_progress_by.and(due).is_some_and(|due| !is_ahead(due));
+        Ok((is_past && !has_work_ahead(self.history, self.job)).then(|| (Stall::PastDeadline, self.since(due))))
     }
 
     /// The progress deadline starts with the first placement, so nothing ends this state.
-    fn nothing_placed(&self) -> Answer<'h> {
+    fn nothing_placed(&self) -> Found<'h> {
+        // That is for `placement-blocked`.
         let found_no_node =
             || evals_of(self.history, self.job).any(|eval| !eval.latest().placement_failures.is_empty());
-        if self.latest.groups.iter().any(|group| group.placed > 0) || !self.is_unattended()? || found_no_node() {
-            return Ok(None);
-        }
-        let (since, wait) = self.wait_since(None)?;
-        let why = format!("nothing has been placed for {}, and nothing is scheduled", format_duration(wait.length));
-        Ok(Some(self.finding(since, &wait, "nothing placed", why)))
+        let is_stall =
+            self.latest.groups.iter().all(|group| group.placed == 0) && self.is_unattended()? && !found_no_node();
+        Ok(is_stall.then(|| (Stall::NothingPlaced, self.since(None))))
     }
+
+    fn stuck(&self, cause: &'static str, why: &str) -> Finding<'h> {
+        let subject = Subject { group: Some(&self.group.name), ..Subject::deployment(self.deployment) };
+        let finding =
+            Finding::new(Severity::Error, subject, format!("the deployment{} is stuck: {why}", of_job(subject.job)))
+                .lasting_until(None)
+                .impact("It neither continues nor fails. Scripts keep waiting for it, and nothing is reverted.")
+                .advice(format!(
+                    "submit the job again, or fail the deployment: {}",
+                    deployment_command("fail", self.deployment)
+                ))
+                .cause(cause);
+        cite_state(finding, self.history.time_of_revision(&self.latest), self.latest)
+    }
+
+    fn describe(&self, stall: Stall<'h>, length: Nanos) -> Finding<'h> {
+        let (length, is_system) = (format_duration(length), kind_of(self.history, self.job) == Some(JobKind::System));
+        match stall {
+            Stall::Miscounted(healthy) => self
+                .stuck(
+                    "miscounted",
+                    &format!(
+                        "it counts {} healthy, but {} got healthy",
+                        self.group.healthy,
+                        count(healthy.len(), "allocation")
+                    ),
+                )
+                .sign("system_job_miscounted", is_system)
+                .concerning(healthy.iter().map(|(alloc, _)| *alloc))
+                .cite_each(healthy.iter().take(5), |finding, (alloc, seen)| {
+                    finding.cite(*seen, format!("{} is healthy", alloc.short_id()))
+                }),
+            Stall::CanariesGone { drained, live } => self
+                .stuck(
+                    "canaries gone",
+                    &format!(
+                        "drained canaries were not replaced, and only {live} of {} have run for {length}",
+                        self.group.desired_canaries
+                    ),
+                )
+                .sign("drained_canaries", true)
+                .cite_each(drained.iter().take(5), |finding, canary| {
+                    finding.cite(stop_record(canary), format!("canary {} is drained", canary.short_id()))
+                })
+                .concerning(drained),
+            Stall::NoVerdict { undecided, oldest, deadline } => {
+                let (id, node, deadline) =
+                    (oldest.short_id(), oldest.node_name.unwrap_or("its node"), format_duration(deadline));
+                let is_too_old =
+                    is_system && self.history.client_release(oldest, None).at_least(1, 11, 0) == Some(false);
+                self.stuck(
+                    "no verdict",
+                    &format!(
+                        "alloc {id} is neither healthy nor unhealthy {length} after its healthy_deadline of {deadline}"
+                    ),
+                )
+                .advice(match is_too_old {
+                    true => format!(
+                        "upgrade the client on {node}: before 1.11, a client reports no health for a system job"
+                    ),
+                    false => {
+                        format!("check that the client on {node} is up and reaches the servers; it reports the health")
+                    }
+                })
+                .sign("system_job_on_old_client", is_too_old)
+                .concerning(undecided)
+                .record(
+                    last_written(oldest),
+                    oldest.latest().map(|seen| seen.source),
+                    format!("{id} runs, and its health is not set"),
+                )
+            }
+            Stall::PastDeadline => self
+                .stuck("past its deadline", &format!("its progress deadline has been over for {length}"))
+                .comparing_clocks()
+                .concerning(self.allocs())
+                .doubt((!self.allocs().any(is_whole)).then_some("its allocations are not in the evidence")),
+            Stall::NothingPlaced => {
+                self.stuck("nothing placed", &format!("nothing has been placed for {length}, and nothing is scheduled"))
+            }
+        }
+    }
+}
+
+fn last_written(alloc: &Alloc<'_>) -> Option<Time> {
+    alloc.latest()?.last_written()
 }

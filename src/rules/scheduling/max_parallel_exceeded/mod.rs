@@ -7,7 +7,8 @@ use nforensics_parsers::time::{SECOND, Time};
 use rustc_hash::FxHashSet;
 
 use super::rollout::stored_group;
-use super::standing::{MIGRATED, NODES, UPDATED, is_whole, judge_jobs, kind_of, stop_source};
+use super::standing::{MIGRATED, NODES, UPDATED, is_whole, judge_jobs, kind_of, stop_record};
+use super::wording::of_job;
 use crate::history::{Alloc, Basis, Deployment, History, Job, Node};
 use crate::model::Severity;
 use crate::rules::shared::stopped_as;
@@ -23,41 +24,64 @@ pub(super) static RULE: Rule =
 
 type ByGroup<'h> = BTreeMap<&'h str, Vec<Replacement<'h>>>;
 
-fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    judge_jobs(history, out, Need::Allocs, |job| {
-        let kind = kind_of(history, job);
-        if kind.is_some_and(JobKind::runs_to_completion) || job.allocs.is_empty() && job.deployments.is_empty() {
-            return Vec::new();
-        }
-        if job.allocs.is_empty() || history.allocs_at(&job.allocs).any(|alloc| alloc.create_index.is_none()) {
-            return vec![Err(Need::Allocs)];
-        }
-        let mut answers = vec![Ok(None)];
-        for deployment in job.deployments.iter().map(|at| &history.deployments[*at]) {
-            let updates = updates(history, deployment).into_iter();
-            answers.extend(updates.map(|(group, updates)| judge_update(history, job, deployment, group, updates)));
-        }
-        if kind != Some(JobKind::System) {
-            let moves = replacements(history, history.allocs_at(&job.allocs), MIGRATED).into_values();
-            answers.extend(moves.map(|moves| judge_drain(history, job, moves)));
-        }
-        // Old list entries do not link an allocation to its replacement.
-        let is_unlinked =
-            |alloc: &Alloc<'_>| !is_whole(alloc) && alloc.replaced_by.is_none() && stopped_as(alloc, UPDATED);
-        answers.extend(
-            history.allocs_at(&job.allocs).find(|alloc| is_unlinked(alloc)).map(|alloc| Err(Need::AllocJson(alloc))),
-        );
-        answers
-    });
+/// More replacements at once than a block of the job allows.
+struct Breach<'h> {
+    block: Block,
+    subject: Subject<'h>,
+    overlap: Overlap<'h>,
+    limit: u32,
+    /// The group's count, unless that is for each node.
+    total: Option<u32>,
 }
 
-/// Those of `allocs` that took the place of a sound allocation which was stopped for this reason.
+#[derive(Clone, Copy)]
+enum Block {
+    Update { is_system: bool },
+    Migrate,
+}
+
+type Found<'h> = Result<Option<Breach<'h>>, Need<'h>>;
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    judge_jobs(history, out, Need::Allocs, |job| judge(history, job));
+}
+
+fn judge<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Answer<'h>> {
+    let (kind, allocs) = (kind_of(history, job), || history.allocs_at(&job.allocs));
+    // The limit does not apply to batch work, and a job that never ran took nothing down.
+    if kind.is_some_and(JobKind::runs_to_completion) || job.allocs.is_empty() && job.deployments.is_empty() {
+        return Vec::new();
+    }
+    // CLI text does not show the order of the servers' writes.
+    if job.allocs.is_empty() || allocs().any(|alloc| alloc.create_index.is_none()) && !history.shows_stored_allocs() {
+        return vec![Err(Need::Allocs)];
+    }
+    let mut found = vec![Ok(None)];
+    for deployment in job.deployments.iter().map(|at| &history.deployments[*at]) {
+        found.extend(
+            updates(history, deployment)
+                .into_iter()
+                .map(|(group, updates)| in_update(history, job, deployment, group, updates)),
+        );
+    }
+    if kind != Some(JobKind::System) {
+        found
+            .extend(replacements(history, allocs(), MIGRATED).into_values().map(|moves| in_drain(history, job, moves)));
+    }
+    // Old list entries do not link an allocation to its replacement. One alone cannot pass any limit.
+    let mut unlinked =
+        allocs().filter(|alloc| !is_whole(alloc) && alloc.replaced_by.is_none() && stopped_as(alloc, UPDATED));
+    found.extend(unlinked.nth(1).map(|alloc| Err(Need::AllocJson(alloc))));
+    found.into_iter().map(|found| Ok(found?.map(|breach| describe(history, breach)))).collect()
+}
+
+/// Those of `allocs` that took the place of a healthy allocation which was stopped for this reason.
 fn replacements<'h>(
     history: &'h History<'h>,
     allocs: impl Iterator<Item = &'h Alloc<'h>>,
     reason: &str,
 ) -> ByGroup<'h> {
-    let was_sound = |old: &Alloc<'_>| {
+    let was_healthy = |old: &Alloc<'_>| {
         let stop = old.stop_order().map(|stop| stop.value);
         stop.is_some_and(|stop| {
             stop.state.healthy != Some(false)
@@ -67,7 +91,8 @@ fn replacements<'h>(
     };
     let mut groups = ByGroup::new();
     for new in allocs.filter(|new| new.revisions.iter().all(|seen| !seen.state.canary)) {
-        let old = new.replaces.and_then(|id| history.alloc(id)).filter(|old| stopped_as(old, reason) && was_sound(old));
+        let old =
+            new.replaces.and_then(|id| history.alloc(id)).filter(|old| stopped_as(old, reason) && was_healthy(old));
         if let (Some(old), Some(group), Some(placed)) = (old, new.group, new.create_index) {
             groups.entry(group).or_default().push(Replacement { old, new, placed });
         }
@@ -88,36 +113,26 @@ fn updates<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> ByGr
     replacements(history, history.allocs_at(&deployment.allocs).filter(was_placed), UPDATED)
 }
 
-fn judge_update<'h>(
+fn in_update<'h>(
     history: &'h History<'h>,
     job: &'h Job<'h>,
     deployment: &'h Deployment<'h>,
     group: &str,
     updates: Vec<Replacement<'h>>,
-) -> Answer<'h> {
+) -> Found<'h> {
+    // One replacement cannot pass any limit, so the job is not needed.
     if updates.len() < 2 {
         return Ok(None);
     }
     let spec = stored_group(job, deployment, group).ok_or(Need::Job(job.namespace, job.id))?;
-    let Some(limit) = spec.update.as_ref().and_then(|update| update.max_parallel).filter(|limit| *limit > 0) else {
-        return Ok(None);
-    };
-    let Some(overlap) = overlap::beyond(limit as usize, updates) else { return Ok(None) };
+    // A limit of 0 means none.
+    let limit = spec.update.as_ref().and_then(|update| update.max_parallel).filter(|limit| *limit > 0);
     let is_system = kind_of(history, job) == Some(JobKind::System);
-    let plans: BTreeSet<_> = overlap.replacements.iter().map(|replacement| replacement.placed).collect();
-    let finding = describe(
-        history,
-        Subject::deployment(deployment),
-        &overlap,
-        "update",
-        limit,
-        spec.count.filter(|_| !is_system),
-    );
-    Ok(Some(
-        finding
-            .advice("check what that did to the service, and upgrade the servers")
-            .sign("system_job_in_several_plans", is_system && plans.len() > 1),
-    ))
+    let (block, subject, total) =
+        (Block::Update { is_system }, Subject::deployment(deployment), spec.count.filter(|_| !is_system));
+    Ok(limit.and_then(|limit| {
+        Some(Breach { block, subject, overlap: overlap::beyond(limit as usize, updates)?, limit, total })
+    }))
 }
 
 /// Whether a drain that still had time was under way. `nomad alloc stop` leaves the same marks on an allocation.
@@ -140,7 +155,7 @@ fn was_draining_gently(node: &Node<'_>, time: Time) -> bool {
             .any(|drain| drain.forced || drain.deadline.is_some_and(|due| began <= due && !latest.surely_before(due)))
 }
 
-fn judge_drain<'h>(history: &'h History<'h>, job: &'h Job<'h>, moves: Vec<Replacement<'h>>) -> Answer<'h> {
+fn in_drain<'h>(history: &'h History<'h>, job: &'h Job<'h>, moves: Vec<Replacement<'h>>) -> Found<'h> {
     let [first, _, ..] = moves[..] else { return Ok(None) };
     // During a deployment the drainer counts the allocations of both versions, and may rightly take more.
     let is_in_rollout = |index: u64| {
@@ -165,37 +180,34 @@ fn judge_drain<'h>(history: &'h History<'h>, job: &'h Job<'h>, moves: Vec<Replac
     }
     let limits: Option<Vec<_>> =
         drained.iter().map(|replacement| spec_of(replacement)?.group.migrate_max_parallel).collect();
-    let Some(limit) = limits.ok_or(Need::Spec(first.new))?.into_iter().max().filter(|limit| *limit > 0) else {
-        return Ok(None);
-    };
-    let Some(overlap) = overlap::beyond(limit as usize, drained) else { return Ok(None) };
-    let nodes: BTreeSet<_> = overlap.replacements.iter().map(|replacement| replacement.old.node_id).collect();
-    let total = overlap.replacements.last().and_then(spec_of).and_then(|spec| spec.group.count);
-    let finding = describe(history, Subject::job(job), &overlap, "migrate", limit, total);
-    Ok(Some(
-        finding
-            .advice("check what that did to the service, and drain one node at a time")
-            .sign("overlapping_drains", nodes.len() > 1),
-    ))
+    let limit = limits.ok_or(Need::Spec(first.new))?.into_iter().max().filter(|limit| *limit > 0);
+    Ok(limit.and_then(|limit| {
+        let overlap = overlap::beyond(limit as usize, drained)?;
+        let total = overlap.replacements.last().and_then(spec_of).and_then(|spec| spec.group.count);
+        Some(Breach { block: Block::Migrate, subject: Subject::job(job), overlap, limit, total })
+    }))
 }
 
-fn describe<'h>(
-    history: &'h History<'h>,
-    subject: Subject<'h>,
-    overlap: &Overlap<'h>,
-    block: &str,
-    limit: u32,
-    total: Option<u32>,
-) -> Finding<'h> {
-    let (replacements, occasion) = (&overlap.replacements, if block == "update" { "the update" } else { "draining" });
-    let last = replacements.last().map(|replacement| replacement.new);
-    let message = format!(
-        "{occasion} took down {} at once, although {block}.max_parallel is {limit}",
-        count(replacements.len(), "allocation")
-    );
+fn describe<'h>(history: &'h History<'h>, breach: Breach<'h>) -> Finding<'h> {
+    let Breach { block, subject, overlap: Overlap { replacements, compares_clocks }, limit, total } = breach;
+    let plans: BTreeSet<_> = replacements.iter().map(|replacement| replacement.placed).collect();
+    let nodes: BTreeSet<_> = replacements.iter().map(|replacement| replacement.old.node_id).collect();
+    let (name, occasion, advice, (sign, holds)) = match block {
+        Block::Update { is_system } => (
+            "update",
+            "the update",
+            "upgrade the servers",
+            ("system_job_in_several_plans", is_system && plans.len() > 1),
+        ),
+        Block::Migrate => ("migrate", "draining", "drain one node at a time", ("overlapping_drains", nodes.len() > 1)),
+    };
+    let (last, down) =
+        (replacements.last().map(|replacement| replacement.new), count(replacements.len(), "allocation"));
+    let message =
+        format!("{occasion} took down {down}{} at once, although {name}.max_parallel is {limit}", of_job(subject.job));
     let impact = match total.map(|total| (total, (total as usize).saturating_sub(replacements.len()))) {
-        Some((_, 0)) => "No allocation of the group was left in service.".into(),
-        Some((total, left)) => format!("At most {left} of the group's {total} were left in service."),
+        Some((_, 0)) => "No allocation of the group was left running.".into(),
+        Some((total, left)) => format!("At most {left} of the group's {total} were left running."),
         None => "The service was down on more nodes at once than the job allows.".into(),
     };
     let verdicts: Option<Vec<_>> =
@@ -204,18 +216,16 @@ fn describe<'h>(
         Finding::new(Severity::Critical, Subject { group: last.and_then(|alloc| alloc.group), ..subject }, message)
             .on_servers(history, last.and_then(|alloc| alloc.created))
             .impact(impact)
-            .cause(block)
-            .concerning(replacements.iter().flat_map(|replacement| [replacement.old, replacement.new]));
-    let finding = Finding { until: verdicts.and_then(|times| times.into_iter().max()), ..finding };
-    let finding = if overlap.compares_clocks { finding.comparing_clocks() } else { finding };
-    replacements[replacements.len().saturating_sub(6)..].iter().fold(
-        finding,
-        |finding, Replacement { old, new, placed }| {
-            finding.record(
-                new.created,
-                old.stop_order().map(stop_source),
-                format!("{} is stopped for {} at index {placed}", old.short_id(), new.short_id()),
-            )
-        },
-    )
+            .advice(format!("check what that did to the service, and {advice}"))
+            .cause(name)
+            .sign(sign, holds)
+            .concerning(replacements.iter().flat_map(|replacement| [replacement.old, replacement.new]))
+            .cite_each(
+                &replacements[replacements.len().saturating_sub(6)..],
+                |finding, Replacement { old, new, placed }| {
+                    let note = format!("{} is stopped for {} at index {placed}", old.short_id(), new.short_id());
+                    finding.record(new.created, stop_record(old).map(|stop| stop.source), note)
+                },
+            );
+    Finding { until: verdicts.and_then(|times| times.into_iter().max()), compares_clocks, ..finding }
 }

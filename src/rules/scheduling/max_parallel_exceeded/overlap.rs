@@ -7,7 +7,6 @@ use nforensics_parsers::facts::{AllocSnapshot, DesiredStatus};
 use nforensics_parsers::time::{SECOND, Time};
 
 use crate::history::{Alloc, Seen};
-use crate::rules::scheduling::standing::is_stream;
 
 /// How far a client's clock may be ahead without making a verdict look late.
 const SKEW: i64 = 5 * SECOND;
@@ -43,7 +42,7 @@ fn undecided_until(replacement: &Replacement<'_>) -> u64 {
         // An update in place clears the verdict, so a later plan's record proves nothing of the time before it.
         if seen.state.plan_index == Some(replacement.placed) {
             until = until.max(seen.unchanged_until.map_or(index, |(index, _)| index));
-            is_streamed |= is_stream(seen.source);
+            is_streamed |= seen.source.is_streamed();
         }
     }
     if is_streamed { u64::MAX } else { until }
