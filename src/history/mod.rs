@@ -36,8 +36,8 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use agent::{Agent, Release};
 pub(crate) use alloc::{Alloc, Verdict};
-pub(crate) use clusters::Clash;
 pub(crate) use clock_steps::{Continuity, StepBack};
+pub(crate) use clusters::Clash;
 pub(crate) use coverage::{Clock, Watched};
 pub(crate) use deploy_tools::{LevantRun, RefusedPromote};
 pub(crate) use deployment::Deployment;
