@@ -13,6 +13,7 @@ mod log;
 pub mod passages;
 pub mod prose;
 pub mod read;
+pub mod secrets;
 mod simd;
 pub mod time;
 pub mod version;

@@ -33,15 +33,16 @@ pub(crate) struct Case<'h> {
 }
 
 impl Case<'_> {
-    pub fn redactor(&self) -> Redactor {
+    pub fn redactor(&self) -> Result<Redactor, Error> {
         Redactor::new(self.history.inputs, self.failures, &self.options.redaction)
     }
 
-    fn redacted<T: Redact>(&self, mut result: T) -> T {
+    fn redacted<T: Redact>(&self, mut result: T) -> Result<T, Error> {
+        result.mask(&self.options.redaction);
         if self.options.redaction.is_on() {
-            result.redact(&mut self.redactor());
+            result.redact(&mut self.redactor()?);
         }
-        result
+        Ok(result)
     }
 }
 
@@ -54,7 +55,7 @@ impl Case<'_> {
 pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
     with_case(paths, options, |case| {
         case.redacted(build::report(case, rules::check_all(case.history, &case.options.thresholds)))
-    })
+    })?
 }
 
 /// Reads the same inputs as [`analyze`], and gives the timeline of every allocation.
@@ -63,7 +64,7 @@ pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Opti
 ///
 /// As for [`analyze`].
 pub fn timeline(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Timeline, Error> {
-    with_case(paths, options, |case| case.redacted(build::timeline(case)))
+    with_case(paths, options, |case| case.redacted(build::timeline(case)))?
 }
 
 pub(crate) fn with_case<T: Send>(

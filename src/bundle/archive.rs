@@ -20,7 +20,7 @@ pub(super) struct Draft {
 
 /// A fixed time, so that the same evidence gives the same bytes.
 fn member_options() -> SimpleFileOptions {
-    SimpleFileOptions::default().last_modified_time(zip::DateTime::default()).unix_permissions(0o644)
+    SimpleFileOptions::default().last_modified_time(zip::DateTime::default()).unix_permissions(0o600)
 }
 
 impl Draft {
@@ -66,7 +66,7 @@ impl Bundle {
     }
 }
 
-pub(super) fn is_bundle(path: &Path) -> bool {
+pub(crate) fn is_bundle(path: &Path) -> bool {
     let archive = File::open(path).ok().and_then(|file| zip::ZipArchive::new(file).ok());
     archive.is_some_and(|archive| {
         [manifest::FILE_NAME, "report.md"].iter().all(|name| archive.index_for_name(name).is_some())

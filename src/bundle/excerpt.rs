@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::selection::Selection;
 use crate::evidence::{Input, Part};
 use crate::privacy::redact::{Columns, Redactor};
-use crate::privacy::scrub::{Salt, scrub};
+use crate::privacy::scrub::{LogScrubber, Salt, scrub, scrub_json_log};
 use crate::privacy::secrets;
 
 pub(super) struct Excerpt<'a> {
@@ -163,12 +163,13 @@ impl<'a> Excerpt<'a> {
     fn log_record(&mut self, wrapper: &Wrapper, text: &str) -> io::Result<()> {
         let start = text.find("{\"").filter(|start| text[*start..].contains("\"@message\""));
         if let Some((start, Ok(mut record))) = start.map(|start| (start, serde_json::from_str(&text[start..]))) {
-            secrets::scrub_json_log(&mut record);
+            scrub_json_log(&mut record);
             let line = self.redactor.text(&secrets::mask(&text[..start])) + &self.cleaned(record);
             return self.line(wrapper, &line);
         }
-        for line in secrets::scrub_text_log(text).split('\n') {
-            let line = self.redactor.text(line);
+        let mut scrubber = LogScrubber::default();
+        for line in text.split('\n') {
+            let line = self.redactor.text(&scrubber.line(line));
             self.line(wrapper, &line)?;
         }
         Ok(())
@@ -176,7 +177,6 @@ impl<'a> Excerpt<'a> {
 
     fn cleaned(&mut self, mut record: Value) -> String {
         scrub(&mut record, self.salt);
-        secrets::mask_strings(&mut record);
         self.redactor.json(&mut record);
         record.to_string()
     }

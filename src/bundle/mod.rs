@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use self::archive::Draft;
+pub(crate) use self::archive::is_bundle;
 use self::selection::{Selection, Width};
 use self::verdicts::Verdicts;
 use crate::analysis::Options;
@@ -31,13 +32,13 @@ pub(crate) enum Refusal {
     Analysis(#[from] Error),
     #[error("cannot make the bundle in a temporary file: {0}")]
     Io(#[from] io::Error),
-    #[error("{}: is an input, and inputs are never written to", .0.display())]
-    OutputIsInput(PathBuf),
+    #[error(
+        "there is no finding, so no bundle was written.\nChoose what to pack with --alloc, --job, --node or --since."
+    )]
+    NoSubject,
     #[error("{0}, so no bundle was written")]
     NothingChosen(String),
-    #[error(
-        "the records, once secrets and names are taken out, no longer give the same findings, so no bundle was written\n{0}"
-    )]
+    #[error("no bundle was written. Without their secrets and names, the records give other findings:\n{0}")]
     Differs(String),
 }
 
@@ -46,26 +47,23 @@ pub(crate) struct Bundle {
     file: NamedTempFile,
     /// Made from those records alone.
     pub report: Report,
-    /// Nothing chose a subject, so it holds them all.
-    pub holds_everything: bool,
 }
 
 /// `output` is left out of the inputs, so that a bundle in their folder is not read into the next one.
-pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options, task_logs: bool) -> Result<Bundle, Refusal> {
+pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options) -> Result<Bundle, Refusal> {
     options.resolve()?;
     let (mut roots, failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
-    let earlier = roots.iter().position(|root| root.is_at(output)).map(|at| roots.remove(at));
-    if earlier.is_some_and(|earlier| earlier.size > 0 && !archive::is_bundle(output)) {
-        return Err(Refusal::OutputIsInput(output.into()));
+    if output.exists() {
+        roots.retain(|root| !root.is_at(output));
     }
     let _spools = roots.iter_mut().map(Root::spool).collect::<io::Result<Vec<_>>>()?;
     analysis::on_threads(options, || {
         let evidence = analysis::usable(ingest::read_roots(roots.clone(), failures, options.read))?;
-        analysis::with_evidence(evidence, options, |case| narrowest(case, &roots, task_logs))
+        analysis::with_evidence(evidence, options, |case| narrowest(case, &roots))
     })?
 }
 
-fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle, Refusal> {
+fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
     let mut outcomes = rules::check_all(case.history, &case.options.thresholds);
     case.options.gate.configure(&mut outcomes);
     let found = || outcomes.iter().flat_map(|outcomes| outcomes.findings.iter().map(|found| (outcomes.rule, found)));
@@ -75,22 +73,23 @@ fn narrowest(case: &Case<'_>, roots: &[Root], task_logs: bool) -> Result<Bundle,
     } else if chosen.is_empty() && !case.filter.is_set() && !case.options.only_rules.is_empty() {
         let rules = crate::words::list(&case.options.only_rules, 6);
         return Err(Refusal::NothingChosen(format!("there is no finding of {rules}")));
+    } else if chosen.is_empty() && !case.filter.is_set() {
+        return Err(Refusal::NoSubject);
     }
-    let holds_everything = chosen.is_empty() && !case.filter.is_set();
-    let unused_redactor = case.redactor();
+    let unused_redactor = case.redactor()?;
     let (mut tried, mut difference) = (None, String::new());
-    for width in if holds_everything { &[Width::Everything][..] } else { &Width::ALL } {
-        let selection = Selection::new(case, chosen.iter().map(|(_, found)| *found), *width);
+    for width in Width::ALL {
+        let selection = Selection::new(case, chosen.iter().map(|(_, found)| *found), width);
         if tried.as_ref() == Some(&selection) {
             continue;
         }
         let mut redactor = unused_redactor.clone();
         let mut draft = Draft::new()?;
-        let members = slice::write(case, roots, &selection, &mut redactor, &mut draft, task_logs)?;
+        let members = slice::write(case, roots, &selection, &mut redactor, &mut draft)?;
         let file = draft.finish(&manifest::of(case, &members, &mut redactor))?;
         let expected = Verdicts::of(case, &outcomes).redacted(&mut redactor);
         match analyze_slice(file.path(), case.options, &expected)? {
-            Ok(report) => return Ok(Bundle { file, report, holds_everything }),
+            Ok(report) => return Ok(Bundle { file, report }),
             Err(differs) => (tried, difference) = (Some(selection), differs),
         }
     }

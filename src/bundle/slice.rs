@@ -27,7 +27,6 @@ pub(super) fn write<'h>(
     selection: &Selection<'_>,
     redactor: &mut Redactor,
     draft: &mut Draft,
-    task_logs: bool,
 ) -> io::Result<Vec<Member<'h>>> {
     let wanted = case.history.inputs.iter().filter(|input| selection.wants_input(input));
     let (extracted, wanted): (Vec<_>, Vec<_>) = wanted.partition(|input| input.origin.is_some());
@@ -52,7 +51,7 @@ pub(super) fn write<'h>(
     }
     outcome?;
     members.extend(write_facts(&extracted, selection, redactor, draft)?);
-    if task_logs {
+    if !case.options.redaction.hides_task_logs {
         write_task_logs(case, selection, redactor, draft)?;
     }
     Ok(members)

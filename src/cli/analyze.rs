@@ -56,10 +56,9 @@ enum Format {
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outputs = outputs(args)?;
-    let report = crate::analysis::analyze(
-        &args.evidence.paths,
-        &args.gate.apply(args.redact.apply(args.evidence.options()).ending_process())?,
-    )?;
+    let options = args.redact.apply(args.evidence.options(), outputs.iter().map(|(_, output)| output));
+    let options = args.gate.apply(options.ending_process())?;
+    let report = crate::analysis::analyze(&args.evidence.paths, &options)?;
     if !outputs.iter().any(|(format, output)| *format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);
         if report.verdict.outcome == Outcome::Incomplete {
@@ -67,9 +66,8 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
         }
     }
     // One file that cannot be written costs none of the others.
-    let written = outputs.iter().map(|(format, output)| {
-        output.spare(&report.inputs).and_then(|()| write(&report, *format, &args.page, output))
-    });
+    let page = args.page.markdown(&options);
+    let written = outputs.iter().map(|(format, output)| write(&report, *format, &page, output));
     let failures: Vec<_> = written.filter_map(Result::err).map(|failure| failure.to_string()).collect();
     if !failures.is_empty() {
         return Err(failures.join("\n").into());
@@ -84,12 +82,12 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     })
 }
 
-fn write(report: &Report, format: Format, page: &PageArgs, output: &Output) -> Result<(), Failure> {
+fn write(report: &Report, format: Format, page: &markdown::MarkdownOptions, output: &Output) -> Result<(), Failure> {
     match format {
         Format::Text => output.write_styled(&text::report(report, output.width())),
         Format::Json => output.write(|out| json::write(report, out)),
-        Format::Markdown => output.write(|out| out.write_all(markdown::report(report, &page.markdown()).as_bytes())),
-        Format::Html => output.write(|out| out.write_all(html::report(report, &page.html()).as_bytes())),
+        Format::Markdown => output.write(|out| out.write_all(markdown::report(report, page).as_bytes())),
+        Format::Html => output.write(|out| out.write_all(html::report(report, &Default::default()).as_bytes())),
         Format::Junit => output.write(|out| junit::write(report, out)),
         Format::Github => output.write(|out| github::write(report, out)),
         Format::Baseline => output.write(|out| {

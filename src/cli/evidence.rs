@@ -13,7 +13,7 @@ pub(super) struct EvidenceArgs {
     /// Show only allocations whose id starts with this
     #[arg(long, value_name = "PREFIX", help_heading = "Filters")]
     alloc: Option<String>,
-    /// Show only this job, and the jobs that it launches
+    /// Show only this job, and its periodic or dispatched jobs
     #[arg(long, value_name = "ID", help_heading = "Filters")]
     job: Option<String>,
     /// Show only this namespace
@@ -29,13 +29,13 @@ pub(super) struct EvidenceArgs {
     #[arg(long, value_name = "TIME", help_heading = "Filters")]
     until: Option<String>,
 
-    /// The zone of times written without one: Europe/Berlin, UTC or +02:00
+    /// The time zone of times that have none: Europe/Berlin, UTC or +02:00
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = "Reading")]
     timezone: Option<String>,
     /// The year in which an input starts, if its times have none
     #[arg(long, help_heading = "Reading")]
     year: Option<i32>,
-    /// The release of agents whose own is not in the evidence
+    /// The Nomad version to assume when the input does not give one
     #[arg(long, value_name = "VERSION", help_heading = "Reading")]
     nomad_version: Option<String>,
     /// How many threads to use [default: one for each core]
@@ -48,10 +48,10 @@ pub(super) struct EvidenceArgs {
     /// The deepest nesting of JSON or HCL [default: 128]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_nesting: Option<usize>,
-    /// How many archives may enclose one another [default: 4]
+    /// How deep archives may be inside other archives [default: 4]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_archive_depth: Option<usize>,
-    /// The size above which input that expands implausibly is refused [default: 1G]
+    /// Stop unpacking after this size if the file looks like a zip bomb [default: 1G]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
     max_expanded: Option<u64>,
 }

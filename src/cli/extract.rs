@@ -8,7 +8,7 @@ use crate::evidence::Input;
 use crate::ingest::Ingested;
 use crate::stored::facts;
 
-/// Reduce evidence to a small facts file, which `analyze`, `timeline` and `bundle` read in its place
+/// Reduce evidence to a small facts file, which `analyze`, `timeline` and `bundle` can read
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -16,7 +16,10 @@ Examples:
   journalctl -u nomad | nforensics extract - -o client-1.facts
   nforensics analyze *.facts jobs/
 
-Exit codes: 0 written, 2 bad usage or no evidence, 3 written, but an input could not be read")]
+Exit codes:
+  0  The file was written.
+  2  Bad usage, or no evidence.
+  3  The file was written, but an input could not be read.")]
 #[command(mut_args = |arg| {
     let is_filter = arg.get_help_heading() == Some("Filters");
     arg.hide(is_filter)
@@ -25,7 +28,7 @@ pub(super) struct Args {
     /// The facts file to write; `-` is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The name that citations put before each path; empty for none [default: this machine's host name]
+    /// The name that reports show before each path. Give "" for none [default: this machine's host name]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
     #[command(flatten)]
@@ -34,24 +37,18 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let (paths, options) = (&args.evidence.paths, args.evidence.options());
-    let output = Output::new(Some(&args.output), paths)?;
+    let output = Output::for_facts(&args.output, paths)?;
     if output.is_terminal() {
-        return Err("a facts file is not text; give -o a file, or use a pipe".into());
-    }
-    if let Ok(earlier) = args.output.canonicalize()
-        && paths.iter().any(|path| path.canonicalize().is_ok_and(|folder| earlier.starts_with(folder)))
-    {
-        return Err(
-            format!("{}: would be read as an input; remove it, or write elsewhere", args.output.display()).into()
-        );
+        return Err("a facts file cannot be shown on a terminal. Give -o a file name, or use a pipe.".into());
     }
     if options.resolve()?.filter.is_set() {
-        output::tell("warning", "a facts file holds all the evidence; give the filters to the command that reads it");
+        output::tell("warning", "`extract` ignores filters. Give them to the command that reads the facts file.");
     }
     let host = match &args.host {
         Some(host) => host.clone(),
         None => {
-            let host = hostname::get().map_err(|error| format!("cannot tell the host name ({error}); give --host"))?;
+            let host = hostname::get()
+                .map_err(|error| format!("cannot read the host name ({error}). Give it with --host."))?;
             host.to_string_lossy().into_owned()
         }
     };
@@ -61,7 +58,9 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
         analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
     // Only its manifest tells what was cut away from what never happened.
     if let Some((bundle, _)) = bundles.first() {
-        return Err(format!("{bundle}: a bundle is already reduced; pass it on as it is").into());
+        return Err(
+            format!("{bundle}: this is a bundle, and `extract` does not read bundles. Send it as it is.").into()
+        );
     }
     output.write(|out| facts::write(&evidence, &host, &options.assumed, out))?;
     for failure in &evidence.failures {

@@ -1,26 +1,27 @@
-//! The arguments that shape Markdown and HTML.
+//! The arguments that shape Markdown.
 
 use super::evidence::size;
-use crate::report::html::HtmlOptions;
+use crate::analysis::Options;
+use crate::privacy::redact::Mode;
 use crate::report::markdown::{DEFAULT_MAX_BYTES, LEAST_MAX_BYTES, MarkdownOptions};
 
 #[derive(clap::Args)]
 pub(super) struct PageArgs {
-    /// The most bytes of Markdown; whole incidents are left out to fit
+    /// The largest size of a Markdown report. Incidents that do not fit are left out
     #[arg(long, value_name = "SIZE", value_parser = max_bytes, default_value_t = DEFAULT_MAX_BYTES)]
     max_bytes: usize,
-    /// Put the end of each failed task's standard error into Markdown and HTML
-    #[arg(long)]
-    task_logs: bool,
 }
 
 impl PageArgs {
-    pub fn markdown(&self) -> MarkdownOptions {
-        MarkdownOptions { max_bytes: self.max_bytes, task_logs: self.task_logs }
-    }
-
-    pub fn html(&self) -> HtmlOptions {
-        HtmlOptions { task_logs: self.task_logs, omits_gate: false }
+    pub fn markdown(&self, options: &Options) -> MarkdownOptions {
+        let redaction = match options.redaction.mode {
+            Mode::Off => {
+                "None. This report has real host names, addresses and job names. To hide them, add `--redact=names`."
+            }
+            Mode::Hosts => "Hosts and addresses only. Job and task names are real. To hide them, add `--redact=names`.",
+            Mode::Names => "Hosts, addresses and names are replaced with placeholders.",
+        };
+        MarkdownOptions { max_bytes: self.max_bytes, redaction }
     }
 }
 

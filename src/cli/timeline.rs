@@ -6,25 +6,23 @@ use super::evidence::EvidenceArgs;
 use super::output::{self, Output};
 use super::redact::RedactArgs;
 use super::{Exit, Failure};
+use crate::analysis::Options;
 use crate::report::html::{self, HtmlOptions};
 use crate::report::{json, jsonl, text};
 
-/// Show what happened to every allocation, findings or not
+/// Show what happened to every allocation, with or without a finding
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   nforensics timeline logs/ --alloc 9012b467
   nforensics timeline events.ndjson --job web --since 2024-06-11T09:00:00Z")]
 pub(super) struct Args {
-    /// The form of the timelines
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Write them to this file
+    /// Write the timelines to this file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Put the end of each failed task's standard error into HTML
-    #[arg(long)]
-    task_logs: bool,
     #[command(flatten)]
     evidence: EvidenceArgs,
     #[command(flatten)]
@@ -42,15 +40,14 @@ enum Format {
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let output = Output::new(args.output.as_deref(), &args.evidence.paths)?;
+    let options = args.redact.apply(args.evidence.options(), [&output].into_iter());
     let render: fn(&crate::model::Timeline, &Output) -> Result<(), Failure> = match args.format {
         Format::Text => |timeline, output| output.write_styled(&text::timeline(timeline, output.width())),
         Format::Json => |timeline, output| output.write(|out| json::write(timeline, out)),
         Format::Jsonl => |timeline, output| output.write(|out| jsonl::timeline(timeline, out)),
-        Format::Html => return picture(args, &output),
+        Format::Html => return picture(args, options, &output),
     };
-    let timeline =
-        crate::analysis::timeline(&args.evidence.paths, &args.redact.apply(args.evidence.options()).ending_process())?;
-    output.spare(&timeline.inputs)?;
+    let timeline = crate::analysis::timeline(&args.evidence.paths, &options.ending_process())?;
     if !(args.format == Format::Text && output.is_terminal()) {
         output::warn_if_incomplete(&timeline.notes);
     }
@@ -59,13 +56,11 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
 }
 
 /// The same page as that of `analyze`, findings marked, but with every allocation.
-fn picture(args: &Args, output: &Output) -> Result<Exit, Failure> {
-    let mut options = args.redact.apply(args.evidence.options());
+fn picture(args: &Args, mut options: Options, output: &Output) -> Result<Exit, Failure> {
     options.every_allocation = true;
     let report = crate::analysis::analyze(&args.evidence.paths, &options)?;
-    output.spare(&report.inputs)?;
     output::warn_if_incomplete(&report.notes);
-    let page = html::report(&report, &HtmlOptions { task_logs: args.task_logs, omits_gate: true });
+    let page = html::report(&report, &HtmlOptions { omits_gate: true });
     output.write(|out| out.write_all(page.as_bytes()))?;
     Ok(if report.is_complete() { Exit::Clean } else { Exit::Incomplete })
 }

@@ -1,13 +1,12 @@
-//! Takes the fields that can hold secrets out of Nomad's JSON and log lines.
-//!
-//! Free text, such as an error message, is left as it is.
+//! Takes the secrets out of whole records that are copied: Nomad's JSON and its log lines.
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use nforensics_parsers::secrets::{LOG_FIELDS, is_secret_json_field, is_secret_log_field};
 use serde_json::Value;
+
+use super::secrets::{MASK, mask, mask_in_place};
 
 /// The random key behind the stand-ins of one run. It is never written, so a guess cannot be tested against them.
 #[derive(Clone, Debug, Default)]
@@ -19,16 +18,17 @@ impl Salt {
     }
 }
 
-/// Replaces every secret by a short stand-in, and keeps keys, shapes and all other values exactly.
+/// Replaces every secret field by a short stand-in, masks free text, and keeps keys, shapes and all other values.
 ///
 /// With the same `salt` equal secrets get equal stand-ins, so a change between job versions still shows.
 pub(crate) fn scrub(value: &mut Value, salt: &Salt) {
     match value {
+        Value::String(text) => mask_in_place(text),
         Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, salt)),
         Value::Object(fields) => {
             let is_submission = fields.contains_key("Format") || fields.contains_key("VariableFlags");
             for (key, field) in fields {
-                if is_secret(key, field) || (is_submission && key == "Source") {
+                if is_secret_json_field(key, field) || (is_submission && key == "Source") {
                     replace(field, salt);
                 } else if let (true, Value::Object(named)) = (is_keyed_by_names(key), &mut *field) {
                     named.values_mut().for_each(|item| scrub(item, salt));
@@ -38,31 +38,6 @@ pub(crate) fn scrub(value: &mut Value, salt: &Salt) {
             }
         }
         _ => {}
-    }
-}
-
-fn is_secret(key: &str, value: &Value) -> bool {
-    match key {
-        // What a job hands to its tasks, checks, actions and proxies.
-        "Env" | "Meta" | "CanaryMeta" | "Config" | "EmbeddedTmpl" | "Command" | "Args" | "Body" | "Header"
-        | "RequestHeaders" | "ResponseHeaders" | "GetterSource" | "GetterOptions" | "GetterHeaders" | "MountFlags"
-        | "Parameters" | "CanaryTags" | "Variables" | "VariableFlags" | "JobHCL" => true,
-        // Credentials.
-        "VaultToken"
-        | "ConsulToken"
-        | "SecretID"
-        | "LeaderACL"
-        | "SignedIdentities"
-        | "NodeIdentity"
-        | "DispatchIdempotencyToken" => true,
-        // What tasks and checks produce, and the two sides of a job diff.
-        "LocalState" | "DriverState" | "Output" | "Old" | "New" => true,
-        // Each of these names has a harmless twin of another shape: an event's payload, a server's tags, and the
-        // identities and secrets that a task asks for.
-        "Payload" => value.is_string(),
-        "Tags" => value.is_array(),
-        "Identities" | "Secrets" | "Policy" => value.is_object(),
-        _ => false,
     }
 }
 
@@ -93,59 +68,64 @@ fn replace(value: &mut Value, salt: &Salt) {
     }
 }
 
-/// Query parameters that say what was asked of Nomad, and cannot hold more.
-const HARMLESS_PARAMETERS: [&str; 14] = [
-    "all",
-    "global",
-    "index",
-    "log_level",
-    "namespace",
-    "no_shutdown_delay",
-    "node_id",
-    "per_page",
-    "purge",
-    "region",
-    "server_id",
-    "task",
-    "topic",
-    "wait",
-];
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a valid constant")
-}
-
-/// Older releases escape nothing inside quotes, so `driver_cfg` and the dump of a Go struct, such as a whole task,
-/// are cut to the end of the line.
-static COMMAND_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"( driver_cfg=).+|( \w+=)"?&\{.*|( (?:args|command|labels)=)(?:"(?:\\"|[^"])*"?|\[.*\]|\S+)"#)
-});
-static BLOCK_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ +(?:driver_cfg|args|command|labels)=$"));
-static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([?&])([\w.-]+)=[^&\s"]*"#));
-
-/// Takes command lines and URL queries out of the lines of one agent's text log, given in order.
+/// Masks the lines of one agent's text log, given in order. A secret can span several.
 #[derive(Debug, Default)]
-pub(crate) struct LogScrubber {
+pub(crate) struct LogScrubber(Within);
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Within {
+    #[default]
+    Nothing,
     /// A value with line breaks is written as a block, each line after a `|`.
-    in_secret_block: bool,
+    Block,
+    /// Before Nomad 1.2 such a value runs on over the next lines with nothing to mark them.
+    Rest,
 }
 
 impl LogScrubber {
     pub(crate) fn line<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
-        if line.trim_start().strip_prefix('|').is_some_and(|value| self.in_secret_block || value.starts_with(" &{")) {
-            self.in_secret_block = true;
-            return "  | redacted".into();
-        }
-        self.in_secret_block = BLOCK_START.is_match(line);
-        let line = COMMAND_LINE.replace_all(line, "${1}${2}${3}redacted");
-        if !line.contains('?') {
-            return line;
-        }
-        let hide = |found: &Captures<'_>| match &found[2] {
-            name if HARMLESS_PARAMETERS.contains(&name) => found[0].to_owned(),
-            name => format!("{}{name}=redacted", &found[1]),
+        let of_block = line.trim_start().strip_prefix('|');
+        let field = line.strip_prefix(' ').and_then(|line| line.trim_start().strip_suffix('='));
+        let field = field.filter(|key| key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'));
+        let is_secret = match self.0 {
+            Within::Nothing => false,
+            Within::Block => of_block.is_some(),
+            Within::Rest => !starts_a_record(line) && (field.is_none() || of_block.is_some()),
         };
-        PARAMETER.replace_all(&line, hide).into_owned().into()
+        if is_secret {
+            return format!("  | {MASK}").into();
+        }
+        let opens_dump = of_block.is_some_and(|value| value.starts_with(" &{"));
+        let opens_key = line.contains("-----BEGIN") && line.contains("PRIVATE KEY");
+        self.0 = if opens_dump || field.is_some_and(|key| is_secret_log_field(key, "")) {
+            Within::Block
+        } else if opens_key || line.contains("driver_cfg=\"") || line.contains("=\"&{") {
+            Within::Rest
+        } else {
+            Within::Nothing
+        };
+        if opens_dump { format!("  | {MASK}").into() } else { mask(line) }
+    }
+}
+
+/// It starts with a date, a level or the arrow of the agent's banner.
+fn starts_a_record(line: &str) -> bool {
+    let line = line.trim_start();
+    matches!(line.as_bytes(), [b'1' | b'2', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', ..])
+        || ["[TRACE]", "[DEBUG]", "[INFO]", "[WARN]", "[ERR", "==>", "{\"@"].iter().any(|start| line.starts_with(start))
+}
+
+/// Takes command lines and dumps of objects out of a `log_json` record. [`scrub`] does the rest.
+pub(crate) fn scrub_json_log(record: &mut Value) {
+    for (key, value) in record.as_object_mut().into_iter().flatten() {
+        let is_secret = match &*value {
+            Value::Object(_) => true,
+            Value::String(text) => !key.starts_with('@') && is_secret_log_field(key, text),
+            _ => LOG_FIELDS.contains(&key.as_str()),
+        };
+        if is_secret {
+            *value = MASK.into();
+        }
     }
 }
 
@@ -205,23 +185,27 @@ mod tests {
         for (line, expected) in [
             (
                 r#"starting task: driver=exec driver_cfg="{Args:["a b" s]}""#,
-                "starting task: driver=exec driver_cfg=redacted",
+                "starting task: driver=exec driver_cfg=[masked]",
             ),
+            ("the rest of an old release's dump]}\"", "  | [masked]"),
             (
-                r#"launch: command=/bin/sh args="-c \"s \\" s" task=web"#,
-                "launch: command=redacted args=redacted task=web",
+                r#"[INFO] launch: command=/bin/sh args="-c \"s \\" s" task=web"#,
+                "[INFO] launch: command=[masked] args=[masked] task=web",
             ),
-            (r#"exec: command=["sh", "s"] tty=true"#, "exec: command=redacted tty=true"),
-            (r#"path="/v1/x?namespace=a&token=s" code=500"#, r#"path="/v1/x?namespace=a&token=redacted" code=500"#),
+            (r#"2024-06-11 exec: command=["sh", "s"] tty=true"#, "2024-06-11 exec: command=[masked] tty=true"),
+            (r#"path="/v1/x?namespace=a&token=abc" code=500"#, r#"path="/v1/x?namespace=a&token=[masked]" code=500"#),
             ("  driver_cfg=", "  driver_cfg="),
-            ("  | s", "  | redacted"),
-            ("  | s", "  | redacted"),
-            (r#"waiting: task=web task="&{web exec map[args:[s]]}""#, "waiting: task=web task=redacted"),
+            ("  | s", "  | [masked]"),
+            ("  | s", "  | [masked]"),
+            (r#"waiting: task=web task="&{web exec map[args:[s]]}""#, "waiting: task=web task=[masked]"),
             ("  task=", "  task="),
-            ("  | &{web exec map[k:s", "  | redacted"),
-            ("  | s]}", "  | redacted"),
+            ("  | &{web exec map[k:s", "  | [masked]"),
+            ("  | s]}", "  | [masked]"),
             ("  error=", "  error="),
             ("  | 1 error occurred:", "  | 1 error occurred:"),
+            ("  | -----BEGIN EC PRIVATE KEY-----", "  | -----BEGIN EC PRIVATE KEY-----"),
+            ("  | s", "  | [masked]"),
+            ("[WARN] bad login: password=s", "[WARN] bad login: password=[masked]"),
         ] {
             assert_eq!(scrubber.line(line), expected);
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use nforensics_parsers::gather::clip;
 
-use super::text::printable;
+use super::text::{printable, printable_line};
 use super::{standing, wording};
 use crate::model::{Evidence, Finding, Incident, Outcome, Report, Severity, Standing};
 use crate::words::count;
@@ -64,14 +64,9 @@ fn annotate(
 ) -> io::Result<()> {
     let place = place.filter(|place| place.path != "-");
     let place = place.map_or_else(String::new, |place| format!(",file={},line={}", property(&place.path), place.line));
-    let message = standing::within(lines.into_iter().map(|line| inert(&line)), LONGEST_MESSAGE);
+    // The runner unescapes the message into the job's log, where each line could start a command.
+    let message = standing::within(lines.into_iter().map(|line| printable_line(&line).into_owned()), LONGEST_MESSAGE);
     writeln!(out, "::{level} title={}{place}::{}", property(&format!("nforensics: {title}")), data(&message))
-}
-
-/// One line that starts no command, in either of the runner's two syntaxes, when it is unescaped into the job's log.
-fn inert(text: &str) -> String {
-    let text = printable(text).replace("##[", "## [");
-    if text.trim_start().starts_with("::") { format!("> {text}") } else { text }
 }
 
 fn data(text: &str) -> String {
@@ -79,5 +74,5 @@ fn data(text: &str) -> String {
 }
 
 fn property(text: &str) -> String {
-    data(clip(&inert(text), LONGEST_PROPERTY)).replace(':', "%3A").replace(',', "%2C")
+    data(clip(&printable(text), LONGEST_PROPERTY)).replace(':', "%3A").replace(',', "%2C")
 }

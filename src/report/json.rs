@@ -12,17 +12,17 @@ pub(crate) fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<(
     out.flush()
 }
 
-/// Escapes the control characters that JSON allows as they are, since a terminal would obey them. serde_json writes
-/// whole characters, and those occur only inside strings.
+/// Escapes what JSON allows as it is, but a terminal or a CI system would obey: control characters and `##`. serde_json
+/// writes them whole, and they occur only inside strings.
 pub(super) struct Inert<W>(pub W);
 
 impl<W: Write> Write for Inert<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if bytes.is_ascii() && !bytes.contains(&0x7f) {
+        if bytes.is_ascii() && memchr::memchr2(0x7f, b'#', bytes).is_none() {
             return self.0.write_all(bytes).map(|()| bytes.len());
         }
         let is_control = |c: char| c > '~' && super::text::is_control(c);
-        for part in String::from_utf8_lossy(bytes).split_inclusive(is_control) {
+        for part in String::from_utf8_lossy(bytes).replace("##", "#\\u0023").split_inclusive(is_control) {
             match part.chars().next_back().filter(|last| is_control(*last)) {
                 Some(last) => write!(self.0, "{}\\u{:04x}", &part[..part.len() - last.len_utf8()], u32::from(last))?,
                 None => self.0.write_all(part.as_bytes())?,

@@ -8,7 +8,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use rustc_hash::FxHashMap;
 
 use super::standing;
-use super::text::printable;
+use super::text::printable_line;
 use crate::model::{Coverage, Finding, Outcome, Report, Standing};
 use crate::words::{count, short_id};
 
@@ -143,13 +143,15 @@ fn counted<'c, W: Write>(
     content: impl FnOnce(&mut Writer<W>) -> io::Result<()>,
 ) -> io::Result<()> {
     let with = |status| cases.clone().filter(|case| case.status == status).count().to_string();
+    // The schema that Jenkins checks has no `skipped` on the root.
+    let skipped = (element != "testsuites").then(|| with(Status::Skipped));
     let element = xml.create_element(element).with_attributes([
         ("name", name),
         ("tests", &cases.clone().count().to_string()),
         ("failures", &with(Status::Failure)),
         ("errors", &with(Status::Error)),
-        ("skipped", &with(Status::Skipped)),
     ]);
+    let element = element.with_attributes(skipped.as_deref().map(|skipped| ("skipped", skipped)));
     element.write_inner_content(content).map(drop)
 }
 
@@ -175,5 +177,5 @@ fn write_case<W: Write>(xml: &mut Writer<W>, suite: &str, case: &Case) -> io::Re
 
 /// Without the characters that XML cannot hold even escaped, and the tag by which GitLab and Jenkins attach a file.
 fn inert(text: &str) -> String {
-    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}").replace("[[ATTACHMENT", "[[ ATTACHMENT")
+    printable_line(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}").replace("[[ATTACHMENT", "[[ ATTACHMENT")
 }

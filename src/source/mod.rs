@@ -70,8 +70,7 @@ impl Root {
     }
 
     pub(crate) fn is_at(&self, file: &Path) -> bool {
-        let is_namesake = self.location.file_name() == file.file_name();
-        is_namesake && file.canonicalize().is_ok_and(|file| self.location.canonicalize().is_ok_and(|own| own == file))
+        file.canonicalize().is_ok_and(|file| self.location.canonicalize().is_ok_and(|own| own == file))
     }
 
     /// Lets a pipe be read more than once, for as long as the copy that is returned lives.

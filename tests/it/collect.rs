@@ -97,7 +97,7 @@ fn records_streams_and_snapshots_without_secrets() {
     let client = recording.entries("agent").into_iter().find(|agent| agent["name"] == "client-1").unwrap();
     assert_eq!([&client["log"], &client["node_id"], &client["version"]], ["logs/client-1.log", NODE, "1.11.3"]);
     assert_eq!(recording.lines("events.ndjson"), [frame(10, started())]);
-    assert!(recording.text("logs/client-1.log").contains("starting task: driver_cfg=redacted\n"));
+    assert!(recording.text("logs/client-1.log").contains("starting task: driver_cfg=[masked]\n"));
     for moment in ["start", "end"] {
         assert!(recording.text(&format!("api/{moment}/job-versions.json")).contains(r#""PASSWORD":"redacted-"#));
     }

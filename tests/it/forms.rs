@@ -510,13 +510,13 @@ fn a_tasks_own_log_is_context_and_never_evidence() {
     let crash: String =
         clean().lines().filter(|line| !line.contains("Signaled")).map(|line| format!("{line}\n")).collect();
     std::fs::write(folder.path().join("nomad.log"), crash).unwrap();
-    let timeline = run(folder.path(), &["timeline", ".", "--format", "json"]).json();
+    let timeline = run(folder.path(), &["timeline", ".", "--format", "json", "--task-logs"]).json();
     assert_eq!(items(&timeline["allocations"]).count(), 1);
     assert_eq!(
         items(&timeline["allocations"][0]["tasks"][0]["stderr"]["lines"]).last().unwrap(),
         "cannot reach the database"
     );
-    assert!(run(folder.path(), &["timeline", "."]).stdout.contains("│ cannot reach the database"));
+    assert!(run(folder.path(), &["timeline", ".", "--task-logs"]).stdout.contains("│ cannot reach the database"));
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod facts_file;
 mod forms;
 mod gate;
 mod layers;
+mod outputs;
 mod reports;
 mod rules_cluster;
 mod rules_lifecycle;

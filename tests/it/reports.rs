@@ -324,7 +324,8 @@ fn json_lines_give_each_event_once_in_time_order() {
 fn standard_error_enters_only_on_request() {
     let evidence = Evidence::of([Job::of(1).alloc(0, CRASHES)])
         .with("a0000000-1111-2222-3333-444444444444/alloc/logs/web.stderr.0", "panic: no <b>database</b>\n");
-    for (command, format) in [("analyze", "markdown"), ("analyze", "html"), ("timeline", "html")] {
+    let of_analyze = ["text", "json", "markdown", "html"].map(|format| ("analyze", format));
+    for (command, format) in of_analyze.into_iter().chain(["text", "json", "html"].map(|format| ("timeline", format))) {
         assert!(!evidence.run(command, format, &["--job", "shop-0"]).stdout.contains("database"));
         assert!(evidence.run(command, format, &["--task-logs"]).stdout.contains("database"), "{command} {format}");
     }

@@ -37,14 +37,14 @@ const SENTENCES: [(&str, Reading); 9] = [
 ];
 
 /// Compiling costs more than reading a small log, so a pattern is compiled when a line first starts like it.
-static PATTERNS: [std::sync::OnceLock<Option<Regex>>; SENTENCES.len()] =
+static PATTERNS: [std::sync::OnceLock<Regex>; SENTENCES.len()] =
     [const { std::sync::OnceLock::new() }; SENTENCES.len()];
 
-fn compile(sentence: &str) -> Option<Regex> {
+fn compile(sentence: &str) -> Regex {
     let pattern = sentence
         .replace("<A>", r#"["']?(?<alloc>[0-9A-Za-z*-]+)["']?"#)
         .replace("<T>", r#"["']?(?<task>[^"']+?)["']?"#);
-    Regex::new(&format!("^{pattern}")).ok()
+    Regex::new(&format!("^{pattern}")).expect("the pattern is a valid constant")
 }
 
 fn failed(found: &Captures<'_>) -> Option<Said> {
@@ -61,7 +61,7 @@ pub(super) fn read(record: &Record<'_>, text: &str, line: &Line<'_>, out: &mut G
         if !sentence.split('<').next().is_some_and(|start| text.starts_with(start)) {
             continue;
         }
-        let found = pattern.get_or_init(|| compile(sentence)).as_ref().and_then(|pattern| pattern.captures(text));
+        let found = pattern.get_or_init(|| compile(sentence)).captures(text);
         if let Some((found, said)) = found.and_then(|found| reading(&found).map(|said| (found, said))) {
             out.observe(line, record.time, AgentFact::NoLaterThan(Version::new(0, 8, 7)).into());
             return observe(
@@ -97,10 +97,11 @@ pub(super) fn read(record: &Record<'_>, text: &str, line: &Line<'_>, out: &mut G
 
 /// The notices that later releases log too, as those word them.
 fn in_later_words(text: &str) -> Option<Fields<'_>> {
-    static EXPIRED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^node '([^']+)' TTL expired").ok());
+    static EXPIRED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^node '([^']+)' TTL expired").expect("the pattern is a valid constant"));
     if text.starts_with("node '") {
         let mut fields = Fields::only_message("node TTL expired");
-        fields.pairs.push(("node_id".into(), EXPIRED.as_ref()?.captures(text)?.get(1)?.as_str().into()));
+        fields.pairs.push(("node_id".into(), EXPIRED.captures(text)?.get(1)?.as_str().into()));
         return Some(fields);
     }
     ["cluster leadership acquired", "cluster leadership lost", "using alloc directory"]

@@ -309,17 +309,10 @@ pub(super) fn refused_promote(path: &str, error: &str) -> Option<Fact> {
     )
 }
 
-/// A command line, or the dump of an object such as a whole task.
-fn may_hold_secrets(key: &str, value: &str) -> bool {
-    matches!(key, "driver_cfg" | "args" | "command" | "env" | "labels")
-        || value.starts_with("&{")
-        || value.starts_with("{\"")
-}
-
 pub(super) fn notice(record: &Record<'_>, fields: &Fields<'_>, line: &Line<'_>, out: &mut Gather) {
     /// Enough for a stack trace.
     const MAX_VALUE: usize = 8 << 10;
-    let kept = fields.pairs.iter().filter(|(key, value)| !may_hold_secrets(key, value)).take(24);
+    let kept = fields.pairs.iter().filter(|(key, value)| !crate::secrets::is_secret_log_field(key, value)).take(24);
     let kept = kept.map(|(key, value)| (out.text(key), out.text(clip(value, MAX_VALUE)))).collect();
     let (logger, message) = (out.text(record.logger), out.text(clip(&fields.message, MAX_VALUE)));
     out.observe(

@@ -19,9 +19,11 @@ pub(super) fn decode(text: &str, found: &mut Peeled<'_>) -> Option<String> {
 
 /// Terminal escape sequences, also where a paste turned ESC into `←`, `^[` or nothing.
 fn colour(text: &str) -> Option<String> {
-    static ESCAPED: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?:\x1b|←|\^\[|#033)\[[0-9;?]*[A-Za-z]").ok());
-    static BARE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\[[0-9]{1,2}(?:;[0-9]{1,3})*m").ok());
+    static ESCAPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:\x1b|←|\^\[|#033)\[[0-9;?]*[A-Za-z]").expect("the pattern is a valid constant")
+    });
+    static BARE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\[[0-9]{1,2}(?:;[0-9]{1,3})*m").expect("the pattern is a valid constant"));
     let bytes = text.as_bytes();
     let escapes =
         |at: usize| [&b"\x1b"[..], "←".as_bytes(), b"^[", b"#033"].iter().any(|escape| bytes[..at].ends_with(escape));
@@ -31,7 +33,7 @@ fn colour(text: &str) -> Option<String> {
         true => Some(&BARE),
         false => None,
     })?;
-    let plain = pattern.as_ref()?.replace_all(text, "");
+    let plain = pattern.replace_all(text, "");
     (plain.len() < text.len()).then(|| plain.into_owned())
 }
 

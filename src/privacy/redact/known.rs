@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, BuildError};
 use nforensics_parsers::facts::{AgentFact, DeployStep, Fact, Text};
 use regex::Regex;
 use rustc_hash::FxHashSet;
@@ -12,6 +12,7 @@ use rustc_hash::FxHashSet;
 use super::stand_ins::{Kind, StandIns};
 use super::{Mode, chosen_part, shapes};
 use crate::evidence::{self, Failure, Input};
+use crate::privacy::pattern;
 
 /// Where a name that is also one of Nomad's words is taken for the name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,9 +44,14 @@ pub(super) struct Known {
 }
 
 impl Known {
-    pub fn learn(inputs: &[Input], failures: &[Failure], mode: Mode, stand_ins: &mut StandIns) -> Self {
+    pub fn learn(
+        inputs: &[Input],
+        failures: &[Failure],
+        mode: Mode,
+        stand_ins: &mut StandIns,
+    ) -> Result<Self, BuildError> {
         if mode == Mode::Off {
-            return Self::default();
+            return Ok(Self::default());
         }
         let mut said = Said::default();
         said.hosts.extend(evidence::hosts(inputs, failures));
@@ -63,7 +69,9 @@ impl Known {
         for text in said.messages {
             for (span, kind) in shapes::find(text, mode).filter(|(_, kind)| matches!(kind, Kind::Host | Kind::Image)) {
                 let untagged = text[span.clone()].rsplit_once(':').map(|(name, _)| name);
-                found.extend([&text[span]].into_iter().chain(untagged).map(|name| (kind, name)));
+                // A guess must not rename one of Nomad's own words everywhere.
+                let names = [&text[span]].into_iter().chain(untagged).filter(|name| chosen_part(name).is_some());
+                found.extend(names.filter(|name| likeness(name) != Likeness::Word).map(|name| (kind, name)));
             }
         }
         Self::of(found.into_iter().map(|(kind, name)| (kind, name.to_owned())).collect(), stand_ins)
@@ -71,7 +79,7 @@ impl Known {
 
     /// Numbers the names in their own order, so that whatever is sorted by name keeps its place. A name that
     /// starts with another still does, since Nomad has had faults that hang on it.
-    pub fn of(found: BTreeSet<(Kind, String)>, stand_ins: &mut StandIns) -> Self {
+    pub fn of(found: BTreeSet<(Kind, String)>, stand_ins: &mut StandIns) -> Result<Self, BuildError> {
         let (mut known, mut spellings) = (Self::default(), Vec::new());
         for alike in Vec::from_iter(found).chunk_by(|a, b| a.0 == b.0) {
             let mut stems: Vec<&str> = Vec::new();
@@ -85,7 +93,7 @@ impl Known {
                 }
             }
         }
-        Self { spellings: AhoCorasick::new(spellings).ok(), ..known }
+        Ok(Self { spellings: Some(AhoCorasick::new(spellings)?), ..known })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -221,18 +229,15 @@ fn is_landmark(before: &str, name: &str, after: &str) -> bool {
 /// Whether what stands around a word says that it is a name.
 fn is_marked(before: &str, after: &str) -> bool {
     const KEY: &str = r"(?i:^|[^a-z]|parent|service|node|job|task)(?i:tasks?|jobs?|group|namespace|ns|id|name|node|host|service|sibling)";
-    static LEAD: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(&format!(r#"(?:{KEY}(?:\\?" ?: ?\\?"| *= *\\?"?|:? \\?["'`])(?:group-)?|/v1/job/|context for ')$"#))
-            .ok()
+    static LEAD: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(r#"(?:{KEY}(?:\\?" ?: ?\\?"| *= *\\?"?|:? \\?["'`])(?:group-)?|/v1/job/|context for ')$"#))
     });
-    static ALLOC_NAME: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r#"^(?:/(?:periodic|dispatch)-|\.[^\s".]+\[[0-9])"#).ok());
-    let fits = |pattern: &Option<Regex>, text| pattern.as_ref().is_some_and(|pattern| pattern.is_match(text));
+    static ALLOC_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:/(?:periodic|dispatch)-|\.[^\s".]+\[[0-9])"#));
     let is_whole =
         !after.starts_with(['_', '-', '.']) && (!before.ends_with(['"', '\'', '`']) || !after.starts_with(' '));
-    is_whole && fits(&LEAD, &before[before.floor_char_boundary(before.len().saturating_sub(48))..])
+    is_whole && LEAD.is_match(&before[before.floor_char_boundary(before.len().saturating_sub(48))..])
         || before.ends_with('.') && after.starts_with('[')
-        || fits(&ALLOC_NAME, after)
+        || ALLOC_NAME.is_match(after)
         || [" for alloc", " in allocation ", ".stderr.", ".stdout.", ".global"]
             .iter()
             .any(|next| after.starts_with(next))

@@ -16,6 +16,7 @@ use regex::Regex;
 pub(crate) use model::Redact;
 pub(crate) use table::Columns;
 
+use crate::error::Error;
 use crate::evidence::{Failure, Input};
 use known::{Known, Reach};
 use nforensics_parsers::facts::launcher_id;
@@ -29,7 +30,7 @@ pub(crate) enum Mode {
     Hosts,
     /// Also job, group, task, service, namespace and image names, and Vault paths
     Names,
-    /// Nothing but secrets, which are never shown
+    /// No names. Secrets of a known shape are still masked
     #[default]
     Off,
 }
@@ -38,6 +39,8 @@ pub(crate) enum Mode {
 pub(crate) struct Redaction {
     pub mode: Mode,
     pub patterns: Vec<Regex>,
+    /// A task's own output can hold secrets of any shape.
+    pub hides_task_logs: bool,
 }
 
 impl Redaction {
@@ -64,10 +67,12 @@ fn chosen_part(name: &str) -> Option<&str> {
 
 impl Redactor {
     /// Learns what to look for from all the evidence, and not only from what will be shown.
-    pub fn new(inputs: &[Input], failures: &[Failure], redaction: &Redaction) -> Self {
+    pub fn new(inputs: &[Input], failures: &[Failure], redaction: &Redaction) -> Result<Self, Error> {
         let mut stand_ins = StandIns::default();
-        let known = Known::learn(inputs, failures, redaction.mode, &mut stand_ins);
-        Self { redaction: redaction.clone(), known, stand_ins }
+        let known = Known::learn(inputs, failures, redaction.mode, &mut stand_ins).map_err(|error| {
+            Error::InvalidOption(format!("--redact: the input has too many names to replace ({error})"))
+        })?;
+        Ok(Self { redaction: redaction.clone(), known, stand_ins })
     }
 
     /// Text of Nomad's or of an error message, in which a name that is also a word of Nomad's may be that word.
@@ -78,6 +83,16 @@ impl Redactor {
     /// A sentence of our own, which names its subjects without marking them.
     pub fn sentence(&mut self, text: &str) -> String {
         self.replace(text, Reach::Sentence)
+    }
+
+    /// Our own advice, which quotes nothing from the input but names.
+    pub fn advice(&mut self, text: &str) -> String {
+        self.sentence(text)
+    }
+
+    /// A record as it is written, up to its first secret.
+    pub fn excerpt(&mut self, text: &str) -> String {
+        self.text(text)
     }
 
     pub fn path(&mut self, path: &str) -> String {
@@ -152,9 +167,10 @@ mod tests {
 
     fn redactor(mode: Mode, names: &[&str], patterns: &[&str]) -> Redactor {
         let mut stand_ins = StandIns::default();
-        let known = Known::of(names.iter().map(|name| (Kind::Name, (*name).to_owned())).collect(), &mut stand_ins);
+        let known =
+            Known::of(names.iter().map(|name| (Kind::Name, (*name).to_owned())).collect(), &mut stand_ins).unwrap();
         let patterns = patterns.iter().map(|pattern| Regex::new(pattern).unwrap()).collect();
-        Redactor { redaction: Redaction { mode, patterns }, known, stand_ins }
+        Redactor { redaction: Redaction { mode, patterns, ..Redaction::default() }, known, stand_ins }
     }
 
     #[test]
@@ -171,6 +187,19 @@ mod tests {
         ] {
             assert_eq!(redactor.text(text), expected);
         }
+    }
+
+    #[test]
+    fn only_a_mail_address_is_taken_for_one() {
+        let mut redactor = redactor(Mode::Hosts, &[], &[]);
+        for text in [
+            "Missing: nomad.var.block(nomad/jobs/web@default.global), kv.block(shop/db@dc1.eu)",
+            "nomad@client.service: Failed with result 'exit-code'.",
+            "certificate is valid for client.global.nomad, not server.global.nomad",
+        ] {
+            assert_eq!(redactor.text(text), text);
+        }
+        assert_eq!(redactor.text("drained (ask bob@acme.com)"), "drained (ask user-x1@host-x1)");
     }
 
     #[test]

@@ -1,22 +1,50 @@
-//! Redacts a finished result, so that every format shows the same stand-ins. A test fails for any text field of a
+//! Masks and redacts a finished result, so that every format shows the same text. A test fails for any text field of a
 //! result that is neither listed here nor known to be fixed.
 
-use super::Redactor;
-use crate::model::*;
+use rayon::prelude::*;
 
-pub(crate) trait Redact {
+use super::{Redaction, Redactor};
+use crate::model::*;
+use crate::privacy::secrets::mask_in_place;
+
+pub(crate) trait Redact: Send {
+    /// Takes out secrets, and a task's own output unless it was asked for. Every result goes through this.
+    fn mask(&mut self, redaction: &Redaction);
     fn redact(&mut self, redactor: &mut Redactor);
 }
 
 impl<T: Redact> Redact for Vec<T> {
+    fn mask(&mut self, redaction: &Redaction) {
+        // A shorter list is not worth sharing out.
+        self.par_iter_mut().with_min_len(256).for_each(|item| item.mask(redaction));
+    }
+
     fn redact(&mut self, redactor: &mut Redactor) {
         self.iter_mut().for_each(|item| item.redact(redactor));
     }
 }
 
 impl<T: Redact> Redact for Option<T> {
+    fn mask(&mut self, redaction: &Redaction) {
+        self.iter_mut().for_each(|item| item.mask(redaction));
+    }
+
     fn redact(&mut self, redactor: &mut Redactor) {
         self.iter_mut().for_each(|item| item.redact(redactor));
+    }
+}
+
+impl Redact for Stderr {
+    fn mask(&mut self, redaction: &Redaction) {
+        if redaction.hides_task_logs {
+            self.lines.clear();
+        }
+        self.lines.iter_mut().for_each(mask_in_place);
+    }
+
+    fn redact(&mut self, redactor: &mut Redactor) {
+        self.path = redactor.path(&self.path);
+        self.lines.iter_mut().for_each(|line| *line = redactor.text(line));
     }
 }
 
@@ -43,10 +71,28 @@ impl Strings for Vec<String> {
     }
 }
 
+/// Whether the text that a method of [`Redactor`] takes can quote a secret. An excerpt already stops before the first.
+macro_rules! is_free_text {
+    (text) => {
+        true
+    };
+    (sentence) => {
+        true
+    };
+    ($other:ident) => {
+        false
+    };
+}
+
 /// For each type: its text fields by the method of [`Redactor`] that fits them, and the parts that hold more.
 macro_rules! redact {
     ($($type:ty { $($how:ident: $($field:ident)+,)* $([$($part:ident)+])? $(=> $then:expr)? })+) => {$(
         impl Redact for $type {
+            fn mask(&mut self, _redaction: &Redaction) {
+                $(if is_free_text!($how) { $(self.$field.all().iter_mut().for_each(mask_in_place);)+ })*
+                $($(self.$part.mask(_redaction);)+)?
+            }
+
             fn redact(&mut self, redactor: &mut Redactor) {
                 $($(self.$field.all().iter_mut().for_each(|text| *text = redactor.$how(text));)+)*
                 $($(self.$part.redact(redactor);)+)?
@@ -77,8 +123,8 @@ redact! {
         [evidence skipped_delay]
         => new_fingerprint!()
     }
-    Evidence { path: path, text: excerpt, sentence: note, name: task, }
-    Coverage { sentence: needs, }
+    Evidence { path: path, excerpt: excerpt, sentence: note, name: task, }
+    Coverage { advice: needs, }
     Restart { text: alloc_id cause, name: task, [evidence] }
     Note { sentence: message, path: inputs, }
     Input { path: path, }
@@ -92,7 +138,6 @@ redact! {
     Task { name: name, [events runs stderr] }
     Event { text: message, [evidence] }
     Run { text: cause, }
-    Stderr { path: path, text: lines, }
     Deployment { text: id, name: namespace job, [states] }
     DeploymentState { text: description, [evidence] }
     Settings { name: namespace job group, [blocks] }

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::Mode;
 use super::stand_ins::Kind;
+use crate::privacy::pattern;
 
 /// The first group of each pattern is what gets replaced.
 const OF_HOSTS: [(Kind, &str); 10] = [
@@ -54,7 +55,7 @@ const PUBLIC: [&str; 8] = [
 ];
 
 fn compiled(patterns: &[(Kind, &str)]) -> Vec<(Kind, Regex)> {
-    patterns.iter().filter_map(|(kind, pattern)| Some((*kind, Regex::new(pattern).ok()?))).collect()
+    patterns.iter().map(|(kind, source)| (*kind, pattern(source))).collect()
 }
 
 pub(super) fn find(text: &str, mode: Mode) -> impl Iterator<Item = (Range<usize>, Kind)> {
@@ -66,8 +67,32 @@ pub(super) fn find(text: &str, mode: Mode) -> impl Iterator<Item = (Range<usize>
     let names = if may_fit && mode == Mode::Names { &NAMES[..] } else { &[] };
     hosts.iter().chain(names).filter(|(_, pattern)| pattern.is_match(text)).flat_map(move |(kind, pattern)| {
         let found = pattern.captures_iter(text).filter_map(|found| found.get(1));
-        found.filter(|found| is_private(*kind, found.as_str())).map(|found| (found.range(), *kind))
+        let found =
+            found.filter(|found| is_private(*kind, found.as_str()) && !only_looks_so(*kind, text, found.range()));
+        found.map(|found| (found.range(), *kind))
     })
+}
+
+/// Other things that are written like a mail address or like the name of a server.
+fn only_looks_so(kind: Kind, text: &str, span: Range<usize>) -> bool {
+    let is_boundary = |c: char| c.is_whitespace() || "\"',".contains(c);
+    let (before, after) = (&text[..span.start], &text[span.end..]);
+    let before = before.rsplit(is_boundary).next().unwrap_or("");
+    let after = after.split(is_boundary).next().unwrap_or("");
+    // What a template waits for: `nomad.var.block(nomad/jobs/web@default.global)`, `kv.block(key@dc1.eu)`.
+    let in_dependency = before.rsplit_once('(').is_some_and(|(call, argument)| {
+        ["nomad.", "vault.", "kv.", "health.", "catalog."].iter().any(|source| call.contains(source))
+            && !argument.contains(')')
+    });
+    let is_unit = [".service", ".slice", ".scope", ".socket"]
+        .iter()
+        .any(|unit| after.trim_end_matches([':', '.']).ends_with(unit));
+    match kind {
+        Kind::User => after.starts_with('@') && (in_dependency || is_unit),
+        // `server.global.nomad` is the name in every server's certificate.
+        Kind::Host => in_dependency && before.ends_with('@') || after.starts_with(".global.nomad"),
+        _ => false,
+    }
 }
 
 fn is_private(kind: Kind, found: &str) -> bool {
@@ -82,15 +107,5 @@ fn is_private(kind: Kind, found: &str) -> bool {
             !PUBLIC.iter().any(is_under)
         }
         _ => true,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_pattern_compiles() {
-        assert_eq!((compiled(&OF_HOSTS).len(), compiled(&OF_NAMES).len()), (OF_HOSTS.len(), OF_NAMES.len()));
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use super::HtmlOptions;
 use super::markup::{fact, folded, text};
 use crate::model::{Finding, Incident, Input, Notice, Report, Settings, Stderr, Timestamp};
 use crate::report::standing;
@@ -18,7 +17,7 @@ const SOURCES_OF_A_STEP: usize = 3;
 const CHOSEN_SHOWN: usize = 20;
 const ROWS_SHOWN: usize = 200;
 
-pub(super) fn incidents(report: &Report, options: &HtmlOptions) -> String {
+pub(super) fn incidents(report: &Report) -> String {
     let (mut page, allocations) = (String::new(), Allocations::of(report));
     for (at, incident) in report.incidents.iter().enumerate() {
         if page.len() > BRIEF_BYTES {
@@ -45,7 +44,7 @@ pub(super) fn incidents(report: &Report, options: &HtmlOptions) -> String {
             page.push_str(&proof(finding));
             let position = finding.settings.or_else(|| allocations.example(finding)?.settings);
             page.extend(position.and_then(|at| report.settings.get(at)).map(settings));
-            page.extend(allocations.stderr(finding).filter(|_| options.task_logs).map(stderr));
+            page.extend(allocations.stderr(finding).filter(|log| !log.lines.is_empty()).map(stderr));
         }
         page.push_str("</article>\n");
     }
@@ -125,7 +124,7 @@ fn stderr(stderr: &Stderr) -> String {
 }
 
 /// The settings and the logged warnings around what a filter chose.
-pub(super) fn chosen(report: &Report, options: &HtmlOptions) -> String {
+pub(super) fn chosen(report: &Report) -> String {
     if !report.filtered {
         return String::new();
     }
@@ -144,7 +143,7 @@ pub(super) fn chosen(report: &Report, options: &HtmlOptions) -> String {
         _ => String::new(),
     };
     let logs = report.allocations.iter().flat_map(|alloc| &alloc.tasks).filter_map(|task| task.stderr.as_ref());
-    let logs: String = logs.filter(|_| options.task_logs).take(CHOSEN_SHOWN).map(stderr).collect();
+    let logs: String = logs.filter(|log| !log.lines.is_empty()).take(CHOSEN_SHOWN).map(stderr).collect();
     let all_settings: String = report.settings.iter().take(CHOSEN_SHOWN).map(settings).collect();
     let all_settings = if all_settings.is_empty() {
         all_settings

@@ -1,13 +1,13 @@
 //! Text from the inputs enters the page only through these.
 
-use crate::report::text::{printable, shortened};
+use crate::report::text::{printable_line, shortened};
 
 /// The most columns of one text, which bounds the page whatever the inputs hold.
 pub(super) const WIDEST: usize = 2000;
 
 /// Fit for an element's content or a quoted attribute.
 pub(super) fn text(text: &str) -> String {
-    html_escape::encode_quoted_attribute(&shortened(&printable(text), WIDEST)).into_owned()
+    html_escape::encode_quoted_attribute(&shortened(&printable_line(text), WIDEST)).into_owned()
 }
 
 /// One entry of a `<dl>`.

@@ -38,8 +38,6 @@ const CAUTIONS_SHOWN: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HtmlOptions {
-    /// Include the end of a failed task's standard error, which can hold anything.
-    pub task_logs: bool,
     /// For a command that has no gate.
     pub omits_gate: bool,
 }
@@ -86,8 +84,8 @@ pub(crate) fn report(report: &Report, options: &HtmlOptions) -> String {
         } else {
             ""
         },
-        incidents = findings::incidents(report, options),
-        chosen = findings::chosen(report, options),
+        incidents = findings::incidents(report),
+        chosen = findings::chosen(report),
         limits = findings::limits(report),
         data = picture::data(report),
     )

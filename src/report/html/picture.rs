@@ -23,7 +23,7 @@ const ALLOCS_OF_A_FINDING: usize = 200;
 
 /// JSON that cannot end the element that holds it, nor open a comment there.
 fn inert(value: &Value) -> String {
-    value.to_string().replace('<', "\\u003c")
+    value.to_string().replace('<', "\\u003c").replace("##", "#\\u0023")
 }
 
 struct Packer<'r> {

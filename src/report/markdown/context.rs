@@ -108,6 +108,9 @@ pub(super) fn settings(settings: &Settings) -> String {
 }
 
 pub(super) fn stderr(stderr: &Stderr) -> String {
+    if stderr.lines.is_empty() {
+        return String::new();
+    }
     folded("The task's standard error", &block([&stderr.path].into_iter().chain(&stderr.lines)))
 }
 

@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashSet;
 
-use super::MarkdownOptions;
 use super::context::{self, clock, folded};
 use super::inert::{block, code, prose};
 use crate::model::{Allocation, Deployment, Finding, Incident, Report};
@@ -18,7 +17,6 @@ const SOURCES_OF_A_STEP: usize = 2;
 /// Writes sections, and remembers what earlier ones have shown so that later ones need not.
 pub(super) struct Sections<'r> {
     report: &'r Report,
-    options: &'r MarkdownOptions,
     allocations: Allocations<'r>,
     shown_allocs: FxHashSet<Option<&'r str>>,
     shown_deployments: FxHashSet<&'r str>,
@@ -30,10 +28,9 @@ fn item(text: &mut String, label: &str, inert: &str) {
 }
 
 impl<'r> Sections<'r> {
-    pub fn new(report: &'r Report, options: &'r MarkdownOptions) -> Self {
+    pub fn new(report: &'r Report) -> Self {
         Self {
             report,
-            options,
             allocations: Allocations::of(report),
             shown_allocs: FxHashSet::default(),
             shown_deployments: FxHashSet::default(),
@@ -81,7 +78,7 @@ impl<'r> Sections<'r> {
         );
         text.extend(self.settings(finding.settings.or(alloc.and_then(|alloc| alloc.settings))));
         text.push_str(&evidence(finding));
-        text.extend(self.allocations.stderr(finding).filter(|_| self.options.task_logs).map(context::stderr));
+        text.extend(self.allocations.stderr(finding).map(context::stderr));
         text
     }
 
@@ -102,7 +99,7 @@ impl<'r> Sections<'r> {
         text.extend(alloc.deployment_id.as_deref().and_then(|id| self.deployment_named(id)));
         text.extend(self.settings(alloc.settings));
         let logs = alloc.tasks.iter().filter_map(|task| task.stderr.as_ref());
-        text.extend(logs.filter(|_| self.options.task_logs).map(context::stderr));
+        text.extend(logs.map(context::stderr));
         text
     }
 

@@ -1,7 +1,7 @@
 //! Keeps text from the inputs from acting as markup. GitHub and GitLab find mentions and references after they have undone
 //! backslash escapes, so only code is safe from them.
 
-use crate::report::text::{printable, shortened};
+use crate::report::text::{printable, printable_line, shortened};
 
 /// The most columns of one sentence or line, so that no single message can use up the budget.
 const WIDEST: usize = 1000;
@@ -20,7 +20,7 @@ pub(super) fn code(text: &str) -> String {
 
 /// A fenced block, and the empty line after it.
 pub(super) fn block<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> String {
-    let line = |line: T| shortened(line.as_ref(), WIDEST).trim_end().to_owned() + "\n";
+    let line = |line: T| shortened(&printable_line(line.as_ref()), WIDEST).trim_end().to_owned() + "\n";
     let text: String = lines.into_iter().map(line).collect();
     let fence = backticks(3, &text);
     format!("{fence}text\n{text}{fence}\n\n")

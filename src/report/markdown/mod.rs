@@ -33,14 +33,8 @@ const NOTES_SHOWN: usize = 5;
 #[derive(Clone, Debug)]
 pub(crate) struct MarkdownOptions {
     pub max_bytes: usize,
-    /// Include the end of a failed task's standard error, which can hold anything.
-    pub task_logs: bool,
-}
-
-impl Default for MarkdownOptions {
-    fn default() -> Self {
-        Self { max_bytes: DEFAULT_MAX_BYTES, task_logs: false }
-    }
+    /// What is hidden and what is not, as Markdown. The report is made to be pasted into a ticket.
+    pub redaction: &'static str,
 }
 
 /// Text that takes whole sections only.
@@ -59,7 +53,7 @@ impl Page {
 
 pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
     let room = options.max_bytes.max(LEAST_MAX_BYTES) - CUT_NOTICE_BYTES - END_MARKER.len() - 2;
-    let mut page = Page { text: verdict(report), limit: room };
+    let mut page = Page { text: verdict(report, options), limit: room };
     let mut left_out = Vec::new();
     if !page.add(&cautions(report)) {
         left_out.push("why the verdict is incomplete".into());
@@ -68,7 +62,7 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
     let limits = Some(limits(report)).filter(|limits| limits.len() <= (room - page.text.len().min(room)) / 3);
     page.limit -= limits.as_ref().map_or(0, String::len);
 
-    let mut sections = Sections::new(report, options);
+    let mut sections = Sections::new(report);
     let shown = report.incidents.iter().take_while(|incident| page.add(&sections.incident(incident))).count();
     left_out.extend(incidents_left_out(report, &report.incidents[shown..]));
     if report.filtered {
@@ -101,13 +95,15 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
     format!("{}\n\n{END_MARKER}\n", page.text.trim_end())
 }
 
-fn verdict(report: &Report) -> String {
+fn verdict(report: &Report, options: &MarkdownOptions) -> String {
     let (verdict, versions) = (wording::verdict(report), prose(&wording::versions(report)));
     let read = prose(&wording::what_was_read(report));
     let gate =
         format!("{}: {}", report.verdict.outcome.word(), prose(&shortened(clip(&report.verdict.reason, 200), 160)));
     format!(
-        "{MARKER}\n## nforensics: {verdict}\n\n- **Gate:** {gate}\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\n"
+        "{MARKER}\n## nforensics: {verdict}\n\n- **Gate:** {gate}\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\
+         - **Redaction:** {}\n\n",
+        options.redaction
     )
 }
 

@@ -1,7 +1,7 @@
 //! One incident: what happened, why it matters, the proof, what to do.
 
 use super::screen::{BOLD, DIM, PLAIN, Screen, padded, shortened, style_of, width_of};
-use crate::model::{Evidence, Incident, Report};
+use crate::model::{Evidence, Incident, Report, Stderr};
 use crate::report::wording::{Allocations, extent, known, location, others, subject};
 use crate::words::list;
 
@@ -26,7 +26,7 @@ pub(super) fn incident<'r>(
     proof(screen, &finding.evidence);
     screen.gap();
     if let Some(stderr) = allocations.stderr(finding) {
-        labelled(screen, "stderr", &stderr.path);
+        labelled(screen, "stderr", &stderr_place(stderr));
         stderr.lines.iter().for_each(|line| {
             screen.line(&[(DIM, "           │ "), (PLAIN, &shortened(line, screen.room() - LABEL - 2))])
         });
@@ -48,6 +48,11 @@ pub(super) fn incident<'r>(
     if let Some(standing) = crate::report::standing::of_incident(report, incident) {
         labelled(screen, "gate", &standing);
     }
+}
+
+/// Where a task's standard error is, and how to see it if it is not shown.
+pub(super) fn stderr_place(stderr: &Stderr) -> String {
+    format!("{}{}", stderr.path, if stderr.lines.is_empty() { " (--task-logs shows its last lines)" } else { "" })
 }
 
 fn labelled(screen: &mut Screen, label: &str, text: &str) {

@@ -205,7 +205,7 @@ fn allocation(screen: &mut Screen, alloc: &Allocation) {
     }
     marks.for_each(|mark| mark_row(&mut rows, &phases, mark));
     for (task, stderr) in alloc.tasks.iter().filter_map(|task| Some((task, task.stderr.as_ref()?))) {
-        screen.line(&[(BOLD, &format!("  stderr of {}: ", name(task))), (DIM, &stderr.path)]);
+        screen.line(&[(BOLD, &format!("  stderr of {}: ", name(task))), (DIM, &super::finding::stderr_place(stderr))]);
         stderr
             .lines
             .iter()

@@ -7,4 +7,4 @@ pub(crate) mod screen;
 
 pub(crate) use lanes::timeline;
 pub(crate) use report::report;
-pub(crate) use screen::{is_control, padded, printable, shortened, width_of};
+pub(crate) use screen::{is_control, padded, printable, printable_line, shortened, width_of};

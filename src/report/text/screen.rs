@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
+use regex::Regex;
 use textwrap::core::display_width;
 
 use crate::model::{Note, Severity, Summary};
@@ -27,10 +29,14 @@ pub(crate) fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
 }
 
-/// The text on one line, with control characters spelled out.
+/// The text on one line, with control characters spelled out and no command for a CI system in it.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    // GitHub, Azure and TeamCity obey `##[`, `##vso[` and `##teamcity[` anywhere in a line.
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"##([A-Za-z]*\[)").expect("the pattern is a valid constant"));
+    let text = if text.contains("##") { COMMAND.replace_all(text, "## $1") } else { text.into() };
     if !text.contains(is_control) {
-        return text.into();
+        return text;
     }
     let spelled = text.chars().map(|c| match c {
         '\n' | '\t' => " ".into(),
@@ -38,6 +44,12 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         _ => c.to_string(),
     });
     spelled.collect::<String>().into()
+}
+
+/// The same for text that starts a line. GitHub obeys `::` there, also after spaces.
+pub(crate) fn printable_line(text: &str) -> Cow<'_, str> {
+    let text = printable(text);
+    if text.trim_start().starts_with("::") { text.replacen("::", "> ::", 1).into() } else { text }
 }
 
 /// The start of a text that fits a width.
@@ -94,8 +106,11 @@ impl Screen {
 
     pub fn line(&mut self, parts: &[(Style, &str)]) {
         self.text.extend(std::iter::repeat_n(' ', self.margin));
+        let mut is_blank = true;
         for (style, part) in parts.iter().filter(|(_, part)| !part.is_empty()) {
-            _ = write!(self.text, "{style}{}{style:#}", printable(part));
+            let part = if is_blank { printable_line(part) } else { printable(part) };
+            is_blank &= part.trim().is_empty();
+            _ = write!(self.text, "{style}{part}{style:#}");
         }
         self.text.truncate(self.text.trim_end_matches(' ').len());
         self.text.push('\n');
