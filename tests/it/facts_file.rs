@@ -1,6 +1,8 @@
 //! A facts file stands for the evidence that it was extracted from.
 
+mod any_bytes;
 mod damage;
+mod exercise;
 mod gather;
 
 use std::fs;
