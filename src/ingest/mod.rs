@@ -1,6 +1,7 @@
 //! Reads every input into facts, in parallel across files and within a large one. Knows nothing of what a fact means.
 
 mod chunks;
+mod doubtful;
 mod own_reports;
 mod pipeline;
 
@@ -57,6 +58,7 @@ pub(crate) fn read_roots(mut roots: Vec<Root>, mut failures: Vec<Failure>, setti
     }
     settings.progress.iter().for_each(|progress| progress.finish());
     inputs.sort_by(|a, b| a.path.cmp(&b.path));
+    doubtful::keep_only_if_alone(&mut inputs);
     let read_here = inputs.iter().filter(|input| input.origin.is_none());
     failures.extend(read_here.flat_map(|input| passed_limits(input, settings.records)));
     let mut evidence = Evidence { inputs, failures };
