@@ -64,6 +64,8 @@ pub(crate) struct History<'a> {
     /// Oldest first, as are the evaluations.
     pub deployments: Vec<Deployment<'a>>,
     pub evals: Vec<Eval<'a>>,
+    /// Dry runs, and pastes of an evaluation without its id.
+    pub nameless_evals: Vec<Seen<'a, EvalSnapshot>>,
     pub nodes: Vec<Node<'a>>,
     pub agents: Vec<Agent<'a>>,
     /// Of all agents, in time order.
@@ -161,6 +163,7 @@ impl<'a> History<'a> {
             notices: seen::in_time_order(sorted.notices),
             neighbours: neighbours::in_time_order(sorted.neighbours),
             services: sorted.objects.services,
+            nameless_evals: sorted.objects.nameless_evals,
             assumed_version: assumed_version.or_else(|| agent::only(sorted.version_mentions.into_iter())),
             server_versions: sorted.server_versions,
             common_client_version: None,

@@ -34,6 +34,7 @@ pub(super) struct Sorted<'a> {
 pub(super) struct Objects<'a> {
     pub deployments: FxHashMap<&'a str, Vec<Seen<'a, DeploymentSnapshot>>>,
     pub evals: FxHashMap<&'a str, Vec<Seen<'a, EvalSnapshot>>>,
+    pub nameless_evals: Vec<Seen<'a, EvalSnapshot>>,
     pub nodes: FxHashMap<&'a str, Vec<Seen<'a, NodeSnapshot>>>,
     pub job_specs: Vec<Seen<'a, JobSpec>>,
     pub job_states: Vec<Seen<'a, JobState>>,
@@ -90,6 +91,7 @@ impl<'a> Objects<'a> {
             Fact::Deployment(it) => {
                 self.deployments.entry(ids.deployments.keep(&it.id)).or_default().push(Seen::of(it, input, at, None))
             }
+            Fact::Eval(it) if it.id.is_empty() => self.nameless_evals.push(Seen::of(it, input, at, None)),
             Fact::Eval(it) => {
                 let revisions = self.evals.entry(ids.evals.keep(&it.id)).or_insert_with(|| Vec::with_capacity(2));
                 revisions.push(Seen::of(it, input, at, None));

@@ -10,6 +10,7 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     ("Neighbour", &[]),
     ("RecordingEntry", &[]),
     ("RecordingStep", &[]),
+    ("LevantStep.DeploymentFailed", &[]),
     ("LevantStep", &["deploy-reported-early"]),
     ("Message.node completed draining", &["node-heartbeat-missed"]),
     ("Message.node completed draining at index", &["node-heartbeat-missed"]),
@@ -20,6 +21,12 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     // An input that lists no replies is one part.
     ("Tally.replies", &[]),
     ("Reply", &[]),
+    ("GroupSpec.has_old_stop_setting", &[]),
+    ("PlacementFailure.counts_masked", &[]),
+    ("PlacementFailure.remarks", &[]),
+    ("NodeState.unhealthy_drivers", &[]),
+    ("NodeEvent.driver", &[]),
+    ("UnhealthyDriver", &[]),
     ("Message.failing deployment because an allocation failed and the deployment is not progress based", &[]),
     (
         "Message.failing deployment because an allocation has failed and the task group has run out of reschedule attempts",

@@ -14,6 +14,7 @@ mod forms;
 mod gate;
 mod layers;
 mod outputs;
+mod pastes;
 mod reports;
 mod rules_cluster;
 mod rules_lifecycle;

@@ -9,7 +9,7 @@ use super::Reading;
 use super::lenient::{Int, Members, Raw, Str, or_default};
 use crate::facts::{
     AgentFact, DeploymentGroup, DeploymentSnapshot, DeploymentStatus, Drain, EvalSnapshot, Fact, NodeEvent,
-    NodeSnapshot, NodeState, NodeStatus, PlacementFailure, ServiceRegistration, Text,
+    NodeSnapshot, NodeState, NodeStatus, PlacementFailure, ServiceRegistration, Text, UnhealthyDriver,
 };
 use crate::time::{Precision, SECOND, Time, parse_time};
 use crate::version::Version;
@@ -78,9 +78,29 @@ pub(super) struct Evaluation<'a> {
     modify_time: Int,
 }
 
+/// An evaluation as the web UI shows it in JSON.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
+pub(super) struct UiEvaluation<'a> {
+    id: Str<'a>,
+    namespace: Str<'a>,
+    plain_job_id: Str<'a>,
+    #[serde(rename = "type")]
+    scheduler: Str<'a>,
+    triggered_by: Str<'a>,
+    status: Str<'a>,
+    status_description: Str<'a>,
+    #[serde(rename = "failedTGAllocs", deserialize_with = "or_default")]
+    failed_groups: Vec<Metrics<'a>>,
+    create_time: Str<'a>,
+    modify_time: Str<'a>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
 struct Metrics<'a> {
+    /// The group's, in the web UI's form.
+    name: Str<'a>,
     coalesced_failures: Int,
     nodes_evaluated: Option<Raw<'a>>,
     class_filtered: Members<'a, Int>,
@@ -107,7 +127,17 @@ pub(super) struct Node<'a> {
     drain_strategy: Option<DrainStrategy<'a>>,
     #[serde(deserialize_with = "or_default")]
     events: Vec<StoredNodeEvent<'a>>,
+    drivers: Members<'a, Option<Driver<'a>>>,
     modify_index: Int,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Driver<'a> {
+    detected: Option<bool>,
+    healthy: Option<bool>,
+    health_description: Str<'a>,
+    update_time: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -204,7 +234,10 @@ impl<'a> Reading<'_, 'a> {
     }
 
     pub(super) fn evaluation(&mut self, eval: Evaluation<'a>) {
-        let Some(id) = self.text(&eval.id) else { return };
+        let id = self.out.text(&eval.id);
+        if id.is_empty() && eval.failed_groups.0.is_empty() {
+            return;
+        }
         let failures =
             eval.failed_groups.sorted().0.into_iter().map(|(group, metrics)| self.placement_failure(&group, metrics));
         let snapshot = EvalSnapshot {
@@ -229,6 +262,27 @@ impl<'a> Reading<'_, 'a> {
         self.out.observe_at(cite, eval.modify_time.time(), Fact::Eval(Box::new(snapshot)));
     }
 
+    pub(super) fn ui_evaluation(&mut self, eval: UiEvaluation<'a>) {
+        let failures = eval.failed_groups.into_iter().map(|mut metrics| {
+            let group = std::mem::take(&mut metrics.name);
+            self.placement_failure(&group, metrics)
+        });
+        let snapshot = EvalSnapshot {
+            placement_failures: exactly(failures),
+            id: self.out.text(&eval.id),
+            namespace: self.text(&eval.namespace),
+            job: self.text(&eval.plain_job_id),
+            scheduler: self.text(&eval.scheduler),
+            triggered_by: self.text(&eval.triggered_by),
+            status: self.text(&eval.status),
+            description: self.text(&eval.status_description),
+            created: eval.create_time.time(),
+            ..EvalSnapshot::default()
+        };
+        let (cite, time) = (self.cite(&eval.status), eval.modify_time.time().or(snapshot.created));
+        self.out.observe_at(cite, time, Fact::Eval(Box::new(snapshot)));
+    }
+
     fn placement_failure(&mut self, group: &str, metrics: Metrics<'a>) -> PlacementFailure {
         let counted = |reasons: Members<'a, Int>, lead: &str| -> Vec<(Text, u32)> {
             reasons
@@ -246,16 +300,20 @@ impl<'a> Reading<'_, 'a> {
             nodes_evaluated: Some(number(metrics.nodes_evaluated).count()),
             filtered: [counted(metrics.constraint_filtered, ""), counted(metrics.class_filtered, "class ")].concat(),
             exhausted: counted(metrics.dimension_exhausted, "").into_iter().chain(quotas).collect(),
+            counts_masked: false,
+            remarks: Vec::new(),
         }
     }
 
     pub(super) fn node(&mut self, node: Node<'a>) {
         let Some(id) = self.text(&node.id) else { return };
+        let unhealthy_drivers = (!node.drivers.0.is_empty()).then(|| self.unhealthy_drivers(node.drivers));
         let events = node.events.iter().map(|event| NodeEvent {
             cite: self.cite(&event.message),
             time: parse_time(&event.timestamp),
             message: self.out.text(&event.message),
             deadline_reached: event.details.get("deadline_reached").is_some_and(|flag| &**flag == "true"),
+            driver: event.details.get("driver").and_then(|driver| self.text(driver)),
         });
         let drain = node.drain_strategy.as_ref().map(|drain| Drain {
             started: drain.started_at.time(),
@@ -264,6 +322,7 @@ impl<'a> Reading<'_, 'a> {
         });
         let state = NodeState {
             events: events.collect(),
+            unhealthy_drivers,
             name: self.text(&node.name),
             datacenter: self.text(&node.datacenter),
             version: Version::parse(node.attributes.and_then(nomad_version).unwrap_or(&node.version)),
@@ -275,6 +334,19 @@ impl<'a> Reading<'_, 'a> {
         let cite = self.cite(&node.status);
         let fact = Fact::Node(Box::new(NodeSnapshot { id, index: node.modify_index.index(), state }));
         self.out.observe_at(cite, updated.map(|time| Time { precision: Precision::Seconds, ..time }), fact);
+    }
+
+    fn unhealthy_drivers(&mut self, drivers: Members<'a, Option<Driver<'a>>>) -> Vec<UnhealthyDriver> {
+        let unhealthy = |(name, driver): (Str<'a>, Option<Driver<'a>>)| {
+            let driver = driver.filter(|driver| (driver.detected, driver.healthy) == (Some(true), Some(false)))?;
+            Some(UnhealthyDriver {
+                name: self.out.text(&name),
+                cite: self.cite(&driver.health_description),
+                description: self.out.text(&driver.health_description),
+                since: driver.update_time.time(),
+            })
+        };
+        drivers.sorted().0.into_iter().filter_map(unhealthy).collect()
     }
 
     pub(super) fn service(&mut self, service: Service<'a>, registered: bool, index: Option<u64>) {

@@ -313,7 +313,7 @@ impl<'a> Reading<'_, 'a> {
         // A stored job has merged its own blocks into the groups, and keeps only zeros.
         let submission = job.stored().is_none().then_some(job);
         let updates = [group.update.as_ref(), submission.and_then(|job| job.update.as_ref())];
-        let has_update = updates.iter().any(Option::is_some) || submission.is_some() && kind == JobKind::Service;
+        let has_update = updates.iter().any(Option::is_some) || submission.is_some() && !kind.runs_to_completion();
         let reschedules = [group.reschedule_policy.as_ref(), job.reschedule.as_ref()];
         let reschedule = RescheduleSpec::default_for(kind);
         GroupSpec {
@@ -322,6 +322,9 @@ impl<'a> Reading<'_, 'a> {
             shutdown_delay: self.duration(group.shutdown_delay, 0),
             stop_on_client_after: self
                 .duration(group.disconnect.stop_on_client_after.or(group.stop_after_client_disconnect), 0),
+            has_old_stop_setting: submission.is_some()
+                && group.disconnect.stop_on_client_after.is_none()
+                && group.stop_after_client_disconnect.is_some(),
             update: has_update.then(|| self.update(updates)),
             migrate_max_parallel: inherited([group.migrate.as_ref(), job.migrate.as_ref()], |block| {
                 block.max_parallel.get()
@@ -387,16 +390,19 @@ impl<'a> Reading<'_, 'a> {
 
     fn services(&mut self, services: &[Service<'a>]) -> Vec<ServiceSpec> {
         let spec = |service: &Service<'a>| {
-            let mut restarts =
-                service.checks.iter().filter_map(|check| check.check_restart.as_ref()).chain(&service.check_restart);
+            // A check takes from its service what it leaves out, and a limit of 0 counts as left out.
+            let grace = |of_check: Option<&CheckRestart>| {
+                let blocks = || of_check.into_iter().chain(&service.check_restart);
+                let grace = || blocks().find_map(|block| block.grace.duration()).unwrap_or(SECOND);
+                blocks().any(|block| block.limit.count() > 0).then(grace)
+            };
+            let of_checks = service.checks.iter().filter_map(|check| grace(check.check_restart.as_ref()));
             ServiceSpec {
                 name: self.out.text(&service.name),
                 native: &*service.provider == "nomad",
                 checks: service.checks.len() as u32,
                 check_has_query: service.checks.iter().any(|check| check.path.contains('?')),
-                check_restart_grace: restarts
-                    .find(|restart| restart.limit.count() > 0)
-                    .map(|restart| restart.grace.duration().unwrap_or(SECOND)),
+                check_restart_grace: of_checks.min().or_else(|| grace(None)),
             }
         };
         services.iter().map(spec).collect()

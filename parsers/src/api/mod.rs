@@ -153,8 +153,10 @@ impl<'a> Reading<'_, 'a> {
             self.recording_entry(serde_json::from_str(text)?);
         } else if has("Alloc") && has("Tasks") {
             self.client_state(quick::from_str(text)?);
-        } else if has("TriggeredBy") && has("ID") {
+        } else if has("TriggeredBy") && (has("ID") || has("FailedTGAllocs")) {
             self.evaluation(quick::from_str(text)?);
+        } else if has("triggeredBy") && has("failedTGAllocs") {
+            self.ui_evaluation(quick::from_str(text)?);
         } else if opens("TaskGroups", '[').is_some() && !has("Objects") || has("JobSummary") && has("ID") {
             self.job(text)?;
         } else if let Some(job) = opens("Job", '{').filter(|job| job.contains("\"TaskGroups\"")) {

@@ -42,6 +42,10 @@ worded! {
 }
 
 impl Notice {
+    pub fn of_scrap(scrap: Scrap, message: Text) -> Self {
+        Self { level: Some(Level::Error), logger: scrap.word().into(), message, fields: Vec::new(), dropped_before: 0 }
+    }
+
     pub fn scrap(&self) -> Option<Scrap> {
         Scrap::parse(&self.logger)
     }

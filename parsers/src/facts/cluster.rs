@@ -61,6 +61,7 @@ pub struct DeploymentGroup {
 /// The observation's time is the evaluation's `ModifyTime`, on a server's clock.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EvalSnapshot {
+    /// Empty for a dry run, and for a paste that lost it.
     pub id: Text,
     pub namespace: Option<Text>,
     pub job: Option<Text>,
@@ -81,17 +82,31 @@ pub struct EvalSnapshot {
     pub placement_failures: Vec<PlacementFailure>,
 }
 
+impl EvalSnapshot {
+    /// The status of what `nomad job plan` foresees.
+    pub const DRY_RUN: &str = "dry-run";
+
+    pub fn is_dry_run(&self) -> bool {
+        self.status.as_deref() == Some(Self::DRY_RUN)
+    }
+}
+
 /// Why the allocations of one group found no node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlacementFailure {
+    /// Empty for a paste that lost it.
     pub group: Text,
     pub cite: Cite,
     pub unplaced: Option<u32>,
     pub nodes_evaluated: Option<u32>,
     /// Each constraint or class, with the number of nodes that it ruled out.
     pub filtered: Vec<(Text, u32)>,
-    /// Each resource or quota that ran out, with the number of nodes.
+    /// Each resource or quota that ran out, with the number of nodes. A quota has 0.
     pub exhausted: Vec<(Text, u32)>,
+    /// Someone masked numbers of nodes, which are then given as 1.
+    pub counts_masked: bool,
+    /// The other lines of the CLI's list of reasons.
+    pub remarks: Vec<Text>,
 }
 
 worded!(NodeStatus { Initializing = "initializing", Ready = "ready", Down = "down", Disconnected = "disconnected" });
@@ -114,6 +129,24 @@ pub struct NodeState {
     pub drain: Option<Drain>,
     /// The last ten. A list entry has none.
     pub events: Vec<NodeEvent>,
+    /// Those that are detected and do not work. `None` if the record does not show drivers.
+    pub unhealthy_drivers: Option<Vec<UnhealthyDriver>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct UnhealthyDriver {
+    pub name: Text,
+    pub cite: Cite,
+    /// Empty if the record does not say why.
+    pub description: Text,
+    pub since: Option<Time>,
+}
+
+/// Every later snapshot repeats it, as with a [`NodeEvent`].
+impl PartialEq for UnhealthyDriver {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.description) == (&other.name, &other.description)
+    }
 }
 
 /// A drain that is under way.
@@ -131,6 +164,8 @@ pub struct NodeEvent {
     pub time: Option<Time>,
     pub message: Text,
     pub deadline_reached: bool,
+    /// The task driver whose health has changed.
+    pub driver: Option<Text>,
 }
 
 /// Every later snapshot repeats an event, and it stays the same one wherever it is written.

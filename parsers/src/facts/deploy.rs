@@ -40,6 +40,8 @@ pub enum LevantStep {
         deployment: Text,
         successful: bool,
     },
+    /// It follows `DeploymentEnded` if the deployment failed, and was not cancelled.
+    DeploymentFailed(Text),
     Verdict {
         successful: bool,
     },

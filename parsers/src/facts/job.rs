@@ -144,6 +144,8 @@ pub struct GroupSpec {
     pub shutdown_delay: Setting<Nanos>,
     /// How long a client that has lost the servers keeps the group running; zero for ever.
     pub stop_on_client_after: Setting<Nanos>,
+    /// That is written as `stop_after_client_disconnect` in a job as submitted, which Nomad ignores from 1.10 on.
+    pub has_old_stop_setting: bool,
     /// `None` when the group has no update strategy, as in a batch job.
     pub update: Option<UpdateSpec>,
     pub migrate_max_parallel: Option<u32>,

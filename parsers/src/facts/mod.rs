@@ -69,6 +69,12 @@ impl From<AgentFact> for Fact {
     }
 }
 
+impl From<Notice> for Fact {
+    fn from(notice: Notice) -> Self {
+        Self::Notice(Box::new(notice))
+    }
+}
+
 impl From<DeployStep> for Fact {
     fn from(step: DeployStep) -> Self {
         Self::Deploy(Box::new(step))

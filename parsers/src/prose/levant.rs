@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::words::is_id;
-use crate::facts::{AllocSnapshot, Cite, DeployStep, Fact, LevantStep, Placement, Refusal, Text};
+use crate::facts::{AllocSnapshot, Cite, DeployStep, Fact, LevantStep, Notice, Placement, Refusal, Scrap, Text};
 use crate::gather::{Format, Gather};
 use crate::line::Line;
 use crate::time::{Anchor, Time, TimeReader, parse_epoch, parse_time};
@@ -56,15 +56,45 @@ impl LevantReader {
             let alloc = AllocSnapshot { id: id.clone(), placement, ..AllocSnapshot::default() };
             out.observe_at(Cite::of_line(line), None, Fact::Alloc(Box::new(alloc)));
         }
+        let failed = match &step {
+            Some(LevantStep::DeploymentEnded { deployment, .. }) if record.message.contains(" has status failed") => {
+                Some(DeployStep::Levant {
+                    job: self.job.clone(),
+                    step: LevantStep::DeploymentFailed(deployment.clone()),
+                })
+            }
+            _ => None,
+        };
         let step = match step {
             Some(step @ LevantStep::Verdict { .. }) => Some(DeployStep::Levant { job: self.job.take(), step }),
             Some(step) => Some(DeployStep::Levant { job: self.job.clone(), step }),
             None => promote_step(record, out),
         };
-        if let Some(step) = step {
-            out.observe(line, record.time, step.into());
+        step.into_iter().chain(failed).for_each(|step| out.observe(line, record.time, step.into()));
+        if let Some(error) = error_in(record) {
+            out.observe(line, record.time, error.into());
         }
     }
+}
+
+/// Nomad's own error, where Levant passes one on: a refused request, or the event with which an allocation failed.
+fn error_in(record: &Record<'_>) -> Option<Notice> {
+    const FAILURES: [&str; 5] =
+        ["driver failure", "setup failure", "failed artifact download", "failed validation", "task hook failed"];
+    if record.message.starts_with("unable to register job") || record.message.starts_with("job validation failed") {
+        let error = if record.error == record.message {
+            record.message.into()
+        } else {
+            format!("{}: {}", record.message, record.error)
+        };
+        return Some(Notice::of_scrap(Scrap::Cli, error.into()));
+    }
+    let (kind, error) = record.message.split_once(" incurred event ")?.1.split_once(" because ")?;
+    let (alloc, error) = (id_after(record.message, "alloc ")?, error.split(" job_id=").next()?);
+    FAILURES.iter().any(|failure| kind.eq_ignore_ascii_case(failure)).then(|| Notice {
+        fields: vec![("alloc_id".into(), alloc.into())],
+        ..Notice::of_scrap(Scrap::Cli, format!("{kind}: {error}").into())
+    })
 }
 
 const MODULES: [&str; 3] = ["levant/", "template/render", "helper/"];

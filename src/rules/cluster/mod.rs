@@ -5,6 +5,7 @@ mod clock_skew;
 mod drain_stuck;
 mod eval_failed;
 mod leadership_churn;
+mod node_driver_unhealthy;
 mod node_heartbeat_missed;
 mod reconnect_duplicate;
 mod records;
@@ -18,6 +19,7 @@ use super::Rule;
 
 pub(super) static RULES: &[&Rule] = &[
     &node_heartbeat_missed::RULE,
+    &node_driver_unhealthy::RULE,
     &drain_stuck::RULE,
     &reconnect_duplicate::RULE,
     &agent_panic::RULE,

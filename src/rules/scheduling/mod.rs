@@ -12,7 +12,6 @@ mod promote_refused;
 mod reschedule_storm;
 mod rollout;
 pub(super) mod standing;
-mod waiting;
 pub(super) mod wording;
 
 use super::Rule;

@@ -7,10 +7,8 @@ use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{MILLISECOND, Nanos, Time};
 
 use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Watched};
-use crate::rules::need::namespace_flag;
 use crate::rules::shared::stopped_as;
 use crate::rules::{Answer, Need, Outcomes};
-use crate::words::shell_word;
 
 pub(in crate::rules) const EVALS: Need<'static> =
     Need::Other("the evaluations: nomad operator api '/v1/evaluations?namespace=*'");
@@ -154,9 +152,4 @@ pub(in crate::rules) fn group_sets(job: &JobSpec, group: &str, part: &str) -> bo
     let Some(at) = job.groups.iter().position(|spec| &*spec.name == group) else { return false };
     let lead = format!("TaskGroups[{at}].");
     job.field_hashes.iter().any(|(path, _)| path.starts_with(&lead) && path.contains(part))
-}
-
-/// A job as the arguments of a `nomad` command.
-pub(in crate::rules) fn job_arguments(namespace: Option<&str>, id: &str) -> String {
-    format!("{}{}", namespace_flag(namespace), shell_word(id))
 }

@@ -4,6 +4,7 @@ use super::stamp;
 use crate::facts::{
     AllocShape, AllocSnapshot, AllocState, Cite, ClientStatus, DeploymentSnapshot, DeploymentStatus, DesiredStatus,
     Drain, EvalSnapshot, Fact, JobKind, JobState, NodeSnapshot, NodeState, NodeStatus, Observation, Placement, Text,
+    UnhealthyDriver,
 };
 use crate::line::Line;
 use crate::time::Time;
@@ -164,7 +165,19 @@ impl Fields {
     }
 
     fn node(&self, id: Text) -> NodeSnapshot {
-        NodeSnapshot { id, index: None, state: node_state(|key| self.get(key).map(|value| &**value)) }
+        // `docker (unhealthy),exec`
+        let unhealthy_drivers = self.get("Driver Status").zip(self.cite("Driver Status")).map(|(drivers, cite)| {
+            let names = drivers.split(',').filter_map(|driver| driver.trim().strip_suffix(" (unhealthy)"));
+            let driver = |name: &str| UnhealthyDriver {
+                name: name.into(),
+                cite: cite.clone(),
+                description: Text::default(),
+                since: None,
+            };
+            names.map(driver).collect()
+        });
+        let state = NodeState { unhealthy_drivers, ..node_state(|key| self.get(key).map(|value| &**value)) };
+        NodeSnapshot { id, index: None, state }
     }
 
     fn deployment(&self, id: Text, job: Option<&JobState>) -> Option<DeploymentSnapshot> {
@@ -233,5 +246,6 @@ pub fn node_state<'a>(get: impl Fn(&str) -> Option<&'a str>) -> NodeState {
         eligible: get("Eligibility").map(|eligibility| eligibility == "eligible"),
         drain,
         events: Vec::new(),
+        unhealthy_drivers: None,
     }
 }

@@ -7,6 +7,7 @@ mod columns;
 mod events;
 mod fields;
 mod monitor;
+mod placement;
 mod stamp;
 mod subject;
 mod tables;
@@ -85,6 +86,7 @@ enum Section {
 pub struct CliReader {
     subject: Subject,
     section: Section,
+    placement: placement::PlacementReader,
     /// A time alone on the previous line, as the monitor prints before a deployment.
     printed: Option<Time>,
     /// Set by a line that belongs to the output and says nothing that is read.
@@ -180,7 +182,8 @@ impl CliReader {
 
     fn is_heading(&self, text: &str) -> bool {
         let name = text.split(" (mode").next().unwrap_or(text).trim_end_matches(':');
-        let expected = self.subject.has_output() || self.subject.asked_for.is_some() || name == "Recent Events";
+        let stands_alone = matches!(name, "Recent Events" | "Placement Metrics");
+        let expected = self.subject.has_output() || self.subject.asked_for.is_some() || stands_alone;
         expected && HEADINGS.contains(&name)
     }
 
@@ -208,7 +211,7 @@ impl CliReader {
             self.end_section(out);
         }
         if monitor::line(line, text, &mut self.subject, out)
-            || monitor::failure_reason(text, &mut self.subject).is_some()
+            || self.placement.line(line, monitor::message(text), is_unread, &mut self.subject, out)
             || self.task_field(text)
         {
             return true;

@@ -1,16 +1,16 @@
-//! What `nomad job run` and its kin print while they follow an evaluation, and why a placement failed.
+//! What `nomad job run` and its kin print while they follow an evaluation.
 
 use std::sync::Arc;
 
-use super::stamp;
 use super::subject::Subject;
-use crate::facts::{AllocSnapshot, Cite, ClientStatus, EvalSnapshot, Fact, Observation, PlacementFailure};
+use super::{placement, stamp};
+use crate::facts::{AllocSnapshot, Cite, ClientStatus, EvalSnapshot, Fact};
 use crate::gather::{Format, Gather};
 use crate::line::Line;
 use crate::prose::words::{is_id, quoted};
 
 /// The monitor's own words, without its arrow, time or spinner.
-fn message(text: &str) -> &str {
+pub fn message(text: &str) -> &str {
     let text = text.strip_prefix("==>").unwrap_or(text).trim_start();
     let text = stamp::leading(text).and_then(|stamp| stamp.rest.strip_prefix(':')).unwrap_or(text);
     text.trim_start_matches(|c: char| !c.is_ascii() || matches!(c, ' ' | '!'))
@@ -18,7 +18,7 @@ fn message(text: &str) -> &str {
 
 pub fn line(line: &Line<'_>, text: &str, subject: &mut Subject, out: &mut Gather) -> bool {
     let message = message(text);
-    if !message.starts_with(['A', 'D', 'E', 'M', 'T']) {
+    if !message.starts_with(['A', 'D', 'E', 'M']) {
         return false;
     }
     let Some(((lead, _), (name, rest))) = message.split_once(" \"").zip(quoted(message)) else { return false };
@@ -42,7 +42,6 @@ pub fn line(line: &Line<'_>, text: &str, subject: &mut Subject, out: &mut Gather
         "Evaluation status changed:" => {}
         "Monitoring deployment" | "Deployment" if is_id(name) && rest.len() <= " in progress...".len() => {}
         "Allocation" if is_id(name) => return alloc(line, name, rest, subject, out).is_some(),
-        "Task Group" if rest.ends_with(':') => return begin_failure(line, name, rest, subject).is_some(),
         _ => return false,
     }
     true
@@ -53,9 +52,7 @@ fn begin_eval(line: &Line<'_>, id: &str, subject: &mut Subject, out: &mut Gather
     if subject.eval().is_some_and(|eval| &*eval.id == id) {
         return;
     }
-    let fact = Fact::Eval(Box::new(EvalSnapshot { id: out.text(id), ..EvalSnapshot::default() }));
-    out.tally.count(Format::CliText, 1);
-    subject.begin(Observation { cite: Cite::of_line(line), time: None, time_is_outer: false, host: None, fact }, out);
+    placement::begin_eval(line, EvalSnapshot { id: out.text(id), ..EvalSnapshot::default() }, subject, out);
 }
 
 fn alloc(line: &Line<'_>, id: &str, rest: &str, subject: &mut Subject, out: &mut Gather) -> Option<()> {
@@ -75,41 +72,5 @@ fn alloc(line: &Line<'_>, id: &str, rest: &str, subject: &mut Subject, out: &mut
         None => out.tally.count(Format::CliText, 1),
     }
     out.observe_at(Cite::of_line(line), None, Fact::Alloc(Box::new(alloc)));
-    Some(())
-}
-
-fn first_number(text: &str) -> Option<u32> {
-    text.split(' ').find_map(|word| word.parse().ok())
-}
-
-/// `Task Group "web" (failed to place 2 allocations):`, or the same without the count.
-fn begin_failure(line: &Line<'_>, group: &str, rest: &str, subject: &mut Subject) -> Option<()> {
-    subject.placement_failures()?.push(PlacementFailure {
-        group: group.into(),
-        cite: Cite::of_line(line),
-        unplaced: first_number(rest),
-        nodes_evaluated: None,
-        filtered: Vec::new(),
-        exhausted: Vec::new(),
-    });
-    Some(())
-}
-
-/// A bullet under a group that failed to place.
-pub fn failure_reason(text: &str, subject: &mut Subject) -> Option<()> {
-    let reason = text.strip_prefix("* ")?;
-    let failure = subject.placement_failures()?.last_mut()?;
-    // A constraint may hold quotes of its own.
-    let named = reason.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"'));
-    match named {
-        _ if reason.starts_with("No nodes were eligible") => failure.nodes_evaluated = Some(0),
-        Some((name, _)) if reason.starts_with("Quota limit hit") => failure.exhausted.push((name.into(), 0)),
-        Some((name, rest)) if rest.contains("filter") => failure.filtered.push((name.into(), first_number(rest)?)),
-        Some((name, rest)) if reason.starts_with("Dimension") => {
-            failure.exhausted.push((name.into(), first_number(rest)?));
-        }
-        _ if reason.contains(" nodes") => {}
-        _ => return None,
-    }
     Some(())
 }

@@ -9,10 +9,11 @@ use super::subject::{Subject, role_of_label, task_state};
 use crate::facts::{
     AgentFact, AllocSnapshot, AllocState, Channel, Cite, ClientStatus, DeploymentGroup, DeploymentSnapshot,
     DeploymentStatus, DesiredStatus, EvalSnapshot, EventDetails, EventKind, Fact, JobKind, JobState, NodeEvent,
-    NodeSnapshot, Placement, TaskEvent, TaskPhase, Text,
+    NodeSnapshot, Notice, Placement, Scrap, TaskEvent, TaskPhase, Text, UnhealthyDriver,
 };
 use crate::gather::Gather;
 use crate::line::Line;
+use crate::prose::words::reports_failure;
 use crate::version::Version;
 
 const LONGEST_HEADER: usize = 600;
@@ -20,7 +21,7 @@ const LONGEST_HEADER: usize = 600;
 type RowReader = fn(&Row<'_>, &Line<'_>, &mut Subject, &mut Gather) -> Option<()>;
 
 /// The columns that tell each table, and how a row of it is read.
-const TABLES: [(&[&str], RowReader); 11] = [
+const TABLES: [(&[&str], RowReader); 12] = [
     (&["ID", "Task Group", "Desired Status", "Client Status"], alloc_row),
     (&["ID", "Task Group", "Desired", "Status"], alloc_row),
     (&["Task Group", "Desired", "Placed", "Healthy", "Unhealthy"], deployed_row),
@@ -30,6 +31,7 @@ const TABLES: [(&[&str], RowReader); 11] = [
     (&["ID", "Type", "Priority", "Status"], job_row),
     (&["ID", "DC", "Name", "Drain", "Status"], node_row),
     (&["Time", "Subsystem", "Message"], node_event_row),
+    (&["Driver", "Detected", "Healthy"], driver_row),
     (&["Name", "State", "Last Event", "Time"], short_task_row),
     (&["Name", "Address", "Leader", "Build"], server_row),
 ];
@@ -42,7 +44,7 @@ pub struct Table {
 
 impl Table {
     pub fn of_header(text: &str) -> Option<Self> {
-        let starts_like_one = ["ID", "Task Group", "Time", "Name"]
+        let starts_like_one = ["ID", "Task Group", "Time", "Name", "Driver"]
             .iter()
             .any(|name| text.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', '\t'])));
         if !starts_like_one || text.len() > LONGEST_HEADER {
@@ -177,15 +179,43 @@ fn node_row(row: &Row<'_>, line: &Line<'_>, _: &mut Subject, out: &mut Gather) -
 }
 
 fn node_event_row(row: &Row<'_>, line: &Line<'_>, subject: &mut Subject, out: &mut Gather) -> Option<()> {
+    let of_details = || row.get("Details")?.split(", ").find_map(|detail| detail.strip_prefix("driver: "));
+    let driver = row.get("Subsystem").and_then(|subsystem| subsystem.strip_prefix("Driver: ")).or_else(of_details);
     let event = NodeEvent {
         cite: Cite::of_line(line),
         time: Some(stamp::whole(row.get("Time")?)?),
         message: text(row, "Message", out)?,
         deadline_reached: row.get("Details").is_some_and(|details| details.contains("deadline_reached: true")),
+        driver: driver.map(|driver| out.text(driver)),
     };
+    if subject.node().is_none() {
+        // Without its node, only an error still says something.
+        if reports_failure(&event.message) && event.driver.is_some() {
+            out.observe(line, event.time, Notice::of_scrap(Scrap::Paste, event.message).into());
+        }
+        return Some(());
+    }
     // The table is newest first, and Nomad keeps ten.
     let events = &mut subject.node()?.state.events;
     (events.len() < 100).then(|| events.insert(0, event))
+}
+
+fn driver_row(row: &Row<'_>, line: &Line<'_>, subject: &mut Subject, out: &mut Gather) -> Option<()> {
+    let (detected, healthy): (bool, bool) = (row.parse("Detected")?, row.parse("Healthy")?);
+    let driver = UnhealthyDriver {
+        name: text(row, "Driver", out)?,
+        cite: Cite::of_line(line),
+        description: text(row, "Message", out).unwrap_or_default(),
+        since: row.get("Time").and_then(stamp::whole),
+    };
+    let unhealthy = Some(driver).filter(|_| detected && !healthy);
+    if let Some(node) = subject.node() {
+        node.state.unhealthy_drivers.get_or_insert_default().extend(unhealthy);
+    } else if let Some(UnhealthyDriver { name, description, since, .. }) = unhealthy {
+        let message = format!("the {name} driver is unhealthy: {description}");
+        out.observe(line, since, Notice::of_scrap(Scrap::Paste, message.into()).into());
+    }
+    Some(())
 }
 
 /// A row of `nomad alloc status -short`.

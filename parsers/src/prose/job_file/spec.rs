@@ -60,16 +60,20 @@ fn group_spec(job: &Block, kind: Option<JobKind>, group: &Block, tasks: Vec<&Blo
     let inherited = |block| Scope::inherited(block, &[group, job]);
     let is_certain = |task: &Block| !task.conditional && !task.label.is_empty();
     let base_name = format!("{}-{}", job.label, group.label);
+    let disconnect = Scope::inherited("disconnect", &[group]);
+    let has_old_stop_setting = group.attribute("stop_after_client_disconnect").is_some()
+        && group.all("disconnect").all(|block| block.attribute("stop_on_client_after").is_none());
     GroupSpec {
         name: group.label.as_str().into(),
         // A scaling policy's minimum stands in for a missing count.
         count: own.value("count", number, (!group.has("scaling")).then_some(1)),
         shutdown_delay: own.setting("shutdown_delay", parse_duration, Some(0)),
-        stop_on_client_after: if group.has("disconnect") {
-            Scope::inherited("disconnect", &[group]).setting("stop_on_client_after", parse_duration, Some(0))
+        stop_on_client_after: if group.has("disconnect") && !has_old_stop_setting {
+            disconnect.setting("stop_on_client_after", parse_duration, Some(0))
         } else {
             own.setting("stop_after_client_disconnect", parse_duration, Some(0))
         },
+        has_old_stop_setting,
         update: update_spec(&inherited("update"), kind),
         migrate_max_parallel: inherited("migrate").value(
             "max_parallel",
@@ -101,7 +105,8 @@ fn hides_parts(owner: &Block) -> bool {
 }
 
 fn update_spec(scope: &Scope<'_>, kind: Option<JobKind>) -> Option<UpdateSpec> {
-    if kind.is_some_and(|kind| kind.runs_to_completion() || (kind == JobKind::System && scope.is_empty())) {
+    // A system job has the default from Nomad 1.11 on. Before, it has no deployment to which that could apply.
+    if kind.is_some_and(JobKind::runs_to_completion) {
         return None;
     }
     let default = UpdateSpec::default();
@@ -190,9 +195,10 @@ fn services(owner: &Block, default_name: &str) -> Vec<ServiceSpec> {
 /// The shortest grace period of any check, since that one restarts the task first.
 fn check_restart_grace(service: &Block) -> Option<Nanos> {
     let grace = |owners: &[&Block]| {
-        let scope = Scope::inherited("check_restart", owners);
-        scope.value("limit", number, None).filter(|limit| *limit > 0)?;
-        scope.value("grace", parse_duration, Some(SECOND))
+        // A limit of 0 in a check does not replace that of its service.
+        let limit = |owner: &&Block| Scope::inherited("check_restart", &[*owner]).value("limit", number, None);
+        owners.iter().filter_map(limit).find(|limit| *limit > 0)?;
+        Scope::inherited("check_restart", owners).value("grace", parse_duration, Some(SECOND))
     };
     service.all("check").filter_map(|check| grace(&[check, service])).min().or_else(|| grace(&[service]))
 }

@@ -7,7 +7,7 @@ mod wording;
 
 use super::cli::{after_time, event_of_message};
 use super::words::{is_fence, reports_failure};
-use crate::facts::{Cite, Fact, Level, Notice, Observation, Scrap};
+use crate::facts::{Cite, Fact, Notice, Observation, Scrap};
 use crate::gather::{Format, Gather, clip};
 use crate::line::Line;
 use wording::Command;
@@ -176,15 +176,7 @@ impl ScrapReader {
 impl Open {
     fn observe(self, out: &mut Gather) {
         let event = (self.scrap == Scrap::Paste).then(|| event_of_message(&self.message, self.first.cite.line, out));
-        let fact = event.flatten().unwrap_or_else(|| {
-            Fact::Notice(Box::new(Notice {
-                level: Some(Level::Error),
-                logger: out.text(self.scrap.word()),
-                message: out.text(&self.message),
-                fields: Vec::new(),
-                dropped_before: 0,
-            }))
-        });
+        let fact = event.flatten().unwrap_or_else(|| Notice::of_scrap(self.scrap, out.text(&self.message)).into());
         out.observations.push(Observation { fact, ..self.first });
     }
 }

@@ -22,11 +22,12 @@ fn a_levant_run_keeps_its_job_until_the_verdict() {
             step(Some("shop"), LevantStep::SawAlloc(ID.into())),
             step(Some("shop"), LevantStep::Verdict { successful: true }),
             step(None, LevantStep::DeploymentEnded { deployment: ID.into(), successful: false }),
+            step(None, LevantStep::DeploymentFailed(ID.into())),
         ]
     );
     let out = read(&text);
     let times: Vec<_> = facts!(out, Deploy).into_iter().map(|(_, seen)| when(seen)).collect();
-    assert_eq!(times[2..], ["2024-06-11T07:14:03Z", "2018-05-02T16:40:11-00:00"]);
+    assert_eq!(times[2..4], ["2024-06-11T07:14:03Z", "2018-05-02T16:40:11-00:00"]);
     assert_eq!(facts!(out, Alloc)[0].0.job.as_deref(), Some("shop"));
 }
 

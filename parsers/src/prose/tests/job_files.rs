@@ -162,3 +162,22 @@ fn limits_are_reported_and_depth_needs_no_stack() {
     let wide = format!("job \"a\" {{\n{}}}", "task b {}\n".repeat(5000));
     assert_eq!(flaws(&read(&wide)), [(Flaw::RecordTooLong, 1)]);
 }
+
+#[test]
+fn a_system_job_has_the_default_update_strategy() {
+    let out = read("job \"j\" {\n type = \"system\"\n group \"g\" {}\n}");
+    let update = facts!(out, JobSpec)[0].0.groups[0].update.as_ref().unwrap();
+    assert_eq!(update.min_healthy_time.value, Some(10 * crate::time::SECOND));
+}
+
+#[test]
+fn a_check_with_a_limit_of_zero_keeps_the_limit_of_its_service() {
+    let hcl = "job \"j\" {\n group \"g\" {\n service {\n check_restart {\n limit = 3\n grace = \"90s\"\n }\n \
+               check {\n check_restart {\n limit = 0\n grace = \"5s\"\n }\n }\n }\n }\n}";
+    let json = r#"{"Job":{"ID":"j","TaskGroups":[{"Name":"g","Services":[{"CheckRestart":{"Limit":3,"Grace":90000000000},"Checks":[{"CheckRestart":{"Limit":0,"Grace":5000000000}}]}]}]}}"#;
+    for text in [hcl, json] {
+        let out = crate::read::read_all(text.as_bytes(), Limits::default());
+        let grace = facts!(out, JobSpec)[0].0.groups[0].services[0].check_restart_grace;
+        assert_eq!(grace, Some(5 * crate::time::SECOND), "{text}");
+    }
+}

@@ -1,8 +1,9 @@
 mod health;
+mod levant;
 
 use std::collections::BTreeMap;
 
-use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, LevantStep, Notice};
+use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, Notice};
 use nforensics_parsers::time::{SECOND, Time};
 
 use super::rollout::{cite_state, wanted, with_counters};
@@ -66,14 +67,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         out.judge([judge(history, deployment)]);
     }
     out.found_all(history.notices.iter().filter_map(|line| describe_logged(history, *line)));
-    for step in history.levant_runs.iter().flat_map(|run| &run.steps) {
-        // Levant says the same of a deployment that was cancelled.
-        if let LevantStep::DeploymentEnded { deployment, successful: false } = step.value
-            && history.deployment(deployment).is_none()
-        {
-            out.cannot_tell(Need::Deployment(deployment));
-        }
-    }
+    levant::check(history, out);
     out.require_deployments(history);
 }
 

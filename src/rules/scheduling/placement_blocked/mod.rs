@@ -1,21 +1,21 @@
+mod obstacle;
 mod spells;
+mod wording;
 
-use nforensics_parsers::facts::{ClientStatus, DeploymentStatus, EvalSnapshot, JobKind, PlacementFailure, Text};
-use nforensics_parsers::time::{MINUTE, Nanos, format_duration};
+use nforensics_parsers::facts::{
+    AllocShape, ClientStatus, DeploymentStatus, EvalSnapshot, JobKind, PlacementFailure, launcher_id,
+};
+use nforensics_parsers::time::{MINUTE, Nanos};
 use rustc_hash::FxHashSet;
 
 use super::standing::{
-    EVALS, evals_of, group_sets, has_status, is_stopped, is_triggered_by, job_arguments, judge_jobs, kind_of,
-    was_drained,
+    EVALS, evals_of, has_status, is_stopped, is_triggered_by, judge_jobs, kind_of, waited, was_drained,
 };
-use super::waiting::Watch;
-use crate::history::{Alloc, Deployment, History, Job, Seen};
-use crate::model::Severity;
+use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Watched};
 use crate::rules::shared::is_live;
-use crate::rules::{Answer, Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
-use crate::words::{count, list};
-use nforensics_parsers::facts::launcher_id;
+use crate::rules::{Limit, Need, Outcomes, Page, Rule, Threshold};
 use spells::{Spell, failure_of};
+use wording::describe;
 
 static WAIT: Threshold = Threshold {
     name: "wait",
@@ -27,88 +27,230 @@ pub(super) static RULE: Rule = Rule {
     id: "placement-blocked",
     page: Page(include_str!("page.md")),
     thresholds: &[&WAIT],
-    caused_by: &["node-heartbeat-missed"],
+    caused_by: &["node-heartbeat-missed", "node-driver-unhealthy"],
     check,
 };
 
+/// Allocations for which the scheduler found no node.
+struct Unplaced<'h> {
+    /// `None` for a paste that names no job, or a job of which nothing else is known.
+    job: Option<&'h Job<'h>>,
+    namespace: Option<&'h str>,
+    job_id: Option<&'h str>,
+    /// One for each group; never empty.
+    failures: Seen<'h, Vec<PlacementFailure>>,
+    course: Course<'h>,
+    /// The deployment that it held up.
+    deployment: Option<&'h Deployment<'h>>,
+    /// Batch work that waits for room while other allocations of it get their turn.
+    is_queue: bool,
+    /// Those that ended and wait for a replacement.
+    unreplaced: Vec<&'h Alloc<'h>>,
+}
+
+enum Course<'h> {
+    /// An evaluation is blocked when the evidence ends. `wait` is set once that has lasted for [`WAIT`].
+    Waiting {
+        spell: Spell<'h>,
+        wait: Option<Watched>,
+    },
+    Ended {
+        spell: Spell<'h>,
+        length: Nanos,
+    },
+    /// `nomad job status` shows it, and does not say since when.
+    InStatus,
+    /// One evaluation shows it, and nothing shows what came after.
+    SeenOnce,
+    /// `nomad job plan` foresees it.
+    DryRun,
+    /// A system job's constraints exclude every node. No evaluation waits, and Nomad reports success.
+    Nowhere,
+    /// A system job was submitted again and reported a failure, although this allocation runs.
+    Spurious {
+        running: &'h Alloc<'h>,
+    },
+}
+
 struct Scene<'h> {
     history: &'h History<'h>,
-    watch: Watch<'h>,
     wait: Nanos,
     /// The jobs, or their launchers, that have had an allocation.
     served: FxHashSet<(Option<&'h str>, &'h str)>,
+    /// The evidence has a list of allocations, so a job that has none in it has none.
+    lists_allocs: bool,
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let served =
         history.jobs.iter().filter(|job| !job.allocs.is_empty()).map(|job| (job.namespace, launcher_id(job.id)));
-    let scene = Scene { history, watch: Watch::new(history), wait: out.duration(&WAIT), served: served.collect() };
-    judge_jobs(history, out, EVALS, |job| vec![scene.judge(job)]);
+    let is_listed = |alloc: &Alloc<'_>| alloc.revisions.iter().any(|revision| revision.shape == AllocShape::Stub);
+    let scene = Scene {
+        history,
+        wait: out.duration(&WAIT),
+        served: served.collect(),
+        lists_allocs: history.allocs.iter().any(is_listed),
+    };
+    let is_jobless = |eval: &&Eval<'_>| eval.latest().job.is_none();
+    let jobless = history.evals.iter().filter(is_jobless).filter_map(failure_of);
+    for eval in jobless.chain(history.nameless_evals.iter().copied()) {
+        out.judge([Ok(scene.detect_in_paste(eval).map(|unplaced| describe(history, &unplaced)))]);
+    }
+    judge_jobs(history, out, EVALS, |job| {
+        vec![scene.detect(job).map(|found| found.map(|unplaced| describe(history, &unplaced)))]
+    });
 }
 
 impl<'h> Scene<'h> {
-    fn judge(&self, job: &'h Job<'h>) -> Answer<'h> {
+    fn detect(&self, job: &'h Job<'h>) -> Result<Option<Unplaced<'h>>, Need<'h>> {
         let history = self.history;
-        let is_system = matches!(kind_of(history, job), Some(JobKind::System | JobKind::Sysbatch));
-        let is_real =
-            |failures: &[PlacementFailure]| failures.iter().any(|failure| !is_system || !failure.exhausted.is_empty());
+        let kind = kind_of(history, job);
         let stopped = is_stopped(history, job);
         let spells = spells::of_job(history, job);
-        let mut real = spells.iter().rev().filter(|spell| is_real(&spell.failure.placement_failures));
-        if let Some(finding) = real.find_map(|spell| self.judge_spell(job, spell, stopped)) {
-            return Ok(Some(finding));
+        let had_spell = !spells.is_empty();
+        let mut real = spells.into_iter().rev().filter(|spell| is_real(kind, &spell.failure.placement_failures));
+        if let Some(unplaced) = real.find_map(|spell| self.of_spell(job, spell, stopped)) {
+            return Ok(Some(unplaced));
         }
-        let state = job.states.last();
+        // A job that was stopped waits for nothing.
+        if stopped {
+            return Ok(None);
+        }
         let has_dated_evals = evals_of(history, job).any(|eval| eval.latest().index.is_some());
-        // `nomad job status` prints its section only while an evaluation is blocked, but on some releases that can be
-        // one of a job with a longer id.
-        if let Some(state) = state
-            .filter(|state| is_real(&state.placement_failures) && !has_dated_evals && !stopped && !has_none_queued(job))
-        {
-            return Ok(Some(self.describe(job, *state, &state.value.placement_failures, Severity::Warning, "")));
-        }
-        let last_failure = evals_of(history, job).next_back().and_then(failure_of);
-        if let Some(failure) = last_failure.filter(|failure| is_real(&failure.placement_failures) && !stopped)
-            && spells.is_empty()
-            && !self.was_placed_later(job, failure)
-        {
-            let finding = self.describe(job, failure, &failure.value.placement_failures, Severity::Warning, "");
-            return Ok(Some(finding.doubt("the evidence does not show whether they were placed later")));
-        }
-        if let Some(finding) = is_system.then(|| self.spurious_failure(job)).flatten() {
-            return Ok(Some(finding));
+        let found = (self.of_status(job).filter(|_| !has_dated_evals))
+            .or_else(|| self.of_last_eval(job).filter(|_| !had_spell))
+            .or_else(|| self.of_system_job(job));
+        if found.is_some() {
+            return Ok(found);
         }
         let is_unexplained =
             |eval: &Seen<'h, EvalSnapshot>| has_status(eval, "blocked") && is_triggered_by(eval, "queued-allocs");
-        let lacks_reason = spells.is_empty() && evals_of(history, job).any(|eval| is_unexplained(&eval.latest()));
-        let is_shown = has_dated_evals || has_none_queued(job) || state.is_some_and(|state| state.launcher);
-        if stopped || is_shown && !lacks_reason { Ok(None) } else { Err(EVALS) }
+        // An evaluation is blocked, and the record that says why is missing.
+        if !had_spell && evals_of(history, job).any(|eval| is_unexplained(&eval.latest())) {
+            return Err(EVALS);
+        }
+        // A system job that fits no node has nothing queued either.
+        let queues_nothing =
+            has_none_queued(job) && !(kind == Some(JobKind::System) && is_known_to_place_none(history, job));
+        let is_launcher = job.states.last().is_some_and(|state| state.launcher);
+        if has_dated_evals || queues_nothing || is_launcher { Ok(None) } else { Err(EVALS) }
     }
 
-    fn judge_spell(&self, job: &'h Job<'h>, spell: &Spell<'h>, stopped: bool) -> Option<Finding<'h>> {
-        let failures = &spell.failure.value.placement_failures;
-        let describe = |severity, length: &str| self.describe(job, spell.failure, failures, severity, length);
-        let finding = match spell.end {
+    fn of_spell(&self, job: &'h Job<'h>, spell: Spell<'h>, stopped: bool) -> Option<Unplaced<'h>> {
+        let (failures, deployment) = (failures_of(spell.failure), self.held_up(job, &spell));
+        let course = match spell.end {
             Some(end) => {
+                // A short wait is usual, as when a node is replaced.
                 let length = end.time?.since(spell.since?).filter(|length| length.at_least >= self.wait)?;
-                describe(Severity::Warning, &format!(" for {}", format_duration(length.nanos)))
-                    .lasting_until(end.time)
-                    .impact("The wait is over, but the job ran short for that long.")
-                    .record(end.time, [end.source], "the wait ends")
+                Course::Ended { spell, length: length.nanos }
             }
+            // Old releases leave the evaluation of a stopped job blocked.
             None if stopped => return None,
             None => {
-                let finding = match self.watch.at_least(self.wait, spell.since, &spell.blocked.revisions) {
-                    Ok(wait) => describe(Severity::Error, &format!(" for {} so far", format_duration(wait.length)))
-                        .doubt(wait.doubt),
-                    Err(_) => describe(Severity::Warning, ""),
-                };
-                let blocked = spell.blocked.latest();
-                finding.record(blocked.time, [blocked.source], "the evaluation waits for the cluster to change")
+                let wait = waited(self.history, self.wait, spell.since, &spell.blocked.revisions).ok();
+                Course::Waiting { spell, wait }
             }
         };
-        let subject = Subject { deployment_id: self.held_up(job, spell).map(|held| held.id), ..finding.subject };
-        Some(Finding { subject, ..finding }.on_servers(self.history, spell.since))
+        Some(Unplaced { deployment, ..self.unplaced(job, failures, course) })
+    }
+
+    fn of_status(&self, job: &'h Job<'h>) -> Option<Unplaced<'h>> {
+        let state = job.states.last().filter(|state| is_real(kind_of(self.history, job), &state.placement_failures))?;
+        // Some releases print the section for the blocked evaluation of another job, whose id starts with this one's.
+        if has_none_queued(job) {
+            return None;
+        }
+        Some(self.unplaced(job, state.part(&state.value.placement_failures, state.source.cite), Course::InStatus))
+    }
+
+    fn of_last_eval(&self, job: &'h Job<'h>) -> Option<Unplaced<'h>> {
+        let eval = failure_of(evals_of(self.history, job).next_back()?)?;
+        let is_later = |alloc: &Alloc<'_>| match alloc.create_index.zip(eval.index) {
+            Some((created, failed)) => created > failed,
+            None => alloc.latest().is_some(),
+        };
+        // The rest was placed by an evaluation that the evidence lacks.
+        if has_none_queued(job) || self.history.allocs_at(&job.allocs).any(is_later) {
+            return None;
+        }
+        is_real(kind_of(self.history, job), &eval.placement_failures)
+            .then(|| self.unplaced(job, failures_of(eval), Course::SeenOnce))
+    }
+
+    /// The last submission of a system job, if only constraints made it report a failure.
+    fn of_system_job(&self, job: &'h Job<'h>) -> Option<Unplaced<'h>> {
+        kind_of(self.history, job).filter(|kind| runs_on_every_node(*kind))?;
+        let submitted = evals_of(self.history, job).rfind(|eval| is_triggered_by(&eval.latest(), "job-register"))?;
+        let eval = failure_of(submitted)?;
+        let failure = eval.placement_failures.first().filter(|failure| !failure.filtered.is_empty())?;
+        let mut of_group = self.history.allocs_at(&job.allocs).filter(|alloc| alloc.group == Some(&failure.group));
+        if let Some(running) = of_group.clone().find(|alloc| is_live(alloc) && alloc.create_index < eval.create_index) {
+            return Some(self.unplaced(job, failures_of(eval), Course::Spurious { running }));
+        }
+        // A node that fits has joined since.
+        if of_group.any(|alloc| is_live(alloc) || alloc.create_index > eval.create_index) {
+            return None;
+        }
+        // Without its allocations, a job that was submitted again may run where it did before.
+        let created = job.states.last().and_then(|state| state.create_index).zip(eval.create_index);
+        let is_first_submission = created.is_some_and(|(job, eval)| eval.abs_diff(job) <= 1);
+        (self.lists_allocs || is_first_submission || is_known_to_place_none(self.history, job))
+            .then(|| self.unplaced(job, failures_of(eval), Course::Nowhere))
+    }
+
+    /// An evaluation of which a paste has lost the id or the job.
+    fn detect_in_paste(&self, eval: Seen<'h, EvalSnapshot>) -> Option<Unplaced<'h>> {
+        let (namespace, job_id) = (eval.value.namespace.as_deref(), eval.value.job.as_deref());
+        let job = job_id.and_then(|id| self.history.job(namespace, id));
+        if !is_real(eval.scheduler.as_deref().and_then(JobKind::parse), &eval.placement_failures) {
+            return None;
+        }
+        // The job's own evaluations show what became of it: a pipeline plans, and then runs.
+        let tells_more = |other: Seen<'_, EvalSnapshot>| {
+            let is_further_down =
+                other.source.same_input(&eval.source) && other.source.cite.line > eval.source.cite.line;
+            is_further_down || other.index.is_some() && !eval.is_dry_run()
+        };
+        if job.is_some_and(|job| evals_of(self.history, job).map(Eval::latest).any(tells_more)) {
+            return None;
+        }
+        Some(Unplaced {
+            job,
+            namespace: job.map_or(namespace, |job| job.namespace),
+            job_id,
+            failures: failures_of(eval),
+            course: if eval.is_dry_run() { Course::DryRun } else { Course::SeenOnce },
+            deployment: None,
+            is_queue: false,
+            unreplaced: Vec::new(),
+        })
+    }
+
+    fn unplaced(
+        &self,
+        job: &'h Job<'h>,
+        failures: Seen<'h, Vec<PlacementFailure>>,
+        course: Course<'h>,
+    ) -> Unplaced<'h> {
+        let is_queue = job.kind().is_some_and(JobKind::runs_to_completion)
+            && failures.iter().all(|failure| !failure.exhausted.is_empty())
+            && self.served.contains(&(job.namespace, launcher_id(job.id)));
+        let is_unreplaced = |alloc: &&Alloc<'_>| {
+            let has_failed = matches!(alloc.client_status(), Some(ClientStatus::Failed | ClientStatus::Lost));
+            alloc.replaced_by.is_none()
+                && (has_failed || was_drained(alloc) || alloc.evicted_by.is_some())
+                && failures.iter().any(|failure| alloc.group == Some(&failure.group))
+        };
+        Unplaced {
+            job: Some(job),
+            namespace: job.namespace,
+            job_id: Some(job.id),
+            unreplaced: self.history.allocs_at(&job.allocs).filter(is_unreplaced).collect(),
+            failures,
+            course,
+            deployment: None,
+            is_queue,
+        }
     }
 
     /// The deployment that could not place its allocations during a spell.
@@ -122,99 +264,19 @@ impl<'h> Scene<'h> {
             latest.status != DeploymentStatus::Successful && !had_ended && !outlasted_it
         })
     }
+}
 
-    fn was_placed_later(&self, job: &Job<'_>, failure: Seen<'h, EvalSnapshot>) -> bool {
-        let is_later = |alloc: &Alloc<'_>| match alloc.create_index.zip(failure.index) {
-            Some((created, failed)) => created > failed,
-            None => alloc.latest().is_some(),
-        };
-        has_none_queued(job) || self.history.allocs_at(&job.allocs).any(is_later)
-    }
+fn failures_of(eval: Seen<'_, EvalSnapshot>) -> Seen<'_, Vec<PlacementFailure>> {
+    eval.part(&eval.value.placement_failures, eval.source.cite)
+}
 
-    fn describe<T>(
-        &self,
-        job: &'h Job<'h>,
-        record: Seen<'h, T>,
-        failures: &'h [PlacementFailure],
-        severity: Severity,
-        length: &str,
-    ) -> Finding<'h> {
-        let groups = list(failures.iter().map(|failure| &*failure.group), 3);
-        let queued = |failure: &PlacementFailure| {
-            let queued = job.states.last()?.queued.iter().find(|(group, _)| *group == failure.group);
-            queued.map(|(_, waiting)| *waiting).filter(|waiting| *waiting > 0)
-        };
-        let unplaced: u64 =
-            failures.iter().map(|failure| u64::from(failure.unplaced.or_else(|| queued(failure)).unwrap_or(1))).sum();
-        let (why, remedy) = failures.first().map(obstacle).unwrap_or_default();
-        let is_queue = job.kind().is_some_and(JobKind::runs_to_completion)
-            && failures.iter().all(|failure| !failure.exhausted.is_empty())
-            && self.served.contains(&(job.namespace, launcher_id(job.id)));
-        let is_silent = |failure: &PlacementFailure| {
-            failure.nodes_evaluated > Some(0) && failure.filtered.is_empty() && failure.exhausted.is_empty()
-        };
-        let has_static_port = |failure: &PlacementFailure| {
-            job.newest_spec().is_some_and(|spec| group_sets(&spec, &failure.group, ".ReservedPorts["))
-        };
-        let awaits_successor = |alloc: &&Alloc<'_>| {
-            alloc.replaced_by.is_none()
-                && (was_drained(alloc)
-                    || matches!(alloc.client_status(), Some(ClientStatus::Failed | ClientStatus::Lost)))
-                && failures.iter().any(|failure| alloc.group == Some(&failure.group))
-        };
-        let (group, noun) = if let [only] = failures { (Some(&*only.group), "group") } else { (None, "groups") };
-        let message = format!("{} of {noun} {groups} found no node{length}: {why}", count(unplaced, "allocation"));
-        let finding = Finding::new(
-            if is_queue { Severity::Info } else { severity },
-            Subject { group, ..Subject::job(job) },
-            message,
-        )
-        .on_servers(self.history, record.time)
-        .lasting_until(None)
-        .impact(if is_queue {
-            "Other allocations of this batch work have had their turn, so it may be queueing as intended."
-        } else {
-            "The job runs short until a node fits. Nomad keeps waiting, and logs nothing."
-        })
-        .advice(format!("{remedy}; see what waits: nomad job status {}", job_arguments(job.namespace, job.id)))
-        .cause(why)
-        .sign(
-            "static_port_without_reason",
-            failures.iter().any(|failure| is_silent(failure) && has_static_port(failure)),
-        )
-        .concerning(self.history.allocs_at(&job.allocs).filter(awaits_successor));
-        failures.iter().take(5).fold(finding, |finding, failure| {
-            finding.record(
-                record.time,
-                [record.at(&failure.cite)],
-                format!("{}: {}", failure.group, obstacle(failure).0),
-            )
-        })
-    }
+fn runs_on_every_node(kind: JobKind) -> bool {
+    matches!(kind, JobKind::System | JobKind::Sysbatch)
+}
 
-    /// A system job that was submitted again and reported a failure, although it runs wherever it may.
-    fn spurious_failure(&self, job: &'h Job<'h>) -> Option<Finding<'h>> {
-        let mut submissions =
-            evals_of(self.history, job).filter(|eval| is_triggered_by(&eval.latest(), "job-register"));
-        let eval = failure_of(submissions.next_back()?)?;
-        let failure = eval.value.placement_failures.first().filter(|failure| !failure.filtered.is_empty())?;
-        let running = self.history.allocs_at(&job.allocs).find(|alloc| {
-            alloc.group == Some(&failure.group) && is_live(alloc) && alloc.create_index < eval.create_index
-        })?;
-        let message = "a submission reported a failed placement, although the group runs on the nodes that it may use";
-        let finding = Finding::new(Severity::Info, Subject { group: running.group, ..Subject::job(job) }, message)
-            .on_servers(self.history, eval.time)
-            .impact("Nothing is missing, but `nomad job run` exits with 2, which can fail a pipeline.")
-            .advice("ignore the report, or upgrade the servers")
-            .sign("system_job_runs", true)
-            .record(eval.time, [eval.at(&failure.cite)], obstacle(failure).0)
-            .record(
-                None,
-                running.latest().map(|latest| latest.source),
-                format!("{} keeps running", running.short_id()),
-            );
-        Some(finding)
-    }
+/// A system job is meant to leave out the nodes that its constraints exclude.
+fn is_real(kind: Option<JobKind>, failures: &[PlacementFailure]) -> bool {
+    failures.iter().any(|failure| !kind.is_some_and(runs_on_every_node) || !failure.exhausted.is_empty())
 }
 
 fn has_none_queued(job: &Job<'_>) -> bool {
@@ -223,26 +285,11 @@ fn has_none_queued(job: &Job<'_>) -> bool {
         .is_some_and(|state| !state.queued.is_empty() && state.queued.iter().all(|(_, waiting)| *waiting == 0))
 }
 
-/// What ruled out most nodes, and what helps. A node that ran out of something had passed every constraint.
-fn obstacle(failure: &PlacementFailure) -> (String, &'static str) {
-    let most = |reasons: &[(Text, u32)]| reasons.iter().max_by_key(|(_, nodes)| *nodes).cloned();
-    match (most(&failure.exhausted), most(&failure.filtered)) {
-        (Some((quota, 0)), _) => (format!("a limit is reached ({quota})"), "raise the quota, or ask for less"),
-        (Some((port, nodes)), _) if port.contains("port collision") => (
-            format!("a port is taken on {} ({port})", count(nodes, "node")),
-            "free the port, add a node or use a dynamic port",
-        ),
-        (Some((resource, nodes)), _) => {
-            (format!("not enough {resource} on {}", count(nodes, "node")), "ask for less, or add capacity")
-        }
-        (None, Some((constraint, nodes))) => (
-            format!("a constraint rules out {} ({constraint})", count(nodes, "node")),
-            "relax the constraint, or add a node that meets it",
-        ),
-        _ if failure.nodes_evaluated == Some(0) => (
-            "no node of its datacenters and pool is ready and eligible".into(),
-            "check the job's datacenters and node pool, and add a node or make one eligible",
-        ),
-        _ => ("Nomad gives no reason".into(), "look for a static port that another job holds"),
-    }
+/// The job has no allocation, and its last deployment wanted none.
+fn is_known_to_place_none(history: &History<'_>, job: &Job<'_>) -> bool {
+    let wants_none = |at: &usize| {
+        let groups = &history.deployments[*at].latest().value.groups;
+        !groups.is_empty() && groups.iter().all(|group| group.desired == 0)
+    };
+    job.allocs.is_empty() && job.deployments.last().is_some_and(wants_none)
 }

@@ -194,6 +194,8 @@ record!(PlacementFailure = facts::PlacementFailure {
     nodes_evaluated: Option<u32>,
     filtered: Vec<(Prose, u32)>,
     exhausted: Vec<(Prose, u32)>,
+    counts_masked: bool,
+    remarks: Vec<Prose>,
 });
 
 record!(NodeSnapshot = facts::NodeSnapshot { id: Name, index: Option<u64>, state: NodeState });
@@ -206,11 +208,14 @@ record!(NodeState = facts::NodeState {
     eligible: Option<bool>,
     drain: Option<Drain>,
     events: Vec<NodeEvent>,
+    unhealthy_drivers: Option<Vec<UnhealthyDriver>>,
 });
+
+record!(UnhealthyDriver = facts::UnhealthyDriver { name: Name, cite: Cite, description: Prose, since: Option<Time> });
 
 record!(Drain = facts::Drain { started: Option<Time>, deadline: Option<Time>, forced: bool });
 
-record!(NodeEvent = facts::NodeEvent { cite: Cite, time: Option<Time>, message: Prose, deadline_reached: bool });
+record!(NodeEvent = facts::NodeEvent { cite: Cite, time: Option<Time>, message: Prose, deadline_reached: bool, driver: Option<Name> });
 
 record!(ServiceRegistration = facts::ServiceRegistration {
     id: Name,
@@ -256,5 +261,6 @@ choice!(LevantStep = facts::LevantStep {
     WatchingDeployment,
     SawAlloc(alloc: Name),
     DeploymentEnded { deployment: Name, successful: bool },
+    DeploymentFailed(deployment: Name),
     Verdict { successful: bool },
 });

@@ -66,6 +66,7 @@ record!(GroupSpec = facts::GroupSpec {
     migrate_max_parallel: Option<u32>,
     reschedule: Option<RescheduleSpec>,
     stop_on_client_after: Setting<Duration>,
+    has_old_stop_setting: bool,
     services: Vec<ServiceSpec>,
     tasks: Vec<TaskSpec>,
     incomplete: bool,

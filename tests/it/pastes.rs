@@ -1,0 +1,64 @@
+//! Pastes of the kinds that people put into tickets, each with its right answer. All are made up.
+
+mod drivers;
+mod placement;
+mod scraps;
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::common::{alarms, items, of_paste};
+
+fn paste(name: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/pastes").join(name)).unwrap()
+}
+
+fn of_text(text: &str) -> Value {
+    of_paste("analyze", text, &[])
+}
+
+fn report(name: &str) -> Value {
+    of_text(&paste(name))
+}
+
+/// The text with one part put for another wherever it occurs.
+#[track_caller]
+fn edited(text: &str, from: &str, to: &str) -> String {
+    assert!(text.contains(from), "no {from}");
+    text.replace(from, to)
+}
+
+fn all_alarms(report: &Value) -> Vec<&Value> {
+    items(&report["findings"]).filter(|finding| finding["severity"] != "info").collect()
+}
+
+/// The one finding of a rule, whose headline has all these words.
+#[track_caller]
+fn the_alarm<'r>(report: &'r Value, rule: &str, words: &[&str]) -> &'r Value {
+    let [finding] = alarms(report, rule)[..] else { panic!("not one {rule}: {}", report["findings"]) };
+    let message = finding["message"].as_str().unwrap();
+    assert!(words.iter().all(|words| message.contains(words)), "{message}");
+    finding
+}
+
+#[test]
+fn old_levant_failure() {
+    let text = paste("old-levant-failure.txt");
+    let failed = of_text(&text);
+    let finding = the_alarm(&failed, "deployment-failed", &["driver failure", "no such image"]);
+    assert_eq!((&finding["severity"], &finding["confidence"]), (&"error".into(), &"proven".into()));
+    let verdict = text.lines().next().unwrap();
+    assert_eq!(the_alarm(&of_text(verdict), "deployment-failed", &[])["confidence"], "likely");
+    assert!(all_alarms(&of_text(&edited(verdict, "failed", "cancelled"))).is_empty());
+}
+
+#[test]
+fn a_broken_pipe_is_no_stop_of_the_agent() {
+    let log = paste("more/broken-pipe.log");
+    the_alarm(&of_text(&log), "leadership-churn", &[]);
+    assert!(all_alarms(&of_text(&edited(&log, "broken pipe", "terminated"))).is_empty());
+    let as_record = r#"{"@level":"info","@message":"Caught signal: broken pipe","@module":"agent"}"#;
+    the_alarm(&of_text(&edited(&log, "==> Caught signal: broken pipe", as_record)), "leadership-churn", &[]);
+}
