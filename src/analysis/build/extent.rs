@@ -5,7 +5,7 @@ use nforensics_parsers::time::{Anchor, MINUTE, Nanos, Time};
 use rustc_hash::FxHashMap;
 
 use super::{Found, settings};
-use crate::history::{Alloc, History, Job, Task};
+use crate::history::{Alloc, Event, History, Job, Task};
 use crate::model::{Incident, Timestamp};
 use crate::rules::Finding;
 
@@ -18,7 +18,11 @@ pub(super) fn measure<'h>(history: &'h History<'h>, found: &[Found<'h>], inciden
         let members = || incident.findings.iter().map(|at| &found[*at].1);
         let Some(example) = members().next() else { continue };
         let anchor = members().find_map(|finding| finding.time).map(|time| time.anchor);
-        let times = || members().flat_map(times_of).filter(|time| Some(time.anchor) == anchor);
+        let times = || {
+            members()
+                .flat_map(|finding| times_of(finding).chain(exits_after(finding)))
+                .filter(|time| Some(time.anchor) == anchor)
+        };
         let ongoing = members().any(|finding| finding.ongoing);
         let (start, end) = (times().min(), times().max().filter(|_| !ongoing));
         let wanted = settings::in_force(history, example);
@@ -43,6 +47,16 @@ fn times_of(finding: &Finding<'_>) -> impl Iterator<Item = Time> {
         |step: &Time| finding.time.and_then(|time| step.since(time)).is_some_and(|gap| gap.nanos.abs() <= NEAR);
     let steps = finding.steps.iter().filter(|_| finding.until.is_none()).filter_map(|step| step.time).filter(is_near);
     steps.chain(finding.time).chain(finding.until).chain(finding.also_at.iter().flatten().copied())
+}
+
+/// A request to stop or restart does its harm when the process exits, so an incident that cites one lasts until then.
+fn exits_after<'f>(finding: &'f Finding<'_>) -> impl Iterator<Item = Time> + 'f {
+    let tasks = finding.subject.alloc.into_iter().flat_map(|alloc| &alloc.tasks);
+    tasks.filter_map(|task| {
+        let last = finding.steps.iter().rfind(|step| step.event.is_some() && step.task == task.name)?;
+        let is_cited = |request: &Event<'_>| request.time == last.time && Some(request.kind.word()) == last.event;
+        task.runs().rfind(|run| run.request.is_some_and(is_cited))?.end()?.time
+    })
 }
 
 /// A stretch in which something ran, or may have.
