@@ -147,17 +147,17 @@ fn as_one_restart(alloc: &Alloc<'_>, parts: &[Part<'_>], release: Release) -> Op
         _ if parts.len() < 2 => return None,
         _ if first.exact_time().is_some() => None,
         Trigger::Check if is_group_check() => {
-            Some("restarts by a group's check at one moment were taken for one restart")
+            Some("restarts by a group's check at one moment are assumed to be one restart")
         }
         Trigger::User if matches!(first.event.channel, Channel::Table(_)) => {
-            Some("requests within one second were taken for one restart")
+            Some("requests within one second are assumed to be one restart")
         }
         Trigger::Unknown if may_be_templates() => return None,
         Trigger::Unknown if first.has_request() && release.at_least(1, 3, 4) != Some(true) && leaves_none_out() => {
-            Some("requests that follow one another without a pause were taken for one restart")
+            Some("requests that follow one another without a pause are assumed to be one restart")
         }
         Trigger::Unknown if !first.has_request() && is_old && parts.len() >= MIN_UNEXPLAINED_IN_A_ROW => {
-            Some("the log shows no request, and restarts in quick succession were taken for one")
+            Some("the log shows no request, and restarts that came quickly one after another are assumed to be one")
         }
         _ => return None,
     };

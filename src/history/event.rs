@@ -128,6 +128,22 @@ impl Event<'_> {
         self.known == Some(kind)
     }
 
+    /// Whether it fails its task for good. CLI text has no such flag, so there the type and the words decide.
+    pub fn fails_task(&self) -> bool {
+        /// The hooks that kill a task give their name. The last two are Nomad 0.8's.
+        const HOOKS: [&str; 6] = ["Template", "Vault", "Identity[", "CSI plugin", "consul-template: ", "vault: "];
+        self.details.fails_task.unwrap_or_else(|| match self.known {
+            Some(KnownEvent::NotRestarting | KnownEvent::SetupFailure) => true,
+            Some(KnownEvent::Killing) => HOOKS.iter().any(|hook| self.message.starts_with(hook)),
+            _ => false,
+        })
+    }
+
+    /// Whether the driver saw the task run out of memory. Some Docker drivers only guess that from exit code 137.
+    pub fn is_oom_kill(&self) -> bool {
+        self.details.oom_killed == Some(true) && !self.message.contains("OOM Killed (137)")
+    }
+
     /// Known only from a log line that a task gets both when it has failed and when it has finished well.
     pub fn may_mean_success(&self) -> bool {
         self.is(KnownEvent::NotRestarting)

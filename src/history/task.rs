@@ -14,7 +14,7 @@ pub(crate) struct Task<'a> {
     pub name: Option<&'a str>,
     /// In order, each once.
     pub events: Vec<Event<'a>>,
-    /// Events whose times cannot be compared with the others', for want of a zone or a year. Rules leave them aside.
+    /// Events whose times cannot be compared with the others', because a zone or a year is missing. Rules leave them aside.
     pub unplaced: Vec<Event<'a>>,
     /// In time order.
     pub marks: Vec<Seen<'a, Mark>>,
@@ -39,6 +39,15 @@ impl<'a> Task<'a> {
     /// The name, for a sentence.
     pub fn label(&self) -> &'a str {
         self.name.unwrap_or("the task")
+    }
+
+    /// `task web`, for a headline.
+    pub fn title(&self) -> String {
+        self.name.map_or_else(|| "the task".into(), |name| format!("task {name}"))
+    }
+
+    pub fn last_run(&self) -> Option<Run<'_>> {
+        self.runs().next_back()
     }
 
     pub fn runs(&self) -> impl DoubleEndedIterator<Item = Run<'_>> + ExactSizeIterator + Clone {
@@ -69,14 +78,21 @@ impl<'a> Task<'a> {
 
     /// Whether the events reach back to the task's beginning with no restart missing.
     pub fn has_whole_history(&self) -> bool {
-        let restarts = self.state.and_then(|state| state.restarts).unwrap_or(0);
-        self.events.first().is_some_and(|first| first.is(KnownEvent::Received))
-            && self.events_of(KnownEvent::Restarting).count() as u64 >= restarts
+        self.events.first().is_some_and(|first| first.is(KnownEvent::Received)) && !self.misses_runs()
+    }
+
+    /// How often it restarted by Nomad's own count; 0 without a snapshot.
+    pub fn stated_restarts(&self) -> usize {
+        self.state.and_then(|state| state.restarts).map_or(0, |restarts| restarts as usize)
+    }
+
+    /// Whether it has restarted more often than its events show.
+    pub fn misses_runs(&self) -> bool {
+        self.stated_restarts() > 0 && self.stated_restarts() > self.events_of(KnownEvent::Restarting).count()
     }
 
     /// Whether it failed for good. CLI text and logs do not say so, but show the event that does it.
     pub fn has_failed(&self) -> bool {
-        let fails = |event: &Event<'_>| event.details.fails_task.unwrap_or_else(|| event.is(KnownEvent::NotRestarting));
-        self.state.is_some_and(|state| state.failed == Some(true)) || self.events.iter().any(fails)
+        self.state.is_some_and(|state| state.failed == Some(true)) || self.events.iter().any(Event::fails_task)
     }
 }

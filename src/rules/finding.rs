@@ -3,6 +3,7 @@
 use nforensics_parsers::facts::Setting;
 use nforensics_parsers::time::{Nanos, Time};
 
+use super::shared::{LONG_ERROR, gist};
 use crate::history::{Alloc, Deployment, Event, History, Job, Node, Release, Source, Spec, Task};
 use crate::model::Severity;
 
@@ -76,7 +77,8 @@ pub(crate) struct Finding<'h> {
     /// The steps that were inferred, as clauses. With any, the finding is likely and not proven.
     pub doubts: Vec<&'static str>,
     pub steps: Vec<Step<'h>>,
-    /// Findings of one rule, job and task are shown as one if this is equal too.
+    /// Tells apart findings of one rule, job and task, in incidents and in baselines. Short, and the same in every run
+    /// and from every source: `exit 3`.
     pub cause: String,
     /// Named traits that the conditions of upstream bugs test.
     pub signs: Vec<(&'static str, String)>,
@@ -90,6 +92,8 @@ pub(crate) struct Finding<'h> {
     pub also_at: Vec<Option<Time>>,
     /// For a loop, how often it went round after the first time.
     pub repeats: usize,
+    /// It says that its subject failed for good, so no fallback rule has to.
+    pub reports_failure: bool,
     /// A wait that did not happen: the setting, when it should have begun, and its length.
     pub skipped_delay: Option<(&'static str, Time, Nanos)>,
 }
@@ -119,8 +123,15 @@ impl<'h> Finding<'h> {
             compares_clocks: false,
             also_at: Vec::new(),
             repeats: 0,
+            reports_failure: false,
             skipped_delay: None,
         }
+    }
+
+    /// With a headline that starts with the subject's job, if that is known.
+    pub fn in_job(severity: Severity, subject: Subject<'h>, message: impl AsRef<str>) -> Self {
+        let job = subject.job.map_or_else(String::new, |job| format!("job {job}: "));
+        Self::new(severity, subject, job + message.as_ref())
     }
 
     pub fn at(self, time: Option<Time>) -> Self {
@@ -144,6 +155,15 @@ impl<'h> Finding<'h> {
     /// For a state that lasted: its end, or `None` if it goes on.
     pub fn lasting_until(self, until: Option<Time>) -> Self {
         Self { until, ongoing: until.is_none(), ..self }
+    }
+
+    /// For a series: the time of its last member.
+    pub fn last_seen(self, until: Option<Time>) -> Self {
+        Self { until, ..self }
+    }
+
+    pub fn reporting_failure(self, reports_failure: bool) -> Self {
+        Self { reports_failure, ..self }
     }
 
     /// For a wait that did not happen, so that a picture can show the time that it should have taken.
@@ -193,14 +213,24 @@ impl<'h> Finding<'h> {
         self.event_noted(task, event, event.message)
     }
 
-    /// The same, with a note on what it shows. Nomad's message stands in for an empty note.
+    pub fn events(self, task: &Task<'h>, events: impl IntoIterator<Item = &'h Event<'h>>) -> Self {
+        events.into_iter().fold(self, |finding, event| finding.event(task, event))
+    }
+
+    /// Puts the steps so far in time order.
+    pub fn in_time_order(mut self) -> Self {
+        self.steps.sort_by_key(|step| step.time);
+        self
+    }
+
+    /// Cites a task event with a note on what it shows. Nomad's message stands in for an empty note.
     pub fn event_noted(mut self, task: &Task<'h>, event: &'h Event<'h>, note: impl Into<String>) -> Self {
         let note = Some(note.into()).filter(|note| !note.is_empty()).unwrap_or_else(|| event.message.into());
         self.steps.push(Step {
             time: event.time,
             task: task.name,
             event: Some(event.kind.word()),
-            note,
+            note: readable(note),
             sources: event.sources.to_vec(),
         });
         self
@@ -218,7 +248,7 @@ impl<'h> Finding<'h> {
             time,
             task: None,
             event: None,
-            note: note.into(),
+            note: readable(note.into()),
             sources,
         }));
         self
@@ -239,4 +269,9 @@ impl<'h> Finding<'h> {
             (None, state) => self.record(None, state.map(|state| state.source), note),
         }
     }
+}
+
+/// A note is often one of Nomad's errors, which must not lose its end.
+fn readable(note: String) -> String {
+    if note.len() > LONG_ERROR { gist(&note) } else { note }
 }

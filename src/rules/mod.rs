@@ -76,6 +76,7 @@ pub(crate) fn check_all<'h>(history: &'h History<'h>, thresholds: &'h Thresholds
     sweep::finish(&history.allocs, &mut outcomes);
     outcomes.iter_mut().for_each(|outcomes| outcomes.distrust_old_facts_files(history));
     cluster::doubt_compared_clocks(&mut outcomes);
+    tasks::silence_fallbacks(&mut outcomes);
     outcomes
 }
 

@@ -47,12 +47,15 @@ fn upstream(finding: &Value) -> (&str, &str) {
 #[test]
 fn restart_out_of_order() {
     let found = finding("restart-lifecycle@1.6.3", "all", "restart-out-of-order");
-    assert_eq!(found["message"], "worker came back from a restart 3s before the prestart sidecar task proxy was back");
+    assert_eq!(
+        found["message"],
+        "job shop: after a restart, task worker started 3s before prestart sidecar task proxy was back"
+    );
     assert_eq!((&found["confidence"], upstream(&found)), (&json!("proven"), ("hashicorp/nomad#10578", "affected")));
     assert_says(
         &finding("restart-poststart-sidecar@1.5.0", "logs", "restart-out-of-order"),
         "message",
-        "before the main task",
+        "before main task",
     );
     assert_clear("restart-out-of-order", &["restart-all-tasks@1.11.3"]);
     assert_quiet(
@@ -81,9 +84,9 @@ fn stop_out_of_order() {
     let found = finding("restart-lifecycle@1.0.2", "all", "stop-out-of-order");
     assert_eq!(
         (&found["severity"], &found["message"]),
-        (&json!("warning"), &json!("cron was gone 3s before the leader api on a restart"))
+        (&json!("warning"), &json!("job shop: on a restart, task cron stopped 3s before leader task api"))
     );
-    assert_says(&finding("restart-poststart-sidecar@1.5.0", "api", "stop-out-of-order"), "message", "the sidecar");
+    assert_says(&finding("restart-poststart-sidecar@1.5.0", "api", "stop-out-of-order"), "message", "sidecar task");
     assert_clear("stop-out-of-order", &["stop-slow-leader@1.11.3", "restart-one-task@1.0.2"]);
 }
 
@@ -125,7 +128,10 @@ fn a_wrong_order_on_a_stop_is_an_error_only_where_the_release_promises_the_order
 #[test]
 fn shutdown_delay_skipped_on_a_restart() {
     let found = finding("delay-on-restart@1.11.3", "all", "shutdown-delay-skipped");
-    assert_eq!(found["message"], "router was stopped 6 ms after the restart request, not after its 6s shutdown_delay");
+    assert_eq!(
+        found["message"],
+        "job edge: task router was stopped 6 ms after the restart request, but its shutdown_delay is 6s"
+    );
     assert_eq!(
         (&found["severity"], &found["confidence"], upstream(&found)),
         (&json!("error"), &json!("proven"), ("hashicorp/nomad#25289", "affected"))
@@ -168,6 +174,8 @@ fn shutdown_delay_skipped_on_a_stop() {
         "group-delay-stop@1.6.3",
         "delay-added-destructive@1.6.3",
         "rolling-clean@0.8.4",
+        // The followers are told of their leader's end, after the group's delay has passed.
+        "sidecar-delays@1.6.3",
     ];
     assert_clear("shutdown-delay-skipped", &kept);
     assert_quiet("shutdown-delay-skipped", &["exit-during-delay@1.11.3"]);
@@ -184,7 +192,7 @@ fn a_skipped_group_delay() {
         assert_says(
             alarms(&report, "shutdown-delay-skipped")[0],
             "message",
-            &format!("after the {occasion} request, not after the group's 50s"),
+            &format!("after the {occasion} request, but the group's shutdown_delay is 50s"),
         );
     }
 }
@@ -205,7 +213,7 @@ fn healthy_during_restart_and_the_false_success_it_causes() {
     let (verdicts, success) =
         (alarms(&report, "healthy-during-restart"), alarms(&report, "deployment-false-success")[0]);
     assert_eq!((verdicts.len(), upstream(verdicts[0])), (2, ("hashicorp/nomad#7320", "affected")));
-    assert_says(success, "message", "it stopped 2 sound allocations");
+    assert_says(success, "message", "it stopped 2 healthy old allocations");
     assert_says(success, "impact", "Version 1 is now the stable one");
     assert_eq!(success["changed_fields"], json!(["app/server/Config.args"]));
     assert_eq!(
@@ -248,7 +256,7 @@ fn poststop_blocks_health() {
 #[test]
 fn poststart_fails_health() {
     let found = finding("poststart-health@1.0.2", "all", "poststart-fails-health");
-    assert_says(&found, "message", "after the poststart task hook exited 0");
+    assert_says(&found, "message", "after poststart task hook exited with code 0");
     assert_eq!(
         upstream(&finding("poststart-health@1.0.2", "cli", "poststart-fails-health")),
         ("hashicorp/nomad#10058", "version-unknown")
@@ -307,7 +315,7 @@ fn deploy_reported_early() {
 #[test]
 fn logs_alone_lead_with_being_incomplete_and_measure_each_restart() {
     let ran = run(&Capture::named("delay-on-restart@1.11.3").input, &["analyze", "logs"]);
-    assert!(ran.code == 0 && ran.stdout.starts_with("incomplete: the evidence has no job spec"), "{}", ran.stdout);
+    assert!(ran.code == 3 && ran.stdout.starts_with("incomplete: the evidence has no job spec"), "{}", ran.stdout);
     assert!(
         ran.stdout.contains("gone 6 ms later") && ran.stdout.contains("nomad alloc status -json a4532ff1"),
         "{}",

@@ -2,7 +2,10 @@
 //! because no test cluster can produce that evidence or would take too long to.
 
 mod failures;
+mod fallback;
+mod pastes;
 mod synthetic;
+mod unjudged;
 mod waits;
 
 use serde_json::Value;

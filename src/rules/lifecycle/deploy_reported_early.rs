@@ -1,9 +1,10 @@
 use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, JobKind, KnownEvent, LevantStep};
-use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
+use nforensics_parsers::time::{Gap, MINUTE, Nanos, SECOND, Time};
 
-use crate::history::{Deployment, History, Job, LevantRun, Seen, Trigger};
+use crate::history::{Alloc, Deployment, Event, History, Job, LevantRun, Seen, Task, Trigger};
 use crate::model::Severity;
-use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, Unjudged, between};
+use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "deploy-reported-early",
@@ -19,11 +20,31 @@ const CLOCK_SLACK: Nanos = 3 * SECOND;
 /// Without a deployment, trouble after this long is no longer the deploy's.
 const SOON: Nanos = 5 * MINUTE;
 
+struct EarlySuccess<'h> {
+    job: &'h Job<'h>,
+    /// Where Levant says that it will not follow the deployment, and where it reports success.
+    unwatched: Seen<'h, LevantStep>,
+    verdict: Seen<'h, LevantStep>,
+    sequel: Sequel<'h>,
+}
+
+/// What came after Levant's verdict.
+enum Sequel<'h> {
+    /// Its last state, and how much later that came, if clearly later.
+    Deployment {
+        deployment: &'h Deployment<'h>,
+        is_linked: bool,
+        last: Seen<'h, DeploymentSnapshot>,
+        later: Option<Gap>,
+    },
+    /// There was no deployment, and a task failed.
+    Failure { alloc: &'h Alloc<'h>, task: &'h Task<'h>, event: &'h Event<'h>, later: Gap },
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     for run in &history.levant_runs {
-        out.judge(
-            run.step(|step| matches!(step, LevantStep::Verdict { .. })).map(|verdict| judge(history, run, verdict)),
-        );
+        let verdict = run.step(|step| matches!(step, LevantStep::Verdict { .. }));
+        out.conclude(verdict.map(|verdict| detect(history, run, verdict)), |found| describe(history, &found));
     }
 }
 
@@ -86,87 +107,121 @@ fn deployment_of<'h>(
     linked.map(|deployment| (deployment, true)).or(only.map(|deployment| (deployment, false)))
 }
 
-fn judge<'h>(history: &'h History<'h>, run: &'h LevantRun<'h>, verdict: Seen<'h, LevantStep>) -> Answer<'h> {
+fn detect<'h>(
+    history: &'h History<'h>,
+    run: &'h LevantRun<'h>,
+    verdict: Seen<'h, LevantStep>,
+) -> Detected<'h, EarlySuccess<'h>> {
     let watched = run.step(|step| matches!(step, LevantStep::WatchingDeployment | LevantStep::DeploymentEnded { .. }));
     let unwatched = run.step(|step| matches!(step, LevantStep::NoUpdateBlock | LevantStep::CheckingStatus));
-    let Some(unwatched) =
-        unwatched.filter(|_| watched.is_none() && *verdict == LevantStep::Verdict { successful: true })
-    else {
-        return Ok(None);
-    };
+    let is_blind_success = watched.is_none() && *verdict == LevantStep::Verdict { successful: true };
+    let Some(unwatched) = unwatched.filter(|_| is_blind_success) else { return Ok(None) };
     let job = job_of(history, run);
     let is_launcher = job.and_then(Job::newest_spec).is_some_and(|spec| spec.periodic || spec.parameterized);
     // Levant remarks on the missing block only for a service job.
-    if is_launcher
-        || job.and_then(Job::kind).map_or(*unwatched != LevantStep::NoUpdateBlock, |kind| kind != JobKind::Service)
-    {
+    let is_service =
+        job.and_then(Job::kind).map_or(*unwatched == LevantStep::NoUpdateBlock, |kind| kind == JobKind::Service);
+    // Other jobs have no health to wait for.
+    if is_launcher || !is_service {
         return Ok(None);
     }
     let job = job.ok_or(Need::Deployments)?;
-    let finding = |severity, message: String| {
-        Finding::new(severity, Subject::job(job), message)
+    let sequel = match deployment_of(history, run, job, verdict) {
+        Some((deployment, is_linked)) => deployment_after(history, deployment, is_linked, verdict.time)?,
+        None => failure_after(history, run, job, verdict.time)?,
+    };
+    Ok(sequel.map(|sequel| EarlySuccess { job, unwatched, verdict, sequel }))
+}
+
+fn deployment_after<'h>(
+    history: &'h History<'h>,
+    deployment: &'h Deployment<'h>,
+    is_linked: bool,
+    verdict: Option<Time>,
+) -> Detected<'h, Sequel<'h>> {
+    let last = deployment.ending().unwrap_or(deployment.latest());
+    let gap = between(verdict, history.time_of_revision(&last));
+    let later = gap.filter(|gap| gap.at_least > CLOCK_SLACK);
+    let is_empty = !last.groups.is_empty() && last.groups.iter().all(|group| group.desired == 0);
+    match last.status {
+        DeploymentStatus::Successful if gap.is_none() => Err(Unjudged(Need::EventHistory)),
+        // It succeeded in time, for all that two clocks can tell.
+        DeploymentStatus::Successful if later.is_none() => Ok(None),
+        // There is no allocation to wait for.
+        status
+            if is_empty
+                && !matches!(
+                    status,
+                    DeploymentStatus::Successful | DeploymentStatus::Failed | DeploymentStatus::Cancelled
+                ) =>
+        {
+            Ok(None)
+        }
+        _ => Ok(Some(Sequel::Deployment { deployment, is_linked, last, later })),
+    }
+}
+
+fn failure_after<'h>(
+    history: &'h History<'h>,
+    run: &LevantRun<'h>,
+    job: &Job<'_>,
+    verdict: Option<Time>,
+) -> Detected<'h, Sequel<'h>> {
+    let mut allocs = run
+        .steps
+        .iter()
+        .filter_map(|step| if let LevantStep::SawAlloc(id) = step.value { history.alloc(id) } else { None });
+    let mut tasks = allocs.clone().flat_map(|alloc| alloc.tasks.iter().map(move |task| (alloc, task)));
+    let failure = tasks.find_map(|(alloc, task)| {
+        task.runs().filter(|run| run.trigger().is_none_or(|trigger| trigger == Trigger::Check)).find_map(|run| {
+            let event = run.restarting.or(run.find(KnownEvent::NotRestarting))?;
+            let later = between(verdict, event.time).filter(|gap| (0..SOON).contains(&gap.nanos))?;
+            Some(Sequel::Failure { alloc, task, event, later })
+        })
+    });
+    let shows_all = job.deployments.is_empty() && allocs.any(Alloc::shows_task_events);
+    if failure.is_some() || shows_all { Ok(failure) } else { Err(Unjudged(Need::Deployments)) }
+}
+
+fn describe<'h>(history: &'h History<'h>, found: &EarlySuccess<'h>) -> Finding<'h> {
+    let EarlySuccess { job, unwatched, verdict, ref sequel } = *found;
+    let finding = |severity, subject, outcome: String| {
+        Finding::in_job(severity, subject, format!("Levant reported success, but {outcome}"))
             .on_servers(history, verdict.time)
-            .impact("Levant found no job-level update block, so it only waited for tasks to start and never looked at their health.")
+            .impact("Levant found no update block at the job's level. It waited for the tasks to start, and did not check their health.")
             .advice("put an update block at the job's level, where Levant sees it")
             .comparing_clocks()
             .record(unwatched.time, [unwatched.source], "Levant will not follow the deployment")
             .record(verdict.time, [verdict.source], "Levant reports success")
     };
-    let Some((deployment, is_linked)) = deployment_of(history, run, job, verdict) else {
-        let after = |time: Option<Time>| {
-            time.zip(verdict.time)
-                .and_then(|(time, verdict)| time.since(verdict))
-                .filter(|gap| (0..SOON).contains(&gap.nanos))
-        };
-        let its_own = run
-            .steps
-            .iter()
-            .filter_map(|step| if let LevantStep::SawAlloc(id) = step.value { history.alloc(id) } else { None });
-        let mut troubles = its_own
-            .clone()
-            .flat_map(|alloc| alloc.tasks.iter().map(move |task| (alloc, task)))
-            .flat_map(|(alloc, task)| {
-                let unasked = task.runs().filter(|run| run.trigger().is_none_or(|trigger| trigger == Trigger::Check));
-                unasked
-                    .filter_map(move |run| run.restarting.or(run.find(KnownEvent::NotRestarting)))
-                    .filter_map(move |event| Some((alloc, task, event, after(event.time)?)))
-            });
-        return match troubles.next() {
-            Some((alloc, task, event, gap)) => {
-                let message =
-                    format!("Levant reported success without checking health, and {} failed {gap} later", task.label());
-                Ok(Some(finding(Severity::Error, message).event(task, event).concerning([alloc])))
-            }
-            None if job.deployments.is_empty() && its_own.into_iter().any(|alloc| alloc.shows_task_events()) => {
-                Ok(None)
-            }
-            None => Err(Need::Deployments),
-        };
-    };
-
-    let later = |revision: &Seen<'h, DeploymentSnapshot>| {
-        history.time_of_revision(revision).zip(verdict.time).and_then(|(time, verdict)| time.since(verdict))
-    };
-    let last = deployment.ending().unwrap_or(deployment.latest());
-    let (healthy, desired) = last.groups.iter().fold((0_u64, 0_u64), |(healthy, desired), group| {
-        (healthy + u64::from(group.healthy), desired + u64::from(group.desired))
-    });
-    let (severity, outcome) = match (last.status, later(&last).filter(|gap| gap.at_least > CLOCK_SLACK)) {
-        (DeploymentStatus::Successful, Some(gap)) => (Severity::Warning, format!("succeeded only {gap} later")),
-        (DeploymentStatus::Successful, None) => {
-            return if later(&last).is_some() { Ok(None) } else { Err(Need::EventHistory) };
+    match *sequel {
+        Sequel::Failure { alloc, task, event, later } => {
+            finding(Severity::Error, Subject::job(job), format!("{} failed {later} later", task.title()))
+                .event(task, event)
+                .concerning([alloc])
         }
-        (DeploymentStatus::Failed, Some(gap)) => (Severity::Error, format!("failed {gap} later")),
-        (DeploymentStatus::Failed, None) => (Severity::Error, "failed".into()),
-        (DeploymentStatus::Cancelled, _) => (Severity::Warning, "was cancelled before it had succeeded".into()),
-        _ if desired == 0 && !last.groups.is_empty() => return Ok(None),
-        _ => (Severity::Error, format!("was still running, with {healthy} of {desired} allocations healthy")),
-    };
-    let mut finding =
-        finding(severity, format!("Levant reported success, but deployment {} {outcome}", deployment.short_id()))
+        Sequel::Deployment { deployment, is_linked, last, later } => {
+            let (severity, outcome) = outcome(&last, later);
+            finding(
+                severity,
+                Subject::deployment(deployment),
+                format!("deployment {} {outcome}", deployment.short_id()),
+            )
             .doubt((!is_linked).then_some("the deployment was matched to Levant's run by its job and time"))
             .concerning(history.allocs_at(&deployment.allocs))
-            .record(history.time_of_revision(&last), [last.source], &*last.description);
-    finding.subject = Subject::deployment(deployment);
-    Ok(Some(finding))
+            .record(history.time_of_revision(&last), [last.source], &*last.description)
+        }
+    }
+}
+
+fn outcome(last: &DeploymentSnapshot, later: Option<Gap>) -> (Severity, String) {
+    let later = later.map_or_else(String::new, |gap| format!(" {gap} later"));
+    let healthy: u64 = last.groups.iter().map(|group| u64::from(group.healthy)).sum();
+    let desired: u64 = last.groups.iter().map(|group| u64::from(group.desired)).sum();
+    match last.status {
+        DeploymentStatus::Successful => (Severity::Warning, format!("succeeded only{later}")),
+        DeploymentStatus::Failed => (Severity::Error, format!("failed{later}")),
+        DeploymentStatus::Cancelled => (Severity::Warning, "was cancelled before it succeeded".into()),
+        _ => (Severity::Error, format!("was still running, with {healthy} of {desired} allocations healthy")),
+    }
 }

@@ -1,8 +1,11 @@
-use nforensics_parsers::facts::{HealthCheck, KnownEvent, MarkKind};
+use nforensics_parsers::facts::{KnownEvent, MarkKind, Role};
 use nforensics_parsers::time::{Gap, MILLISECOND, Nanos, Time, format_duration};
 
+use super::advice::report_it;
+use super::hook_health::{hides_verdicts, is_manual};
 use crate::history::{Alloc, Event, History, Run, Spec, Task, Verdict};
 use crate::model::Severity;
+use crate::rules::shared::{Detected, Unjudged, Unseen};
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
@@ -35,26 +38,22 @@ impl Lapse<'_> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     out.for_each_alloc(move |alloc, out| {
-        let has_restarts = |task: &Task<'_>| task.runs().any(|run| run.restarting.is_some());
-        // A log below TRACE shows the restarts and not the verdict.
-        if alloc.verdicts.is_empty()
-            && alloc.latest().is_none()
-            && alloc.tasks.iter().any(has_restarts)
-            && !shows_verdicts(alloc)
+        if hides_verdicts(alloc)
+            && !logs_its_watch(alloc)
+            && alloc.tasks.iter().any(|task| task.has(KnownEvent::Restarting))
         {
-            out.cannot_tell(Need::AllocJson(alloc));
+            out.cannot_see(Need::AllocJson(alloc));
         }
         for task in &alloc.tasks {
             let judged = alloc.verdicts.iter().filter(|verdict| verdict.healthy && !verdict.outside_deployment);
-            out.judge(judged.map(|verdict| {
-                Ok(lapse(alloc, task, verdict)?.map(|lapse| describe(history, alloc, task, verdict, lapse)))
-            }));
+            let lapses = judged.map(|verdict| Ok(lapse(alloc, task, verdict)?.map(|lapse| (verdict, lapse))));
+            out.conclude(lapses, |(verdict, lapse)| describe(history, alloc, task, verdict, lapse));
         }
     });
     out.require_task_events(history);
 }
 
-fn shows_verdicts(alloc: &Alloc<'_>) -> bool {
+fn logs_its_watch(alloc: &Alloc<'_>) -> bool {
     alloc.marks.iter().any(|mark| matches!(mark.kind, MarkKind::HealthWatch { .. }))
 }
 
@@ -70,28 +69,26 @@ fn min_healthy_time<'h>(alloc: &'h Alloc<'h>, spec: Option<Spec<'h>>, verdict: T
 }
 
 /// How one task stood at a healthy verdict.
-pub(super) fn lapse<'h>(
-    alloc: &'h Alloc<'h>,
-    task: &'h Task<'h>,
-    verdict: &Verdict<'h>,
-) -> Result<Option<Lapse<'h>>, Need<'h>> {
-    let restarts = task.state.and_then(|state| state.restarts).unwrap_or(0);
-    let was_disturbed = restarts > 0
-        || task.events.iter().any(|event| event.is(KnownEvent::Restarting) || event.is(KnownEvent::RestartSignaled));
+pub(super) fn lapse<'h>(alloc: &'h Alloc<'h>, task: &'h Task<'h>, verdict: &Verdict<'h>) -> Detected<'h, Lapse<'h>> {
+    let was_disturbed =
+        task.stated_restarts() > 0 || task.has(KnownEvent::Restarting) || task.has(KnownEvent::RestartSignaled);
     let spec = alloc.spec_at(verdict.time);
-    let is_manual = spec.and_then(|spec| spec.group.update.as_ref()?.health_check) == Some(HealthCheck::Manual);
-    if !was_disturbed || is_manual || task.role.is_some_and(|role| !role.is_long_lived()) {
+    // The client watches neither a manual group nor a task that is meant to finish.
+    let is_watched = !spec.is_some_and(|spec| is_manual(spec.group)) && task.role.is_none_or(Role::is_long_lived);
+    if !was_disturbed || !is_watched {
         return Ok(None);
     }
     let time = verdict.time.ok_or(Need::AllocJson(alloc))?;
     let min_time = min_healthy_time(alloc, spec, time);
+    // Such a job asks for a verdict the moment that its tasks run.
     if min_time == Some(0) {
         return Ok(None);
     }
     let since = |event: &Event<'_>| time.since(event.time?);
     let had_happened = |event: &&Event<'_>| since(event).is_some_and(|gap| gap.at_least > 0);
+    // The events have no zone, and cannot be compared with the verdict.
     if task.events.iter().all(|event| since(event).is_none()) {
-        return Err(Need::AllocJson(alloc));
+        return Err(Unjudged(Need::AllocJson(alloc)));
     }
     // The run under way at the verdict, and the decision to restart that led to it.
     let current = task.runs().rfind(|run| run.events.first().is_some_and(|first| had_happened(&first)));
@@ -116,7 +113,7 @@ fn is_down<'h>(
     restarting: &'h Event<'h>,
     start: Option<&'h Event<'h>>,
     time: Time,
-) -> Result<Option<Lapse<'h>>, Need<'h>> {
+) -> Detected<'h, Lapse<'h>> {
     let back_off_end = restarting.time.zip(restarting.details.duration).map(|(from, delay)| from.plus(delay));
     // With no start in sight, it was down if the source would show one, or if its back-off was not over.
     let is_sure = match start {
@@ -125,7 +122,7 @@ fn is_down<'h>(
             task.state.is_some() && restarting.is_direct() || back_off_end.is_some_and(|end| time.surely_before(end))
         }
     };
-    if is_sure { Ok(Some(Lapse::Down(Some(restarting), start))) } else { Err(Need::AllocJson(alloc)) }
+    if is_sure { Ok(Some(Lapse::Down(Some(restarting), start))) } else { Err(Unjudged(Need::AllocJson(alloc))) }
 }
 
 fn while_running<'h>(
@@ -134,7 +131,7 @@ fn while_running<'h>(
     run: Run<'h>,
     time: Time,
     min_time: Option<Nanos>,
-) -> Result<Option<Lapse<'h>>, Need<'h>> {
+) -> Detected<'h, Lapse<'h>> {
     let is_restart = run.number > 0
         || task.events.first().is_some_and(|first| first.is(KnownEvent::Started))
             && !task.has_whole_history()
@@ -152,15 +149,10 @@ fn while_running<'h>(
 }
 
 /// Nomad keeps ten events. If the oldest is a start, the back-off before it still says that the task was down.
-fn before_known_events<'h>(
-    task: &'h Task<'h>,
-    time: Time,
-    spec: Option<Spec<'h>>,
-) -> Result<Option<Lapse<'h>>, Need<'h>> {
+fn before_known_events<'h>(task: &'h Task<'h>, time: Time, spec: Option<Spec<'h>>) -> Detected<'h, Lapse<'h>> {
     let Some(first) = task.events.first().filter(|_| !task.has_whole_history()) else { return Ok(None) };
-    let restarts = task.state.and_then(|state| state.restarts).unwrap_or(0);
-    let lost_restarts = restarts.saturating_sub(task.events_of(KnownEvent::Restarting).count() as u64);
-    if lost_restarts == 0 && task.state.is_some() {
+    // The forgotten events held no restart.
+    if task.state.is_some() && !task.misses_runs() {
         return Ok(None);
     }
     let delay = spec.and_then(|spec| spec.task(task)?.restart.delay).unwrap_or(0);
@@ -169,7 +161,7 @@ fn before_known_events<'h>(
     if first.is(KnownEvent::Started) && in_back_off {
         Ok(Some(Lapse::Down(None, Some(first))))
     } else {
-        Err(Need::EventHistory)
+        Err(Unseen(Need::EventHistory))
     }
 }
 
@@ -180,59 +172,52 @@ fn describe<'h>(
     verdict: &Verdict<'h>,
     lapse: Lapse<'h>,
 ) -> Finding<'h> {
-    let (name, spec) = (task.label(), alloc.spec_at(verdict.time));
-    let min_time = verdict
-        .time
-        .and_then(|time| min_healthy_time(alloc, spec, time))
-        .map_or_else(String::new, |time| format!(" of {}", format_duration(time)));
-    let message = match lapse {
-        Lapse::Down(..) => format!("the allocation was marked healthy while {name} was down, waiting to restart"),
-        Lapse::TooSoon(_, ran) => format!(
-            "the allocation was marked healthy {ran} after {name} restarted, not after its min_healthy_time{min_time}"
-        ),
-        Lapse::Signalled(_) => format!("the allocation was marked healthy just as {name} was being restarted"),
+    let spec = alloc.spec_at(verdict.time);
+    let min_time = verdict.time.and_then(|time| min_healthy_time(alloc, spec, time)).unwrap_or(0);
+    let when = match lapse {
+        Lapse::Down(..) => format!("while {} was down, waiting to restart", task.title()),
+        Lapse::TooSoon(_, ran) => {
+            format!("{ran} after {} restarted, but min_healthy_time is {}", task.title(), format_duration(min_time))
+        }
+        Lapse::Signalled(_) => format!("just as {} was being restarted", task.title()),
     };
     let is_false = lapse.is_false_verdict();
-    let advice = match history.client_release(alloc, verdict.time).at_least(0, 11, 0) {
-        _ if !is_false => "check that the task came back and passes its checks; the deployment no longer watches it",
-        Some(true) => "report it to Nomad's maintainers: from 0.11.0 a restart should reset the health timer",
-        _ => {
-            "upgrade the client to Nomad 0.11.0 or later; until then set min_healthy_time above the restart delay plus a quarter"
-        }
+    let (severity, advice) = match history.client_release(alloc, verdict.time).at_least(0, 11, 0) {
+        _ if !is_false => (Severity::Info, "check that the task came back and passes its checks".into()),
+        Some(true) => (Severity::Error, report_it("from 0.11.0 a restart should reset the health timer")),
+        _ => (
+            Severity::Error,
+            "upgrade the client to Nomad 0.11.0 or later; until then set min_healthy_time above 1.25 times the restart delay".into(),
+        ),
     };
-    let mut finding =
-        Finding::new(if is_false { Severity::Error } else { Severity::Info }, Subject::task(alloc, task), message)
+    let finding =
+        Finding::in_job(severity, Subject::task(alloc, task), format!("an allocation was marked healthy {when}"))
             .on_client(history, verdict.time)
-            .impact("A deployment never takes a verdict back, so it went on as if this allocation were sound.")
+            .impact("A deployment does not check an allocation again, so it went on as if this one worked.")
             .advice(advice)
             .cause(if is_false { "down" } else { "signalled" })
             .sign("task_was_down", is_false)
             .doubt(
-                (verdict.deployment_id.is_none())
-                    .then_some("the evidence does not show that the allocation was part of a deployment"),
+                verdict.deployment_id.is_none().then_some("nothing shows that the allocation was part of a deployment"),
             )
-            .doubt((task.role.is_none() && task.state.is_none()).then_some("the task was taken for a main task"));
+            .doubt((task.role.is_none() && task.state.is_none()).then_some("the task is assumed to be a main task"));
     let marked = |finding: Finding<'h>| finding.record(verdict.time, verdict.sources.iter().copied(), "marked healthy");
-    finding = match lapse {
+    match lapse {
         Lapse::Down(restarting, start) => {
             let run = task.runs().find(|run| run.restarting.zip(restarting).is_some_and(|(a, b)| std::ptr::eq(a, b)));
             let before = run.and_then(|run| run.request.or(run.exit)).into_iter().chain(restarting);
-            let finding = marked(before.fold(finding, |finding, event| finding.event(task, event)));
-            let finding = finding
-                .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, which is dated by its delay"));
+            let finding = marked(finding.events(task, before))
+                .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, so it is dated by its delay"));
             start.into_iter().fold(finding, |finding, start| finding.event_noted(task, start, "running again only now"))
         }
         Lapse::TooSoon(start, _) => {
-            let due = verdict.time.and_then(|time| min_healthy_time(alloc, spec, time));
-            let finding = marked(finding.event(task, start));
-            finding.instead_of_waiting("min_healthy_time", due.and(start.time), due.unwrap_or(0))
+            let finding =
+                marked(finding.event(task, start)).instead_of_waiting("min_healthy_time", start.time, min_time);
+            match spec.and_then(|spec| Some((spec, &spec.group.update.as_ref()?.min_healthy_time))) {
+                Some((spec, setting)) => finding.setting(&spec, setting, "how long each task must have run"),
+                None => finding,
+            }
         }
         Lapse::Signalled(event) => marked(finding.event(task, event)),
-    };
-    match spec.and_then(|spec| Some((spec, spec.group.update.as_ref()?))) {
-        Some((spec, update)) if matches!(lapse, Lapse::TooSoon(..)) => {
-            finding.setting(&spec, &update.min_healthy_time, "how long each task must have run")
-        }
-        _ => finding,
     }
 }

@@ -1,6 +1,6 @@
-//! What the two rules on lifecycle tasks and health share.
+//! What the rules on health verdicts share.
 
-use nforensics_parsers::facts::{KnownEvent, Role, TaskPhase};
+use nforensics_parsers::facts::{GroupSpec, HealthCheck, KnownEvent, Role, TaskPhase};
 use nforensics_parsers::time::Time;
 
 use crate::history::{Alloc, Event, Task};
@@ -9,15 +9,15 @@ fn by(event: &Event<'_>, time: Option<Time>) -> bool {
     !time.zip(event.time).is_some_and(|(time, event)| time.surely_before(event))
 }
 
-/// Whether up to that time no task had failed, and every main task and sidecar was
-/// running.
+/// Whether up to that time no task had failed, and every main task and sidecar was running.
 pub(super) fn tasks_were_sound(alloc: &Alloc<'_>, time: Option<Time>) -> bool {
     let is_sound = |task: &Task<'_>| {
         let last_run = task.runs().rfind(|run| run.events.first().is_some_and(|first| by(first, time)));
         let happened = |event: Option<&Event<'_>>| event.is_some_and(|event| by(event, time));
-        let gave_up = task.events.iter().any(|event| {
-            by(event, time) && (event.is(KnownEvent::NotRestarting) || event.details.fails_task == Some(true))
-        });
+        let gave_up = task
+            .events
+            .iter()
+            .any(|event| by(event, time) && (event.is(KnownEvent::NotRestarting) || event.fails_task()));
         let is_running = match last_run {
             Some(run) => happened(run.start) && !happened(run.end()),
             None => task.events.is_empty() && task.state.is_some_and(|state| state.phase == Some(TaskPhase::Running)),
@@ -33,4 +33,14 @@ pub(super) fn watch_began(alloc: &Alloc<'_>, time: Time) -> Option<Time> {
     let received =
         alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Received).next()?.time).min().or(alloc.created);
     alloc.updated_before(time).or(received)
+}
+
+/// Whether an operator, and not the client, gives the verdicts.
+pub(super) fn is_manual(group: &GroupSpec) -> bool {
+    group.update.as_ref().is_some_and(|update| update.health_check == Some(HealthCheck::Manual))
+}
+
+/// Whether all that is known of it comes from logs, which below TRACE show no verdict.
+pub(super) fn hides_verdicts(alloc: &Alloc<'_>) -> bool {
+    alloc.verdicts.is_empty() && alloc.latest().is_none()
 }

@@ -1,10 +1,14 @@
-use nforensics_parsers::facts::{DeploymentGroup, DeploymentStatus, GroupSpec, HealthCheck, KnownEvent, Role};
-use nforensics_parsers::time::{SECOND, Time};
+use nforensics_parsers::facts::{
+    DeploymentGroup, DeploymentStatus, GroupSpec, HealthCheck, KnownEvent, Role, TaskSpec,
+};
+use nforensics_parsers::time::{Gap, SECOND, Time};
 
-use super::hook_health::tasks_were_sound;
-use crate::history::{Alloc, Basis, Deployment, History, Release, Spec, Task};
+use super::advice::report_it;
+use super::hook_health::{hides_verdicts, is_manual, tasks_were_sound};
+use crate::history::{Alloc, Basis, Deployment, Event, History, Release, Spec, Task, Verdict};
 use crate::model::Severity;
-use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, Unjudged, Unseen, between};
+use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "poststop-blocks-health",
@@ -14,38 +18,48 @@ pub(super) static RULE: Rule = Rule {
     check,
 };
 
-const ADVICE: &str = "upgrade the client to Nomad 1.0.2 or later, or take the poststop task out until then";
+const ADVICE: &str = "upgrade the client to Nomad 1.0.2 or later, or remove the poststop task until then";
 
 fn has_the_bug(release: Release) -> Option<bool> {
     Some(release.at_least(1, 0, 0)? && !release.at_least(1, 0, 2)?)
 }
 
+struct Blocked<'h> {
+    hook: &'h Task<'h>,
+    /// `None` while the allocation still waits for one.
+    verdict: Option<&'h Verdict<'h>>,
+    until: Option<Time>,
+    /// The last start or exit of another task, and the time since.
+    settled: (&'h Task<'h>, &'h Event<'h>),
+    ran: Gap,
+    has_checks: bool,
+}
+
+/// A group of a deployment whose allocations are not in the evidence.
+struct BlockedGroup<'h> {
+    counts: &'h DeploymentGroup,
+    hook: &'h TaskSpec,
+    spec: Spec<'h>,
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     out.for_each_alloc(move |alloc, out| {
-        if alloc.tasks.is_empty() {
-            return;
-        }
-        let got_healthy = alloc.verdicts.last().is_some_and(|verdict| verdict.healthy);
-        let may_have_the_bug = || has_the_bug(history.client_release(alloc, None)) != Some(false);
-        let has_hook =
-            alloc.spec().is_none_or(|spec| spec.group.tasks.iter().any(|task| task.role.value == Some(Role::Poststop)));
-        if alloc.latest().is_none() && alloc.verdicts.is_empty() {
-            // Logs alone: neither the verdict nor, before Nomad 1.5, the waiting task shows.
-            out.judge(has_hook.then(|| if may_have_the_bug() { Err(Need::AllocJson(alloc)) } else { Ok(None) }));
-        } else if !got_healthy && alloc.tasks.iter().any(|task| task.role.is_none()) && may_have_the_bug() {
-            out.cannot_tell(Need::Spec(alloc));
-        } else if let Some(hook) = alloc.tasks.iter().find(|task| task.role == Some(Role::Poststop)) {
-            out.judge([if got_healthy { Ok(None) } else { judge(history, alloc, hook) }]);
-        }
+        out.conclude(detect(history, alloc), |found| describe(history, alloc, &found))
     });
     out.afterwards(|out| {
         let lacks_allocs =
             |deployment: &&Deployment<'_>| history.allocs_at(&deployment.allocs).all(|alloc| alloc.tasks.is_empty());
         for deployment in history.deployments.iter().filter(lacks_allocs) {
-            out.judge(judge_by_counts(history, deployment));
+            let groups = deployment.latest().value.groups.iter();
+            let answers = groups.filter_map(|counts| detect_by_counts(history, deployment, counts));
+            out.conclude(answers, |found| describe_group(history, deployment, &found));
         }
     });
     out.require_task_events(history);
+}
+
+fn poststop_of(group: &GroupSpec) -> Option<&TaskSpec> {
+    group.tasks.iter().find(|task| task.role.value == Some(Role::Poststop))
 }
 
 fn depends_on_checks(group: &GroupSpec) -> bool {
@@ -58,114 +72,145 @@ fn depends_on_checks(group: &GroupSpec) -> bool {
         && group.update.as_ref().is_none_or(|update| update.health_check != Some(HealthCheck::TaskStates))
 }
 
-fn judge<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, hook: &'h Task<'h>) -> Answer<'h> {
+/// `None` for an allocation that is known to have no poststop task.
+fn detect<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Option<Detected<'h, Blocked<'h>>> {
+    let has_the_bug = || has_the_bug(history.client_release(alloc, None));
+    let is_healthy = alloc.tasks.first().map(|_| alloc.verdicts.last().map(|verdict| verdict.healthy))?;
+    // A log shows neither the verdict nor, before Nomad 1.5, the waiting task.
+    if hides_verdicts(alloc) {
+        return match (alloc.spec().map(|spec| poststop_of(spec.group).is_some()), has_the_bug()) {
+            (Some(false), _) => None,
+            (_, Some(false)) => Some(Ok(None)),
+            (Some(true), Some(true)) => Some(Err(Unjudged(Need::AllocJson(alloc)))),
+            _ => Some(Err(Unseen(Need::AllocJson(alloc)))),
+        };
+    }
+    if let Some(hook) = alloc.tasks.iter().find(|task| task.role == Some(Role::Poststop)) {
+        return Some(if is_healthy == Some(true) { Ok(None) } else { blocked(history, alloc, hook) });
+    }
+    // Without the job, a poststop task is one that has not started by the verdict although others have.
+    let until = alloc.verdicts.last().and_then(|verdict| verdict.time);
+    let may_be_hook = |task: &Task<'_>| task.role.is_none() && !has_started(task, until);
+    let is_suspect = is_healthy != Some(true)
+        && alloc.tasks.iter().any(may_be_hook)
+        && alloc.tasks.iter().any(|task| has_started(task, until))
+        && has_the_bug() != Some(false);
+    is_suspect.then(|| Err(if is_healthy.is_some() { Unjudged(Need::Spec(alloc)) } else { Unseen(Need::Spec(alloc)) }))
+}
+
+fn has_started(task: &Task<'_>, until: Option<Time>) -> bool {
+    let mut starts = task.events_of(KnownEvent::Started);
+    starts.any(|start| start.time.zip(until).is_none_or(|(start, until)| !until.surely_before(start)))
+}
+
+fn blocked<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, hook: &'h Task<'h>) -> Detected<'h, Blocked<'h>> {
     let verdict = alloc.verdicts.last();
     let is_live = alloc.stop_order().is_none() && alloc.client_status().is_some_and(|status| !status.is_terminal());
+    // No deployment waits for its health.
     if verdict.map_or(alloc.deployment_id.is_none() || !is_live, |verdict| verdict.outside_deployment) {
         return Ok(None);
     }
     // Without a verdict, the last write of the servers shows how long it has been waiting.
     let until = verdict.map_or_else(|| history.time_at_index(u64::MAX), |verdict| verdict.time);
-    let has_started = hook
-        .events_of(KnownEvent::Started)
-        .any(|start| start.time.zip(until).is_none_or(|(start, until)| !until.surely_before(start)));
-    if has_started || !tasks_were_sound(alloc, until) {
-        return Ok(None);
-    }
-    let has_the_bug = has_the_bug(history.client_release(alloc, until));
     let spec = alloc.spec_at(until);
-    let update = spec.and_then(|spec| spec.group.update.as_ref());
-    if update.is_some_and(|update| update.health_check == Some(HealthCheck::Manual)) {
+    // Something else explains why it is not healthy.
+    if has_started(hook, until) || !tasks_were_sound(alloc, until) || spec.is_some_and(|spec| is_manual(spec.group)) {
         return Ok(None);
     }
-    match (has_the_bug, spec.map(|spec| depends_on_checks(spec.group) || spec.basis != Basis::Stored)) {
-        (Some(false), Some(true) | None) => return Ok(None),
-        // On a fixed release, only a verdict shows that the wait was not just the evidence ending.
-        (Some(false), _) if verdict.is_none() => return Ok(None),
-        (None, _) if spec.is_none_or(|spec| depends_on_checks(spec.group)) || verdict.is_none() => {
-            return Err(Need::ClientVersion(alloc));
-        }
+    // A failing check looks the same, and so does a deployment that has only just begun. Then the release decides.
+    let has_checks = spec.is_none_or(|spec| depends_on_checks(spec.group));
+    let is_stored = spec.is_some_and(|spec| spec.basis == Basis::Stored);
+    match has_the_bug(history.client_release(alloc, until)) {
+        Some(false) if has_checks || !is_stored || verdict.is_none() => return Ok(None),
+        None if verdict.is_none() => return Err(Unseen(Need::ClientVersion(alloc))),
+        None if has_checks => return Err(Unjudged(Need::ClientVersion(alloc))),
         _ => {}
     }
-    let (spec, min_time) =
-        spec.zip(update.and_then(|update| update.min_healthy_time.value)).ok_or(Need::Spec(alloc))?;
+    let min_time = spec.and_then(|spec| spec.group.update.as_ref()?.min_healthy_time.value).ok_or(Need::Spec(alloc))?;
     // The watch starts over whenever a task starts, and when a poststart task finishes.
-    let changes = alloc.tasks.iter().flat_map(|task| task.events.iter().map(move |event| (task, event)));
-    let changes = changes.filter(|(_, event)| event.is(KnownEvent::Started) || event.is(KnownEvent::Terminated));
-    let before = |time: Option<Time>| time.zip(until).is_some_and(|(time, until)| !until.surely_before(time));
-    let Some((task, settled)) = changes.filter(|(_, event)| before(event.time)).max_by_key(|(_, event)| event.place)
-    else {
-        return Err(Need::AllocJson(alloc));
+    let is_change = |event: &Event<'_>| {
+        (event.is(KnownEvent::Started) || event.is(KnownEvent::Terminated))
+            && event.time.zip(until).is_some_and(|(time, until)| !until.surely_before(time))
     };
-    let ran =
-        until.zip(settled.time).and_then(|(until, settled)| until.since(settled)).ok_or(Need::AllocJson(alloc))?;
-    if ran.at_least < min_time + SECOND {
-        return if verdict.is_some() { Ok(None) } else { Err(Need::AllocJson(alloc)) };
+    let events = alloc.tasks.iter().flat_map(|task| task.events.iter().map(move |event| (task, event)));
+    let settled = events.filter(|(_, event)| is_change(event)).max_by_key(|(_, event)| event.place);
+    let (settled, ran) =
+        settled.and_then(|last| Some((last, between(last.1.time, until)?))).ok_or(Need::AllocJson(alloc))?;
+    match ran.at_least >= min_time + SECOND {
+        true => Ok(Some(Blocked { hook, verdict, until, settled, ran, has_checks })),
+        // The other tasks started too late for healthy_deadline.
+        false if verdict.is_some() => Ok(None),
+        false => Err(Unjudged(Need::AllocJson(alloc))),
     }
-
-    let outcome = if verdict.is_some() { "was marked unhealthy" } else { "has not got healthy" };
-    let message = format!(
-        "the allocation {outcome} because the poststop task {} was still waiting; its other tasks had run for {ran}",
-        hook.label()
-    );
-    let mut finding = Finding::new(Severity::Error, Subject::task(alloc, hook), message)
-        .on_client(history, until)
-        .impact("A poststop task starts only when the allocation ends, so no deployment of this group can succeed.")
-        .advice(if has_the_bug == Some(false) {
-            "report it to Nomad's maintainers: from 1.0.2 health should ignore a poststop task"
-        } else {
-            ADVICE
-        })
-        .doubt(depends_on_checks(spec.group).then_some("Nomad does not record whether the checks passed"))
-        .event_noted(task, settled, "all other tasks are settled from here on");
-    finding = match (verdict, hook.state) {
-        (Some(verdict), _) => {
-            finding.record(verdict.time, verdict.sources.iter().copied(), format!("marked unhealthy {ran} later"))
-        }
-        (None, state) => finding.lasting_until(None).comparing_clocks().record(
-            None,
-            state.map(|state| state.source),
-            format!("{} still waits", hook.label()),
-        ),
-    };
-    Ok(Some(finding.role(alloc, hook)))
 }
 
-/// With no allocation in the evidence, the release and the job still say that a group cannot get healthy.
-fn judge_by_counts<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Vec<Answer<'h>> {
-    let latest = deployment.latest();
-    let Some(job) = deployment.job.map(|job| &history.jobs[job]) else { return Vec::new() };
+/// With no allocation in the evidence, the release and the job still say that a group cannot get healthy. `None` for a
+/// group with no poststop task, and for a deployment that succeeded or was cancelled.
+fn detect_by_counts<'h>(
+    history: &'h History<'h>,
+    deployment: &'h Deployment<'h>,
+    counts: &'h DeploymentGroup,
+) -> Option<Detected<'h, BlockedGroup<'h>>> {
+    let status = Some(deployment.status())
+        .filter(|status| matches!(status, DeploymentStatus::Running | DeploymentStatus::Failed))?;
+    let job = &history.jobs[deployment.job?];
     let stored = deployment.job_version.and_then(|version| job.version(version, deployment.job_create_index));
-    let Some(job_spec) = stored
-        .or(job.files.last().copied())
-        .filter(|_| matches!(latest.status, DeploymentStatus::Running | DeploymentStatus::Failed))
-    else {
-        return Vec::new();
+    let (job, basis) = stored.map(|job| (job, Basis::Stored)).or_else(|| Some((*job.files.last()?, Basis::JobFile)))?;
+    let group = job.value.groups.iter().find(|group| group.name == counts.name)?;
+    let found = BlockedGroup { counts, hook: poststop_of(group)?, spec: Spec { job, group, basis } };
+    Some(match has_the_bug(history.any_client_release()) {
+        _ if counts.placed == 0 || counts.healthy > 0 || is_manual(group) => Ok(None),
+        Some(has_the_bug) => Ok(has_the_bug.then_some(found)),
+        None if status == DeploymentStatus::Failed => Err(Unjudged(Need::Allocs)),
+        None => Err(Unseen(Need::Allocs)),
+    })
+}
+
+const IMPACT: &str =
+    "A poststop task starts only when the allocation ends, so no deployment of this group can succeed.";
+
+fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, blocked: &Blocked<'h>) -> Finding<'h> {
+    let Blocked { hook, verdict, until, settled: (task, settled), ran, has_checks } = *blocked;
+    let outcome = if verdict.is_some() { "was marked unhealthy" } else { "is not healthy yet" };
+    let message = format!("an allocation {outcome} because Nomad waits for poststop {} to start", hook.title());
+    let advice = match has_the_bug(history.client_release(alloc, until)) {
+        Some(false) => report_it("from 1.0.2 the health check should ignore a poststop task"),
+        _ => ADVICE.into(),
     };
-    let judge_group = |counts: &'h DeploymentGroup| {
-        let group = job_spec.value.groups.iter().find(|group| group.name == counts.name)?;
-        let hook = group.tasks.iter().find(|task| task.role.value == Some(Role::Poststop))?;
-        let is_manual = group.update.as_ref().is_some_and(|update| update.health_check == Some(HealthCheck::Manual));
-        match has_the_bug(history.any_client_release()) {
-            _ if counts.placed == 0 || counts.healthy > 0 || is_manual => return Some(Ok(None)),
-            None => return Some(Err(Need::Allocs)),
-            Some(false) => return Some(Ok(None)),
-            Some(true) => {}
+    let finding = Finding::in_job(Severity::Error, Subject::task(alloc, hook), message)
+        .on_client(history, until)
+        .impact(format!("Its other tasks had run for {ran}. {IMPACT}"))
+        .advice(advice)
+        .doubt(has_checks.then_some("Nomad does not record whether the checks passed"))
+        .event_noted(task, settled, "no other task starts or stops after this");
+    let finding = match verdict {
+        Some(verdict) => {
+            finding.record(until, verdict.sources.iter().copied(), format!("marked unhealthy {ran} later"))
         }
-        let spec = Spec { job: job_spec, group, basis: if stored.is_some() { Basis::Stored } else { Basis::JobFile } };
-        let subject = Subject { group: Some(&group.name), task: Some(&hook.name), ..Subject::deployment(deployment) };
-        let message = format!(
-            "none of the {} placed allocations is healthy, and on this release the poststop task {} keeps them from it",
-            counts.placed, hook.name
-        );
-        let finding = Finding::new(Severity::Error, subject, message)
-            .on_client(history, latest.time)
-            .impact("The health watch waits for every task to run, but a poststop task starts only when the allocation ends.")
-            .advice(ADVICE)
-            .doubt("the allocations themselves are not in the evidence")
-            .record(None, [latest.at(&counts.cite)], format!("{} placed, 0 healthy", counts.placed))
-            .setting(&spec, &hook.role, format!("{} is a poststop task", hook.name));
-        Some(Ok(Some(finding)))
+        None => {
+            let note = format!("{} still waits", hook.label());
+            finding.lasting_until(None).comparing_clocks().record(None, hook.state.map(|state| state.source), note)
+        }
     };
-    latest.value.groups.iter().filter_map(judge_group).collect()
+    finding.role(alloc, hook)
+}
+
+fn describe_group<'h>(
+    history: &'h History<'h>,
+    deployment: &'h Deployment<'h>,
+    blocked: &BlockedGroup<'h>,
+) -> Finding<'h> {
+    let (BlockedGroup { counts, hook, spec }, latest) = (blocked, deployment.latest());
+    let subject = Subject { group: Some(&spec.group.name), task: Some(&hook.name), ..Subject::deployment(deployment) };
+    let message = format!(
+        "no allocation gets healthy, because this Nomad version waits for poststop task {} to start",
+        hook.name
+    );
+    Finding::in_job(Severity::Error, subject, message)
+        .on_client(history, latest.time)
+        .impact(IMPACT)
+        .advice(ADVICE)
+        .doubt("the allocations are not in the evidence")
+        .record(None, [latest.at(&counts.cite)], format!("{} placed, 0 healthy", counts.placed))
+        .setting(spec, &hook.role, format!("{} is a poststop task", hook.name))
 }

@@ -24,13 +24,10 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
 /// Any agent can take a request, but a server's log or the caller's output is where one is to be expected.
 pub(in crate::rules) fn require_requests<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let could_show = history.has_format(Format::DeployLog) || history.agents.iter().any(|agent| agent.is_server());
-    match out.checked {
-        0 if could_show => out.clear(),
-        0 => out.cannot_tell(Need::ServerLog),
-        _ => {}
-    }
+    out.if_no_subject(could_show, Need::ServerLog);
 }
 
+/// Why the deployment had finished.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cause {
     NoCanaries,
@@ -60,50 +57,62 @@ fn cause(deployment: &Deployment<'_>) -> Cause {
     }
 }
 
-fn describe<'h>(history: &'h History<'h>, refusal: &'h RefusedPromote<'h>) -> Finding<'h> {
-    let deployment = refusal.deployment_id.and_then(|id| history.deployment(id));
-    let cause = deployment.map_or(Cause::Unknown, cause);
-    let id = refusal.deployment_id.map_or("DEPLOYMENT", short_id);
-    let harmless = "The rollout itself succeeded; only the script's step fails, and only when it comes too late.";
-    let (why, impact, advice) = match cause {
+/// Its short name, why the promote was refused, what that means, and what to do.
+fn words(cause: Cause, id: &str) -> (&'static str, &'static str, &'static str, String) {
+    let harmless = "The deployment succeeded. Only the promote step of the script fails.";
+    let unfinished = "This version was never fully deployed.";
+    match cause {
         Cause::NoCanaries => (
-            "it needed no canaries and had succeeded by itself",
-            "Nomad places canaries only when allocations have to be replaced. The rollout succeeded; only the script's step fails.",
+            "no canaries",
+            "it needed no canaries and had already succeeded",
+            "Nomad places canaries only when it must replace allocations. Only the promote step of the script fails.",
             "promote only if DesiredCanaries is above 0, and treat a successful deployment as done".into(),
         ),
         Cause::AutoPromoted => (
+            "promoted",
             "auto_promote had already promoted it",
             harmless,
-            "drop either auto_promote or the promote in the script".into(),
+            "remove either auto_promote or the promote in the script".into(),
         ),
         Cause::Promoted => (
-            "it had already been promoted and succeeded",
+            "promoted",
+            "it had already been promoted",
             harmless,
-            "look for a retry, a second promoter or auto_promote, and treat a successful deployment as done".into(),
+            "look for a retry, a second script or auto_promote, and treat a successful deployment as done".into(),
         ),
         Cause::Superseded => (
+            "superseded",
             "a newer version of the job had superseded it",
-            "This version was never rolled out in full.",
-            "let one deploy of a job run at a time, and promote the job's latest deployment".into(),
+            unfinished,
+            "run one deploy of a job at a time, and promote the job's latest deployment".into(),
         ),
         Cause::JobStopped => (
-            "it had been cancelled when the job was stopped",
-            "This version was never rolled out in full.",
+            "stopped",
+            "it was cancelled when the job was stopped",
+            unfinished,
             "find out who stopped the job during the deploy".into(),
         ),
         Cause::Failed => (
+            "failed",
             "it had already failed",
-            "The rollout failed, and the script went on as if it had not.",
+            "The deployment failed, and the script did not notice.",
             format!(
-                "have the script stop on a failed deployment, and see why it failed: nomad deployment status -verbose {id}"
+                "make the script stop on a failed deployment, and see why it failed: nomad deployment status -verbose {id}"
             ),
         ),
         Cause::Unknown => (
+            "",
             "it had already finished",
-            "Whether it had succeeded, failed or been superseded is not in the evidence.",
+            "The evidence does not show whether it had succeeded or failed.",
             format!("add the deployment to learn the cause: nomad deployment status -json {id}"),
         ),
-    };
+    }
+}
+
+fn describe<'h>(history: &'h History<'h>, refusal: &'h RefusedPromote<'h>) -> Finding<'h> {
+    let deployment = refusal.deployment_id.and_then(|id| history.deployment(id));
+    let cause = deployment.map_or(Cause::Unknown, cause);
+    let (name, why, impact, advice) = words(cause, refusal.deployment_id.map_or("DEPLOYMENT", short_id));
     let severity = if matches!(cause, Cause::Failed | Cause::Superseded | Cause::JobStopped) {
         Severity::Error
     } else {
@@ -113,11 +122,11 @@ fn describe<'h>(history: &'h History<'h>, refusal: &'h RefusedPromote<'h>) -> Fi
         deployment.map_or(Subject { deployment_id: refusal.deployment_id, ..Subject::default() }, Subject::deployment);
     let ending = deployment.and_then(Deployment::ending);
     let ended = ending.and_then(|ending| history.time_of_revision(&ending));
-    let mut finding = Finding::new(severity, subject, format!("a promote of the deployment was refused: {why}"))
+    let mut finding = Finding::in_job(severity, subject, format!("Nomad refused to promote the deployment: {why}"))
         .on_servers(history, refusal.time.or(ended))
         .impact(impact)
         .advice(advice)
-        .cause(why)
+        .cause(name)
         .sign("needed_canaries", cause != Cause::NoCanaries)
         .concerning(deployment.into_iter().flat_map(|deployment| history.allocs_at(&deployment.allocs)));
     if let Some(ending) = ending {

@@ -1,12 +1,14 @@
 //! What rules of several areas need.
 
 mod allocs;
+mod answers;
 mod bursts;
 mod citing;
 mod quotes;
 mod times;
 
 pub(crate) use allocs::*;
+pub(crate) use answers::*;
 pub(crate) use bursts::*;
 pub(crate) use quotes::*;
 pub(crate) use times::*;

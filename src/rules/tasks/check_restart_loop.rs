@@ -1,12 +1,12 @@
-use nforensics_parsers::facts::{KnownEvent, Level, MarkKind};
-use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
+use nforensics_parsers::facts::{KnownEvent, Level, Mark, MarkKind};
+use nforensics_parsers::time::{Gap, MINUTE, Nanos, SECOND, Time};
 
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::within;
-use crate::history::{Alloc, Event, History, Run, Task, Trigger};
+use super::wording::{stderr_command, title, within};
+use crate::history::{Event, History, Run, Seen, Task, Trigger};
 use crate::model::Severity;
-use crate::rules::shared::{between, last_burst, sample};
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{Detected, Unjudged, between, last_burst, sample};
+use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
@@ -27,23 +27,46 @@ static ERROR_RESTARTS: Threshold =
 static WINDOW: Threshold = Threshold {
     name: "window",
     default: Limit::Duration(30 * MINUTE),
-    meaning: "the time within which that many restarts must fall",
+    meaning: "the time in which restarts are counted",
 };
 
 /// Each task records a group's restart on its own.
 const SAME_RESTART: Nanos = 2 * SECOND;
 
-#[derive(Clone, Copy)]
-struct Limits {
-    least: usize,
-    error_at: usize,
-    window: Nanos,
+struct Loop<'h> {
+    subject: Subject<'h>,
+    check: Option<&'h str>,
+    /// Never empty.
+    restarts: Vec<Restart<'h>>,
+    /// The task's `Not Restarting`.
+    refusal: Option<&'h Event<'h>>,
+    has_failed: bool,
+    /// The length of the runs, if all were cut off after about the same time.
+    steady_run: Option<Gap>,
+}
+
+enum Restart<'h> {
+    Event(&'h Event<'h>),
+    Line(Seen<'h, Mark>),
+}
+
+impl Restart<'_> {
+    fn time(&self) -> Option<Time> {
+        match self {
+            Self::Event(event) => event.time,
+            Self::Line(mark) => mark.time,
+        }
+    }
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    let limits =
-        Limits { least: out.count(&RESTARTS), error_at: out.count(&ERROR_RESTARTS), window: out.duration(&WINDOW) };
-    judge_tasks(history, out, move |case| [judge(case, limits)]);
+    let (least, error_at, window) = (out.count(&RESTARTS), out.count(&ERROR_RESTARTS), out.duration(&WINDOW));
+    judge_tasks(
+        history,
+        out,
+        move |case| [detect(case, least, window)],
+        move |case, found| describe(case, &found, error_at),
+    );
 }
 
 fn requests<'h>(task: &'h Task<'h>) -> impl DoubleEndedIterator<Item = (Run<'h>, &'h Event<'h>)> {
@@ -51,17 +74,20 @@ fn requests<'h>(task: &'h Task<'h>) -> impl DoubleEndedIterator<Item = (Run<'h>,
     runs.filter(|(_, request)| request.trigger == Trigger::Check)
 }
 
-fn judge(case: TaskCase<'_>, limits: Limits) -> Answer<'_> {
+fn detect(case: TaskCase<'_>, least: usize, window: Nanos) -> Detected<'_, Loop<'_>> {
     let restarts: Vec<_> = requests(case.task).collect();
-    let Some((last_run, last)) = restarts.last() else { return of_group_marks(case, limits) };
-    let refusal = last_run.find(KnownEvent::NotRestarting);
-    let burst = last_burst(&restarts, |(_, request)| request.place.nanos, limits.least, limits.window);
-    let Some(burst) = burst.or(refusal.map(|_| &restarts[restarts.len() - 1..])) else {
-        return if case.misses_runs() { Err(Need::EventHistory) } else { Ok(None) };
+    let Some(&(last_run, last)) = restarts.last() else {
+        return if case.alloc.shows_task_events() { case.clear_if_counted(0) } else { in_old_log(case, least, window) };
     };
-    let (first, end) = (burst[0].1, burst[burst.len() - 1].1);
-    if first.time.is_none() && refusal.is_none() {
-        return Err(Need::AllocJson(case.alloc));
+    // One restart is enough if it uses up the last attempt.
+    let refusal = last_run.find(KnownEvent::NotRestarting);
+    let burst = last_burst(&restarts, |(_, request)| request.place.nanos, least, window);
+    let Some(burst) = burst.or(refusal.map(|_| &restarts[restarts.len() - 1..])) else {
+        return case.clear_if_counted(restarts.len());
+    };
+    // Without times, the restarts may have been days apart.
+    if burst[0].1.time.is_none() && refusal.is_none() {
+        return Err(Unjudged(Need::AllocJson(case.alloc)));
     }
     let shares = |task: &&Task<'_>| {
         requests(task).next_back().is_some_and(|(_, other)| {
@@ -70,23 +96,26 @@ fn judge(case: TaskCase<'_>, limits: Limits) -> Answer<'_> {
     };
     let mut sharing = case.alloc.tasks.iter().filter(shares);
     let (reporter, is_of_group) = (sharing.next(), sharing.next().is_some());
+    // A group's check restarts every task, and the first of them speaks for all.
     if is_of_group && reporter.is_some_and(|task| task.name != case.task.name) {
         return Ok(None);
     }
-    let subject = if is_of_group { Subject::alloc(case.alloc) } else { case.subject() };
-    let check = last.message.split('"').nth(1).or_else(|| logged_check(case));
-    let is_error = burst.len() >= limits.error_at || refusal.is_some();
-    let mut finding = looping(case, subject, check, is_error, burst.len(), (first.time, end.time));
+    Ok(Some(Loop {
+        subject: if is_of_group { Subject::alloc(case.alloc) } else { case.subject() },
+        check: last.message.split('"').nth(1).or_else(|| logged_check(case)),
+        restarts: burst.iter().map(|(_, request)| Restart::Event(request)).collect(),
+        refusal,
+        has_failed: refusal.is_some(),
+        steady_run: steady_run(burst),
+    }))
+}
 
-    let lengths = || burst.iter().filter_map(|(run, request)| between(run.start?.time, request.time));
-    if let Some((shortest, longest)) = lengths().min_by_key(|gap| gap.nanos).zip(lengths().max_by_key(|gap| gap.nanos))
-        && lengths().count() > 1
-        && longest.nanos - shortest.nanos <= shortest.nanos / 4 + SECOND
-    {
-        finding.impact += &format!(" Each came within {longest} of the start, so the check may never have passed.");
-    }
-    let finding = sample(burst).fold(finding, |finding, (_, request)| finding.event(case.task, request));
-    Ok(Some(refusal.into_iter().fold(finding, |finding, refusal| finding.event(case.task, refusal))))
+fn steady_run(burst: &[(Run<'_>, &Event<'_>)]) -> Option<Gap> {
+    let mut lengths: Vec<_> =
+        burst.iter().filter_map(|(run, request)| between(run.start?.time, request.time)).collect();
+    lengths.sort_by_key(|length| length.nanos);
+    let [shortest, .., longest] = lengths[..] else { return None };
+    (longest.nanos - shortest.nanos <= shortest.nanos / 4 + SECOND).then_some(longest)
 }
 
 fn logged_check(case: TaskCase<'_>) -> Option<&str> {
@@ -97,54 +126,52 @@ fn logged_check(case: TaskCase<'_>) -> Option<&str> {
 }
 
 /// Before Nomad 1.5 a log names a group's check only at DEBUG, and for no task.
-fn of_group_marks(case: TaskCase<'_>, limits: Limits) -> Answer<'_> {
+fn in_old_log(case: TaskCase<'_>, least: usize, window: Nanos) -> Detected<'_, Loop<'_>> {
     let TaskCase { alloc, task, history } = case;
-    if alloc.shows_task_events() {
-        return if case.misses_runs() { Err(Need::EventHistory) } else { Ok(None) };
-    }
-    let marks: Vec<_> = alloc
-        .marks
-        .iter()
-        .filter(|mark| matches!(mark.kind, MarkKind::CheckRestart { .. }) && mark.time.is_some())
-        .collect();
-    let Some(burst) = last_burst(&marks, |mark| mark.time.map_or(0, |time| time.nanos), limits.least, limits.window)
-    else {
-        let may_hide_checks = task.events_of(KnownEvent::Restarting).count() >= limits.least
-            && !history.logs_alloc_at(alloc, Level::Debug);
-        return if may_hide_checks { Err(Need::ClientLog("DEBUG")) } else { Ok(None) };
+    let is_restart = |mark: &&Seen<'_, Mark>| matches!(mark.kind, MarkKind::CheckRestart { .. }) && mark.time.is_some();
+    let marks: Vec<_> = alloc.marks.iter().filter(is_restart).collect();
+    let Some(burst) = last_burst(&marks, |mark| mark.time.map_or(0, |time| time.nanos), least, window) else {
+        let may_hide_checks =
+            task.events_of(KnownEvent::Restarting).count() >= least && !history.logs_alloc_at(alloc, Level::Debug);
+        return if may_hide_checks { Err(Unjudged(Need::ClientLog("DEBUG"))) } else { Ok(None) };
     };
-    let is_error = burst.len() >= limits.error_at || has_failed(alloc);
-    let times = (burst[0].time, burst[burst.len() - 1].time);
-    let finding = looping(case, case.shared_subject(), logged_check(case), is_error, burst.len(), times);
-    Ok(Some(
-        sample(burst)
-            .fold(finding, |finding, mark| finding.record(mark.time, [mark.source], "the check restarts the group")),
-    ))
+    Ok(Some(Loop {
+        subject: case.shared_subject(),
+        check: logged_check(case),
+        restarts: burst.iter().map(|mark| Restart::Line(**mark)).collect(),
+        refusal: None,
+        has_failed: alloc.tasks.iter().any(Task::has_failed),
+        steady_run: None,
+    }))
 }
 
-fn has_failed(alloc: &Alloc<'_>) -> bool {
-    alloc.tasks.iter().any(Task::has_failed)
-}
-
-fn looping<'h>(
-    case: TaskCase<'h>,
-    subject: Subject<'h>,
-    check: Option<&str>,
-    is_error: bool,
-    restarts: usize,
-    (first, last): (Option<Time>, Option<Time>),
-) -> Finding<'h> {
-    let by = check.map_or_else(|| "a failing check".into(), |check| format!("the failing check \"{check}\""));
-    let whom = subject.task.unwrap_or("the allocation's tasks");
-    let message = match restarts {
-        1 => format!("{by} ended {whom} with no restart left"),
-        _ => format!("{by} restarted {whom} {}{}", count(restarts, "time"), within(first, last)),
+fn describe<'h>(case: TaskCase<'h>, found: &Loop<'h>, error_at: usize) -> Finding<'h> {
+    let (whom, times) = (title(&found.subject), found.restarts.len());
+    let (first, last) = (found.restarts[0].time(), found.restarts[times - 1].time());
+    let check = found.check.map_or_else(|| "a failing check".into(), |check| format!("the failing check \"{check}\""));
+    let message = match times {
+        1 if found.has_failed => format!("{check} stopped {whom}, and no restart was left"),
+        _ => format!("{check} restarted {whom} {}{}", count(times, "time"), within(first, last)),
     };
-    let finding = Finding::new(if is_error { Severity::Error } else { Severity::Warning }, subject, message)
+    let (pattern, advice) = match found.steady_run {
+        Some(length) => (
+            format!(" Each came within {length} of the start, so the check may never have passed."),
+            "see that the check's port and path are right, and that check_restart.grace is longer than the start-up"
+                .into(),
+        ),
+        None => (String::new(), format!("find out why the check fails: {}", stderr_command(case))),
+    };
+    let severity = if times >= error_at || found.has_failed { Severity::Error } else { Severity::Warning };
+    let finding = Finding::in_job(severity, found.subject, message)
         .on_client(case.history, first)
-        .times(restarts)
-        .impact("Every such restart uses up one of the task's attempts.")
-        .advice("correct the check's port or path, or raise check_restart.grace above the task's start-up time")
-        .cause(by);
-    Finding { until: last, ..finding }
+        .last_seen(last)
+        .times(times)
+        .impact(format!("Each of these restarts uses up one restart attempt.{pattern}"))
+        .advice(advice)
+        .cause(found.check.unwrap_or_default());
+    let finding = sample(&found.restarts).fold(finding, |finding, restart| match restart {
+        Restart::Event(request) => finding.event(case.task, request),
+        Restart::Line(mark) => finding.record(mark.time, [mark.source], "the check restarts the group"),
+    });
+    finding.events(case.task, found.refusal)
 }

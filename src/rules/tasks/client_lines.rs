@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::subjects::TaskCase;
 use crate::history::{Alloc, History, Seen};
-use crate::rules::Subject;
+use crate::rules::{Finding, Subject};
+use crate::words::short_id;
 
 pub(super) type Line<'h> = Seen<'h, Notice>;
 
@@ -20,8 +21,12 @@ pub(super) struct ClientLines<'h> {
 impl<'h> ClientLines<'h> {
     /// The lines whose message starts in one of these ways.
     pub fn starting(history: &'h History<'h>, starts: &[&str]) -> Self {
+        Self::matching(history, |line| starts.iter().any(|start| line.message.starts_with(start)))
+    }
+
+    pub fn matching(history: &'h History<'h>, is_wanted: impl Fn(&Notice) -> bool) -> Self {
         let mut lines = Self { of_alloc: FxHashMap::default(), strays: Vec::new() };
-        for line in history.notices.iter().filter(|line| starts.iter().any(|start| line.message.starts_with(start))) {
+        for line in history.notices.iter().filter(|line| is_wanted(line)) {
             // An operation that a stop or a shutdown cut short has not failed.
             if error_of(line).contains("context canceled") {
                 continue;
@@ -68,6 +73,22 @@ pub(super) fn subject_of<'h>(history: &'h History<'h>, line: &Line<'h>) -> Subje
         Subject { node_id, node_name, ..Subject::default() }
     };
     Subject { task: task_of(line), ..alloc_of(history, line).map_or_else(of_agent, Subject::alloc) }
+}
+
+/// The same in words. The history may not know the allocation that the line names.
+pub(super) fn title_of(subject: &Subject<'_>, line: &Line<'_>) -> String {
+    let id = line.field("alloc_id").filter(|_| subject.alloc.is_none()).map(short_id);
+    match (subject.task, id) {
+        (Some(task), Some(id)) => format!("task {task} of allocation {id}"),
+        (Some(task), None) => format!("task {task}"),
+        (None, Some(id)) => format!("allocation {id}"),
+        (None, None) => "the allocation".into(),
+    }
+}
+
+/// Dates a finding by a line, and cites the line.
+pub(super) fn citing<'h>(finding: Finding<'h>, history: &History<'_>, line: &Line<'h>) -> Finding<'h> {
+    finding.on_client(history, line.time).record(line.time, [line.source], &*line.message)
 }
 
 /// The last time up to `time` that an allocation's client started or was asked to stop.

@@ -2,14 +2,14 @@ use nforensics_parsers::facts::{AgentFact, Channel, KnownEvent, TaskPhase};
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::client_lines::{ClientLines, Line, error_of, last_start_or_stop, subject_of, task_of};
-use super::progress::{phase, was_cut_off};
+use super::client_lines::{ClientLines, Line, citing, error_of, last_start_or_stop, subject_of, task_of, title_of};
+use super::progress::{is_change_script_failure, phase, was_cut_off};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::is_change_script_failure;
-use crate::history::{Event, History, Run, Seen};
+use super::wording::quoting;
+use crate::history::{Event, History, Run, Seen, Task};
 use crate::model::Severity;
-use crate::rules::shared::{between, gist};
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{Detected, Unjudged, between};
+use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "client-restart-disruption",
@@ -22,7 +22,7 @@ pub(super) static RULE: Rule = Rule {
 static WINDOW: Threshold = Threshold {
     name: "window",
     default: Limit::Duration(2 * MINUTE),
-    meaning: "how soon after a client's start a failure is put down to it",
+    meaning: "a failure within this time after a client's start is blamed on that start",
 };
 
 const NOT_RESTORED: &str = "task failed to restore";
@@ -35,44 +35,69 @@ const GONE: &str = "gone";
 /// Drivers that can run a script in a task.
 const CAN_EXEC: [&str; 4] = ["raw_exec", "exec", "docker", "java"];
 
+enum Disruption<'h> {
+    OfRun {
+        harm: Harm,
+        run: Run<'h>,
+        event: &'h Event<'h>,
+        client_start: Option<Seen<'h, AgentFact>>,
+    },
+    /// With whether the client said the same at another start.
+    Logged(Line<'h>, bool),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Harm {
+    ProcessGone,
+    SetupFailed,
+    ScriptRefused,
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let window = out.duration(&WINDOW);
     let lines = ClientLines::starting(history, &[NOT_RESTORED, NO_STATE, CORRUPT, "error restoring alloc"]);
     for line in &lines.strays {
-        out.found(of_line(history, subject_of(history, line), line, &lines.strays));
+        out.found(describe_line(history, subject_of(history, line), line, is_repeated(line, &lines.strays)));
     }
-    judge_tasks(history, out, move |case| {
-        case.task.runs().map(move |run| judge(case, run, window)).chain([of_log(case, &lines)])
-    });
+    let detect = move |case: TaskCase<'h>| {
+        case.task.runs().map(move |run| of_run(case, run, window)).chain([of_log(case, &lines)])
+    };
+    judge_tasks(history, out, detect, describe);
     out.afterwards(move |out| soften_reboots(history, &mut out.findings, window));
 }
 
-fn judge<'h>(case: TaskCase<'h>, run: Run<'h>, window: Nanos) -> Answer<'h> {
-    let not_restored = run.find(KnownEvent::FailedRestoringTask);
-    // Without a start, only the first run known can have been under way.
-    let was_running = |event: &&Event<'_>| {
-        run.start.map_or(run.number == 0 && not_restored.is_some(), |start| {
-            start.place < event.place || run.number == 0 && not_restored.is_some()
-        }) && run.exit.is_none_or(|exit| event.place < exit.place)
-    };
-    let finding = if let Some(failure) = run.find(KnownEvent::SetupFailure).filter(was_running) {
-        Some(failed_setup(case, &run, failure))
-    } else if let Some(event) = not_restored.filter(was_running) {
-        let is_unwanted = run.find(KnownEvent::Killing).is_some() && run.next_start.is_none() && run.exit.is_none();
-        (!is_unwanted).then(|| gone(case, &run, event))
-    } else if let Some(start) = started_twice(case, &run) {
-        Some(gone(case, &run, start))
-    } else {
-        let is_refused =
-            |event: &&Event<'_>| is_change_script_failure(event) && event.message.contains("doesn't support the exec");
-        run.events.iter().find(is_refused).map(|event| script_refused(case, event, window)).transpose()?.flatten()
-    };
-    let Some(mut finding) = finding.filter(|_| !was_cut_off(case.alloc)) else { return Ok(None) };
-    if let Some(start) = client_start(case, finding.time, window) {
-        finding = finding.record(start.time, [start.source], "the client agent started");
-        finding.steps.sort_by_key(|step| step.time);
+fn of_run<'h>(case: TaskCase<'h>, run: Run<'h>, window: Nanos) -> Detected<'h, Disruption<'h>> {
+    // A client that was away until its allocations were lost is `node-heartbeat-missed`.
+    let Some((harm, event)) = harm_in(case, &run).filter(|_| !was_cut_off(case.alloc)) else { return Ok(None) };
+    let client_start = client_start(case, event.time, window);
+    let can_exec = || Some(CAN_EXEC.contains(&case.spec_at(event.time)?.driver.as_deref()?));
+    match (harm, can_exec()) {
+        // Other drivers never run scripts.
+        (Harm::ScriptRefused, Some(false)) => Ok(None),
+        (Harm::ScriptRefused, None) if client_start.is_none() => Err(Unjudged(Need::Spec(case.alloc))),
+        _ => Ok(Some(Disruption::OfRun { harm, run, event, client_start })),
     }
-    Ok(Some(finding))
+}
+
+fn harm_in<'h>(case: TaskCase<'h>, run: &Run<'h>) -> Option<(Harm, &'h Event<'h>)> {
+    let not_restored = run.find(KnownEvent::FailedRestoringTask);
+    let was_running = |event: &&Event<'_>| {
+        // Without a start, only the first run known can have been under way.
+        let had_started =
+            run.start.is_some_and(|start| start.place < event.place) || run.number == 0 && not_restored.is_some();
+        had_started && run.exit.is_none_or(|exit| event.place < exit.place)
+    };
+    if let Some(failure) = run.find(KnownEvent::SetupFailure).filter(was_running) {
+        return Some((Harm::SetupFailed, failure));
+    }
+    if let Some(event) = not_restored.filter(was_running) {
+        let is_unwanted = run.find(KnownEvent::Killing).is_some() && run.next_start.is_none() && run.exit.is_none();
+        return (!is_unwanted).then_some((Harm::ProcessGone, event));
+    }
+    let is_refused =
+        |event: &&Event<'_>| is_change_script_failure(event) && event.message.contains("doesn't support the exec");
+    let refusal = || Some((Harm::ScriptRefused, run.events.iter().find(is_refused)?));
+    started_twice(case, run).map(|start| (Harm::ProcessGone, start)).or_else(refusal)
 }
 
 /// Tasks are restored a moment before the client says that it has started.
@@ -82,7 +107,7 @@ fn client_start(case: TaskCase<'_>, time: Option<Time>, window: Nanos) -> Option
     (is_recent && matches!(start.value, AgentFact::ClientStarted { .. })).then_some(start)
 }
 
-/// A system job's task is started afresh with no event to say why.
+/// A system job's task is started again with no event to say why.
 fn started_twice<'h>(case: TaskCase<'h>, run: &Run<'h>) -> Option<&'h Event<'h>> {
     let (start, next) = run.start.zip(run.next_start).filter(|_| run.end().is_none() && run.request.is_none())?;
     let was_received_again = run.events.iter().any(|event| event.is(KnownEvent::Received) && event.place > start.place);
@@ -90,111 +115,113 @@ fn started_twice<'h>(case: TaskCase<'h>, run: &Run<'h>) -> Option<&'h Event<'h>>
     (was_received_again || is_whole).then_some(next)
 }
 
-fn lost_process<'h>(history: &'h History<'h>, subject: Subject<'h>, time: Option<Time>) -> Finding<'h> {
-    let message = format!("{} did not survive a restart of its client agent", subject.task.unwrap_or("a task"));
-    Finding::new(Severity::Error, subject, message)
-        .on_client(history, time)
-        .impact("Tasks should run on while the agent restarts. This one went down with no delay and no rolling update.")
-        .advice("unless the host rebooted, have the service manager stop only the agent (systemd: KillMode=process)")
+fn of_log<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Detected<'h, Disruption<'h>> {
+    let is_told_elsewhere = || case.task.has(KnownEvent::FailedRestoringTask) || was_cut_off(case.alloc);
+    match lines.of_task(case).rfind(|line| !line.message.starts_with(NOT_RESTORED) || !is_told_elsewhere()) {
+        Some(line) => Ok(Some(Disruption::Logged(line, is_repeated(&line, lines.of_alloc(case.alloc))))),
+        None => case.clear_if_whole(),
+    }
+}
+
+/// Only the first lines are searched, since a damaged client can name thousands of allocations at each start.
+fn is_repeated(line: &Line<'_>, others: &[Line<'_>]) -> bool {
+    others.iter().take(1_000).any(|other| {
+        other.message == line.message && other.field("alloc_id") == line.field("alloc_id") && other.time != line.time
+    })
+}
+
+fn describe<'h>(case: TaskCase<'h>, disruption: Disruption<'h>) -> Finding<'h> {
+    let (harm, run, event, client_start) = match disruption {
+        Disruption::OfRun { harm, run, event, client_start } => (harm, run, event, client_start),
+        Disruption::Logged(line, is_repeated) => {
+            let subject = if task_of(&line).is_some() { case.subject() } else { Subject::alloc(case.alloc) };
+            return describe_line(case.history, subject, &line, is_repeated);
+        }
+    };
+    let (task, name) = (case.task, case.task.title());
+    let finding = match harm {
+        Harm::ProcessGone => {
+            let finding = process_gone(case.subject(), &name)
+                .on_client(case.history, event.time)
+                .events(task, run.start.filter(|start| start.place < event.place))
+                .events(task, (!event.is(KnownEvent::Started)).then_some(event));
+            run.next_start
+                .into_iter()
+                .fold(finding, |finding, start| finding.event_noted(task, start, "started again, with no exit before"))
+        }
+        Harm::SetupFailed => {
+            let was_left = run.exit.is_none()
+                && run.find(KnownEvent::FailedRestoringTask).is_none()
+                && task.state.is_some_and(|state| state.phase == Some(TaskPhase::Dead));
+            let impact = match was_left {
+                true => "No exit follows. The process may still run, and Nomad does not know of it.",
+                false => "The allocation failed, although its task was running well.",
+            };
+            let message = format!("{name} failed when its client agent restarted{}", quoting(event.message));
+            case.finding(Severity::Error, event.time, message)
+                .impact(impact)
+                .advice("fix what the error names, and look on the node for a process that was left behind")
+                .cause("setup")
+                .reporting_failure(true)
+                .sign("setup_error", event.message)
+                .sign("left_running", was_left)
+                .event(task, event)
+        }
+        Harm::ScriptRefused => {
+            let message = format!("a template's change script did not run in {name} after the client agent restarted");
+            let doubt = "no log shows the restart, but this driver can run scripts at any other time";
+            case.finding(Severity::Error, event.time, message)
+                .impact("The task still runs, but it does not use the new data.")
+                .advice("restart the task, or run the script by hand")
+                .cause("script")
+                .sign("script_refused", true)
+                .doubt(client_start.is_none().then_some(doubt))
+                .event(task, event)
+        }
+    };
+    client_start.into_iter().fold(finding, |finding, start| {
+        finding.record(start.time, [start.source], "the client agent started").in_time_order()
+    })
+}
+
+fn process_gone<'h>(subject: Subject<'h>, name: &str) -> Finding<'h> {
+    Finding::in_job(Severity::Error, subject, format!("{name} did not survive a restart of its client agent"))
+        .impact("Tasks should keep running while the agent restarts. This one stopped with no warning.")
+        .advice("if the host did not reboot, make the service manager stop only the agent (systemd: KillMode=process)")
         .cause(GONE)
 }
 
-fn gone<'h>(case: TaskCase<'h>, run: &Run<'h>, sign: &'h Event<'h>) -> Finding<'h> {
-    let finding = lost_process(case.history, case.subject(), sign.time);
-    let earlier = run.start.filter(|start| start.place < sign.place);
-    let finding = earlier.into_iter().fold(finding, |finding, start| finding.event(case.task, start));
-    let finding = if sign.is(KnownEvent::Started) { finding } else { finding.event(case.task, sign) };
-    run.next_start
-        .into_iter()
-        .fold(finding, |finding, start| finding.event_noted(case.task, start, "started afresh, with no exit before"))
-}
-
-fn failed_setup<'h>(case: TaskCase<'h>, run: &Run<'h>, failure: &'h Event<'h>) -> Finding<'h> {
-    let error = failure.message;
-    let was_left = run.exit.is_none()
-        && run.find(KnownEvent::FailedRestoringTask).is_none()
-        && case.task.state.is_some_and(|state| state.phase == Some(TaskPhase::Dead));
-    let message = format!("{} was failed when its client restored the allocation: {}", case.name(), gist(error));
-    Finding::new(Severity::Error, case.subject(), message)
-        .on_client(case.history, failure.time)
-        .impact(if was_left {
-            "No exit follows, so the process may still run, unknown to Nomad."
-        } else {
-            "The allocation failed although its task was sound."
-        })
-        .advice("mend what the error names, and look on the node for a process that was left behind")
-        .cause("setup")
-        .sign("setup_error", error)
-        .sign("left_running", was_left)
-        .event(case.task, failure)
-}
-
-fn script_refused<'h>(case: TaskCase<'h>, event: &'h Event<'h>, window: Nanos) -> Answer<'h> {
-    let can_exec =
-        case.spec_at(event.time).and_then(|spec| spec.driver.as_deref()).map(|driver| CAN_EXEC.contains(&driver));
-    let has_restarted = client_start(case, event.time, window).is_some();
-    match can_exec {
-        Some(false) => return Ok(None),
-        None if !has_restarted => return Err(Need::Spec(case.alloc)),
-        _ => {}
-    }
-    let message =
-        format!("the change script of a template of {} did not run after a restart of the client", case.name());
-    let finding = Finding::new(Severity::Error, case.subject(), message)
-        .on_client(case.history, event.time)
-        .impact("The task runs on without having taken up the change.")
-        .advice("restart the task, or run the script by hand")
-        .cause("script")
-        .sign("script_refused", true)
-        .doubt(
-            (!has_restarted).then_some("no log shows the restart, but this driver can run scripts at any other time"),
-        );
-    Ok(Some(finding.event(case.task, event)))
-}
-
-fn of_log<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {
-    let has_event = || case.task.events_of(KnownEvent::FailedRestoringTask).next().is_some();
-    let is_news = |line: &Line<'_>| !line.message.starts_with(NOT_RESTORED) || !has_event() && !was_cut_off(case.alloc);
-    let Some(line) = lines.of_task(case).rfind(is_news) else { return case.clear_if_whole() };
-    let subject = if task_of(&line).is_some() { case.subject() } else { Subject::alloc(case.alloc) };
-    Ok(Some(of_line(case.history, subject, &line, lines.of_alloc(case.alloc))))
-}
-
-fn of_line<'h>(history: &'h History<'h>, subject: Subject<'h>, line: &Line<'h>, others: &[Line<'h>]) -> Finding<'h> {
-    let id = line.value.field("alloc_id");
-    let which = id.map_or_else(|| "an allocation".into(), |id| format!("allocation {}", crate::words::short_id(id)));
+fn describe_line<'h>(history: &History<'_>, subject: Subject<'h>, line: &Line<'h>, is_repeated: bool) -> Finding<'h> {
+    let name = title_of(&subject, line);
     let finding = if line.message.starts_with(NOT_RESTORED) {
-        lost_process(history, subject, line.time)
+        process_gone(subject, &name)
     } else if line.message.starts_with(CORRUPT) {
-        Finding::new(Severity::Critical, subject, "the client cannot start, because its state is corrupt")
-            .impact("Its tasks run unmanaged until the servers give the node up.")
+        Finding::in_job(Severity::Critical, subject, "the client agent cannot start, because its state is corrupt")
+            .impact("Nothing manages its tasks. The servers will mark the node as down.")
             .advice("keep a copy of the client's state directory, stop its tasks by hand, then remove the directory")
             .cause("corrupt")
     } else if line.message.starts_with(NO_STATE) {
-        // Only the neighbours are searched, since a damaged client can name thousands at each start.
-        let is_again = |other: &&Line<'_>| {
-            other.message == line.message && other.field("alloc_id") == id && other.time != line.time
-        };
-        Finding::new(
+        Finding::in_job(
             Severity::Warning,
             subject,
-            format!("the client found no state for {which} when it started, and did not restore it"),
+            format!("the client found no state for {name}, and did not restore it"),
         )
-        .impact("If its tasks had been started, they run on unmanaged.")
+        .impact("If its tasks had started, they still run and nothing manages them.")
         .advice("look on the node for processes of that allocation")
         .cause("no state")
-        .sign("stateless_again", others.iter().take(1_000).any(|other| is_again(&other)))
+        .sign("stateless_again", is_repeated)
     } else {
-        Finding::new(
+        Finding::in_job(
             Severity::Error,
             subject,
-            format!("the client could not restore {which}: {}", gist(error_of(line))),
+            format!("the client could not restore {name}{}", quoting(error_of(line))),
         )
-        .impact("The allocation fails, and its tasks may run on unmanaged.")
-        .advice("look on the node for processes of that allocation, and check that data_dir lasts over a restart")
+        .impact("The allocation fails. Its tasks may still run, and nothing manages them.")
+        .advice("look on the node for processes of that allocation, and check that data_dir survives a restart")
         .cause("not restored")
+        .reporting_failure(true)
     };
-    finding.on_client(history, line.time).record(line.time, [line.source], &*line.message)
+    citing(finding, history, line)
 }
 
 /// Where several allocations of a node lost their processes and none kept them, the host probably rebooted.
@@ -202,34 +229,33 @@ fn soften_reboots<'h>(history: &'h History<'h>, findings: &mut [Finding<'h>], wi
     let mut hit: FxHashMap<&str, (Time, FxHashSet<Option<&str>>)> = FxHashMap::default();
     for finding in findings.iter().filter(|finding| finding.cause == GONE) {
         if let Some((node, time)) = finding.subject.node_id.zip(finding.time) {
-            hit.entry(node)
-                .or_insert((time, FxHashSet::default()))
-                .1
-                .insert(finding.subject.alloc.and_then(|alloc| alloc.id));
+            let (_, allocs) = hit.entry(node).or_insert((time, FxHashSet::default()));
+            allocs.insert(finding.subject.alloc.and_then(|alloc| alloc.id));
         }
     }
     hit.retain(|_, (_, allocs)| allocs.len() > 1);
     for alloc in &history.allocs {
-        let Some((node, (time, allocs))) = alloc.node_id.and_then(|node| Some((node, hit.get(node)?))) else {
-            continue;
-        };
-        let survived = alloc.tasks.iter().any(|task| {
-            task.runs().any(|run| {
-                let ran_on = run.end().map_or_else(
-                    || phase(task) == Some(TaskPhase::Running),
-                    |end| end.place.nanos > time.nanos + window,
-                );
-                ran_on && run.start.is_some_and(|start| start.place.nanos < time.nanos)
-            })
-        });
-        if survived && !allocs.contains(&alloc.id) {
+        if let Some(node) = alloc.node_id
+            && let Some((time, allocs)) = hit.get(node)
+            && !allocs.contains(&alloc.id)
+            && alloc.tasks.iter().any(|task| ran_through(task, time.nanos, time.nanos + window))
+        {
             hit.remove(node);
         }
     }
     for finding in findings.iter_mut().filter(|finding| finding.cause == GONE) {
         if finding.subject.node_id.is_some_and(|node| hit.contains_key(node)) {
             finding.severity = Severity::Warning;
-            finding.impact = "Every allocation known on the node was hit, as by a reboot without a drain.".into();
+            finding.impact = "Every known allocation on the node stopped, as after a reboot without a drain.".into();
+            finding.advice =
+                "drain a node before you reboot it; if it did not reboot, set KillMode=process in systemd".into();
         }
     }
+}
+
+fn ran_through(task: &Task<'_>, from: Nanos, to: Nanos) -> bool {
+    task.runs().any(|run| {
+        run.start.is_some_and(|start| start.place.nanos < from)
+            && run.end().map_or_else(|| phase(task) == Some(TaskPhase::Running), |end| end.place.nanos > to)
+    })
 }

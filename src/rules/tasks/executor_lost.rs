@@ -3,51 +3,41 @@ use nforensics_parsers::time::{MINUTE, SECOND};
 
 use super::client_lines::last_start_or_stop;
 use super::progress::{lost_executor, may_hide_request, own_exit};
-use super::subjects::{TaskCase, judge_tasks};
+use super::subjects::{TaskCase, judge_runs};
 use crate::history::{Event, Run};
 use crate::model::Severity;
-use crate::rules::shared::between;
-use crate::rules::{Answer, Finding, Need, Page, Rule};
+use crate::rules::shared::{Detected, Unjudged, between};
+use crate::rules::{Finding, Need, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {
     id: "executor-lost",
     page: Page(include_str!("executor_lost.md")),
     thresholds: &[],
     caused_by: &[],
-    check: |history, out| {
-        judge_tasks(history, out, |case| {
-            case.task.runs().map(move |run| judge(case, run)).chain([case.clear_if_whole()])
-        });
-    },
+    check: |history, out| judge_runs(history, out, detect, describe),
 };
 
-fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
+struct Loss<'h> {
+    exit: &'h Event<'h>,
+    next_start: Option<&'h Event<'h>>,
+    /// The client agent started while the task ran.
+    was_restored: bool,
+}
+
+fn detect<'h>(case: TaskCase<'h>, run: Run<'h>) -> Detected<'h, Loss<'h>> {
+    // The same message is common and harmless when the task or the agent is being stopped.
     let Some(exit) = own_exit(&run).filter(|exit| lost_executor(exit) && !is_agent_stopping(case, exit)) else {
         return Ok(None);
     };
     if may_hide_request(&run, exit) {
-        return Err(Need::EventHistory);
+        return Err(Unjudged(Need::EventHistory));
     }
-    let code = exit.details.exit_code;
-    let made_up = code.map_or_else(|| "an exit".into(), |code| format!("exit code {code}"));
-    let impact = match run.next_start {
-        Some(_) => "The process may have lived on, and Nomad started the task again, so two copies may be running.",
-        None => "The process may have lived on, unknown to Nomad.",
-    };
-    let driver = case.spec_at(exit.time).and_then(|spec| spec.driver.as_deref());
-    let finding = Finding::new(
-        Severity::Error,
-        case.subject(),
-        format!("the executor of {} died, and Nomad made up {made_up} for the task", case.name()),
-    )
-    .on_client(case.history, exit.time)
-    .impact(impact)
-    .advice("look on the node for a stray copy of the task, and in the kernel's log for what killed the executor")
-    .sign("reported_success", code == Some(0))
-    .sign("driver", driver.unwrap_or("unknown"))
-    .sign("started_again", run.next_start.is_some())
-    .event(case.task, exit);
-    Ok(Some(run.next_start.into_iter().fold(finding, |finding, start| finding.event(case.task, start))))
+    let was_restored = exit.time.and_then(|time| last_start_or_stop(case, time)).is_some_and(|turn| {
+        let follows_start =
+            between(run.start.and_then(|start| start.time), turn.time).is_some_and(|gap| gap.at_least > 0);
+        follows_start && matches!(turn.value, AgentFact::ClientStarted { .. })
+    });
+    Ok(Some(Loss { exit, next_start: run.next_start, was_restored }))
 }
 
 fn is_agent_stopping(case: TaskCase<'_>, exit: &Event<'_>) -> bool {
@@ -56,4 +46,23 @@ fn is_agent_stopping(case: TaskCase<'_>, exit: &Event<'_>) -> bool {
         || turn.is_some_and(|turn| {
             *turn.value == AgentFact::Stopping && between(turn.time, exit.time).is_some_and(|gap| gap.at_least < MINUTE)
         })
+}
+
+fn describe<'h>(case: TaskCase<'h>, Loss { exit, next_start, was_restored }: Loss<'h>) -> Finding<'h> {
+    let code = exit.details.exit_code;
+    let reported = code.map_or_else(|| "an exit".into(), |code| format!("exit code {code}"));
+    let message = format!("the executor of {} died, and Nomad reported {reported} for the task", case.task.title());
+    let impact = match next_start {
+        Some(_) => "The old process may still run. Nomad started the task again, so there may be two copies.",
+        None => "The process may still run, and Nomad does not know of it.",
+    };
+    let driver = case.spec_at(exit.time).and_then(|spec| spec.driver.as_deref());
+    case.finding(Severity::Error, exit.time, message)
+        .impact(impact)
+        .advice("look on the node for the old process, and in the kernel's log for what killed the executor")
+        .sign("reported_success", code == Some(0))
+        .sign("driver", driver.unwrap_or("unknown"))
+        .sign("isolated_after_client_start", was_restored && matches!(driver, Some("exec" | "java")))
+        .sign("started_again", next_start.is_some())
+        .events(case.task, [exit].into_iter().chain(next_start))
 }

@@ -2,22 +2,18 @@ use nforensics_parsers::facts::{DEFAULT_KILL_TIMEOUT, KnownEvent};
 use nforensics_parsers::time::{Gap, MILLISECOND, Nanos, Precision, SECOND, format_duration};
 
 use super::progress::is_sigkill;
-use super::subjects::{TaskCase, judge_tasks};
+use super::subjects::{TaskCase, judge_runs};
 use crate::history::{Event, Run};
 use crate::model::Severity;
-use crate::rules::shared::between;
-use crate::rules::{Answer, Finding, Need, Page, Rule};
+use crate::rules::shared::{Detected, Unjudged, Unseen, between};
+use crate::rules::{Finding, Need, Page, Rule};
 
 pub(super) static RULE: Rule = Rule {
     id: "kill-timeout-exceeded",
     page: Page(include_str!("kill_timeout_exceeded.md")),
     thresholds: &[],
     caused_by: &[],
-    check: |history, out| {
-        judge_tasks(history, out, |case| {
-            case.task.runs().map(move |run| judge(case, run)).chain([case.clear_if_whole()])
-        });
-    },
+    check: |history, out| judge_runs(history, out, detect, describe),
 };
 
 /// Timers and the events around them are stamped a little apart.
@@ -29,20 +25,31 @@ const RIGHT_AT: Nanos = 500 * MILLISECOND;
 /// The default of a client's `max_kill_timeout`.
 const USUAL_CAP: Nanos = 30 * SECOND;
 
-fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
+struct ForcedKill<'h> {
+    request: &'h Event<'h>,
+    exit: &'h Event<'h>,
+    took: Gap,
+    /// `None` if the default was assumed.
+    timeout: Option<Nanos>,
+    /// The `Killing` event gives the timeout, so the job need not.
+    is_stated: bool,
+}
+
+fn detect<'h>(case: TaskCase<'h>, run: Run<'h>) -> Detected<'h, ForcedKill<'h>> {
     let Some((request, exit)) = run.request.zip(run.exit) else { return Ok(None) };
-    let (is_forced, has_code) = (is_sigkill(exit), exit.details.exit_code.is_some());
-    if has_code && !is_forced || exit.details.oom_killed == Some(true) || run.exited_by_itself() {
+    let (spec, is_forced) = (case.spec_at(request.time), is_sigkill(exit));
+    let ended_on_first_signal = exit.details.exit_code.is_some() && !is_forced
+        || spec.and_then(|spec| spec.kill_signal.as_deref()).is_some_and(|name| name.eq_ignore_ascii_case("SIGKILL"));
+    if ended_on_first_signal || exit.is_oom_kill() || run.exited_by_itself() {
         return Ok(None);
     }
-    let spec = case.spec_at(request.time);
-    if spec.and_then(|spec| spec.kill_signal.as_deref()).is_some_and(|signal| signal.eq_ignore_ascii_case("SIGKILL")) {
-        return Ok(None);
-    }
-    let took = between(request.time, exit.time).ok_or(Need::AllocJson(case.alloc))?;
+    let alloc_json = Need::AllocJson(case.alloc);
+    let took =
+        between(request.time, exit.time).ok_or(if is_forced { Unjudged(alloc_json) } else { Unseen(alloc_json) })?;
     let stated = run.find(KnownEvent::Killing).and_then(|killing| killing.details.duration);
     let known = stated.or_else(|| Some(spec?.kill_timeout.value?.min(USUAL_CAP)));
     let timeout = known.unwrap_or(DEFAULT_KILL_TIMEOUT);
+    // It was gone at once, whatever the timeout was.
     if took.nanos < SECOND.min(timeout) - EARLY || took.at_least <= 0 {
         return Ok(None);
     }
@@ -52,37 +59,18 @@ fn judge<'h>(case: TaskCase<'h>, run: Run<'h>) -> Answer<'h> {
     };
     let is_past = delays.iter().all(|delay| took.at_least > delay + timeout);
     let is_only_delay = delays.iter().any(|delay| (delay - EARLY..=delay + RIGHT_AT).contains(&took.nanos));
-    match (is_forced, known) {
-        (false, _) if is_only_delay => return Ok(None),
-        (true, _) if fits(LATE) || is_past && spec.is_some() => {}
-        (true, None) => return Err(Need::Spec(case.alloc)),
-        (true, Some(_)) if is_past => return Err(Need::Spec(case.alloc)),
-        (false, Some(_)) if fits(RIGHT_AT) && took.precision != Precision::Seconds => {}
-        (false, _) if known.is_none() || fits(LATE) => return Err(Need::AllocJson(case.alloc)),
-        _ => return Ok(None),
+    let kill = ForcedKill { request, exit, took, timeout: known, is_stated: stated.is_some() };
+    match is_forced {
+        true if fits(LATE) || is_past && spec.is_some() => Ok(Some(kill)),
+        // The job may have another timeout, or a delay that explains the time.
+        true if known.is_none() || is_past => Err(Unjudged(Need::Spec(case.alloc))),
+        // The source has no exit codes, so only the time can tell.
+        false if is_only_delay => Ok(None),
+        false if known.is_some() && fits(RIGHT_AT) && took.precision != Precision::Seconds => Ok(Some(kill)),
+        false if fits(LATE) => Err(Unjudged(alloc_json)),
+        false if known.is_none() => Err(Unseen(alloc_json)),
+        _ => Ok(None),
     }
-
-    let (name, limit) = (case.name(), format_duration(timeout));
-    let finding = Finding::new(
-        Severity::Warning,
-        case.subject(),
-        format!("{name} did not exit within its {limit} kill_timeout, and was killed by force"),
-    )
-    .on_client(case.history, exit.time)
-    .impact("It could not shut down cleanly, and each stop waits for the whole timeout.")
-    .advice("have the process handle its stop signal (use exec in a wrapper script), or raise kill_timeout")
-    .doubt(known.is_none().then_some("without the job, the timeout was taken to be the default"))
-    .doubt((!is_forced).then_some("no exit code is shown, but the exit came right at the timeout"))
-    .event(case.task, request)
-    .event_noted(
-        case.task,
-        exit,
-        format!("{}, {took} later", if exit.message.is_empty() { "gone" } else { exit.message }),
-    );
-    Ok(Some(match case.alloc.spec_at(request.time).zip(spec).filter(|_| stated.is_none()) {
-        Some((settings, spec)) => finding.setting(&settings, &spec.kill_timeout, "the task's kill_timeout"),
-        None => finding,
-    }))
 }
 
 /// What may have passed between the request and the signal, depending on the release and on what asked.
@@ -95,4 +83,23 @@ fn possible_delays(case: TaskCase<'_>, run: &Run<'_>, request: &Event<'_>, took:
     }
     let of_group = case.alloc.spec_at(request.time).and_then(|spec| spec.group.shutdown_delay.value).unwrap_or(0);
     vec![0, of_task, of_group, of_task + of_group]
+}
+
+fn describe<'h>(case: TaskCase<'h>, kill: ForcedKill<'h>) -> Finding<'h> {
+    let ForcedKill { request, exit, took, timeout, is_stated } = kill;
+    let (name, limit) = (case.task.title(), format_duration(timeout.unwrap_or(DEFAULT_KILL_TIMEOUT)));
+    let message = format!("{name} did not exit within its {limit} kill_timeout, so Nomad killed it by force");
+    let outcome = if exit.message.is_empty() { "gone" } else { exit.message };
+    let finding = case
+        .finding(Severity::Warning, exit.time, message)
+        .impact("It could not shut down cleanly. Each stop waits for the whole timeout.")
+        .advice("make the process handle its stop signal (use exec in a wrapper script), or raise kill_timeout")
+        .doubt(timeout.is_none().then_some("the job is missing, so the default timeout is assumed"))
+        .doubt((!is_sigkill(exit)).then_some("no exit code is shown, but the exit came right at the timeout"))
+        .event(case.task, request)
+        .event_noted(case.task, exit, format!("{outcome}, {took} later"));
+    match case.alloc.spec_at(request.time).zip(case.spec_at(request.time)).filter(|_| !is_stated) {
+        Some((settings, spec)) => finding.setting(&settings, &spec.kill_timeout, "the task's kill_timeout"),
+        None => finding,
+    }
 }

@@ -1,11 +1,13 @@
 //! Rules on tasks that fail, hang or outlive their allocation.
 
+mod alloc_failed;
 mod alloc_stuck_pending;
 mod check_restart_loop;
 mod client_lines;
 mod client_restart_disruption;
 mod crash_loop;
 mod executor_lost;
+mod fallback;
 mod kill_timeout_exceeded;
 mod oom_killed;
 mod poststop_skipped;
@@ -13,6 +15,7 @@ mod prestart_failed;
 mod progress;
 mod restarts_exhausted;
 mod subjects;
+mod task_failed;
 mod task_outlives_alloc;
 mod task_start_failure;
 mod template_blocked;
@@ -20,6 +23,8 @@ mod template_killed_task;
 mod template_restart_storm;
 mod vault_failure;
 mod wording;
+
+pub(crate) use fallback::silence_fallbacks;
 
 use super::Rule;
 
@@ -40,4 +45,6 @@ pub(super) static RULES: &[&Rule] = &[
     &prestart_failed::RULE,
     &poststop_skipped::RULE,
     &executor_lost::RULE,
+    &task_failed::RULE,
+    &alloc_failed::RULE,
 ];

@@ -1,21 +1,22 @@
-use nforensics_parsers::facts::{ClientStatus, KnownEvent, Role, TaskPhase};
+use nforensics_parsers::facts::{KnownEvent, Role, TaskPhase};
 use nforensics_parsers::time::{MINUTE, Nanos};
 
-use super::progress::{has_ever_run, own_failure, phase, was_cut_off};
-use super::subjects::{LONGER_RECORDING, TaskCase, judge_tasks};
-use super::wording::{ending, stderr_command, still_so};
-use crate::history::{Clock, Event, Task};
+use super::progress::{TIME_LIMIT, has_ever_run, is_stale, own_failure, phase, was_cut_off};
+use super::subjects::{TaskCase, ends_too_early, judge_tasks};
+use super::wording::{Ending, LOG_IS_WHOLE, still_so};
+use crate::history::{Clock, Event, Task, Watched};
 use crate::model::Severity;
-use crate::rules::{Answer, Finding, Limit, Need, Page, Rule, Threshold};
+use crate::rules::shared::{Detected, Unjudged, Unseen};
+use crate::rules::{Finding, Limit, Need, Page, Rule, Threshold};
 
 pub(super) static RULE: Rule = Rule {
     id: "poststop-skipped",
     page: Page(include_str!("poststop_skipped.md")),
     thresholds: &[&WAIT],
-    caused_by: &["vault-failure", "template-blocked", "template-killed-task", "restarts-exhausted"],
+    caused_by: &["vault-failure", "template-blocked", "template-killed-task", "restarts-exhausted", "alloc-failed"],
     check: |history, out| {
         let wait = out.duration(&WAIT);
-        judge_tasks(history, out, move |case| judge(case, wait));
+        judge_tasks(history, out, move |case| detect(case, wait), describe);
     },
 };
 
@@ -25,13 +26,26 @@ static WAIT: Threshold = Threshold {
     meaning: "how long a poststop task may stay pending after the other tasks have ended",
 };
 
-/// `None` for a task that is known to be no poststop task.
-fn judge(case: TaskCase<'_>, wait: Nanos) -> Option<Answer<'_>> {
+enum Undone<'h> {
+    Failed(Ending, &'h Event<'h>),
+    Skipped(Skip<'h>),
+}
+
+struct Skip<'h> {
+    received: &'h Event<'h>,
+    last_exit: (&'h Task<'h>, &'h Event<'h>),
+    /// For how long it has been pending; `None` if it is dead.
+    pending: Option<Watched>,
+}
+
+/// `None` for a task that is no poststop task, or gives no reason to ask.
+fn detect(case: TaskCase<'_>, wait: Nanos) -> Option<Detected<'_, Undone<'_>>> {
     match case.task.role {
-        Some(Role::Poststop) => {
-            Some(own_failure(case.task).map_or_else(|| skipped(case, wait), |failure| Ok(Some(failed(case, failure)))))
-        }
-        None if !has_ever_run(case.task) && last_exit(case).is_some() => Some(Err(Need::Spec(case.alloc))),
+        Some(Role::Poststop) => Some(match own_failure(case.task) {
+            Some((run, failure)) => Ok(Some(Undone::Failed(Ending::of(&run), failure))),
+            None => skipped(case, wait),
+        }),
+        None if !has_ever_run(case.task) && last_exit(case).is_some() => Some(Err(Unjudged(Need::Spec(case.alloc)))),
         _ => None,
     }
 }
@@ -39,63 +53,73 @@ fn judge(case: TaskCase<'_>, wait: Nanos) -> Option<Answer<'_>> {
 /// The last exit of the other tasks, once all of them have ended.
 fn last_exit(case: TaskCase<'_>) -> Option<(&Task<'_>, &Event<'_>)> {
     let others =
-        || case.alloc.tasks.iter().filter(|task| task.name != case.task.name && task.role != Some(Role::Poststop));
-    let exits = others()
+        case.alloc.tasks.iter().filter(|task| task.name != case.task.name && task.role != Some(Role::Poststop));
+    if !others.clone().all(|task| phase(task) == Some(TaskPhase::Dead)) {
+        return None;
+    }
+    others
         .filter(|task| task.role != Some(Role::Prestart))
-        .filter_map(|task| Some((task, task.runs().rev().find_map(|run| run.exit)?)));
-    others()
-        .all(|task| phase(task) == Some(TaskPhase::Dead))
-        .then(|| exits.max_by_key(|(_, exit)| exit.place))
-        .flatten()
+        .filter_map(|task| Some((task, task.runs().rev().find_map(|run| run.exit)?)))
+        .max_by_key(|(_, exit)| exit.place)
 }
 
-fn failed<'h>(case: TaskCase<'h>, failure: &'h Event<'h>) -> Finding<'h> {
-    let ending = case.task.runs().next_back().as_ref().and_then(ending).unwrap_or_else(|| "failed".into());
-    let message = format!("the cleanup was not done, because the poststop task {} {ending}", case.name());
-    let finding = Finding::new(Severity::Error, case.subject(), message)
-        .on_client(case.history, failure.time)
-        .impact("Nomad will not run it again.")
-        .advice(format!("do the cleanup by hand, and read why it failed: {}", stderr_command(case)))
-        .cause("failed");
-    finding.event(case.task, failure).role(case.alloc, case.task)
-}
-
-fn skipped(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
+fn skipped(case: TaskCase<'_>, wait: Nanos) -> Detected<'_, Undone<'_>> {
     let TaskCase { history, alloc, task } = case;
-    let is_stale = matches!(alloc.client_status(), Some(ClientStatus::Lost | ClientStatus::Unknown));
-    if has_ever_run(task) || is_stale {
+    if has_ever_run(task) || is_stale(alloc) {
         return Ok(None);
     }
+    // Garbage collection blanks the state of a task that did run.
     if task.state.is_some_and(|state| state.phase.is_none()) {
-        return Err(Need::EventHistory);
+        return Err(Unseen(Need::EventHistory));
     }
-    let Some((other, exit)) = last_exit(case) else { return case.clear_if_shown() };
+    // Its turn has not come while another task runs.
+    let Some(last_exit) = last_exit(case) else { return case.clear_if_shown() };
     let received = task.events.first().filter(|first| first.is(KnownEvent::Received)).ok_or(Need::AllocJson(alloc))?;
-    let is_final = phase(task) == Some(TaskPhase::Dead);
-    let watched = exit.time.and_then(|time| history.alloc_watched_for(alloc, time, Clock::Client, wait));
-    let is_being_set_up = task.events_of(KnownEvent::TaskSetup).next().is_some();
-    if !is_final && (is_being_set_up || watched.is_none()) {
-        return Err(LONGER_RECORDING);
+    let mut pending = None;
+    if phase(task) != Some(TaskPhase::Dead) {
+        let watched = last_exit.1.time.and_then(|time| history.alloc_watched_for(alloc, time, Clock::Client, wait));
+        // A task that is being set up has not been skipped, however long that takes.
+        pending = Some(watched.filter(|_| !task.has(KnownEvent::TaskSetup)).ok_or_else(|| ends_too_early(alloc))?);
     }
-    let why = if was_cut_off(alloc) {
-        " A client skips it for an allocation that the servers have given up as lost."
+    Ok(Some(Undone::Skipped(Skip { received, last_exit, pending })))
+}
+
+fn describe<'h>(case: TaskCase<'h>, undone: Undone<'h>) -> Finding<'h> {
+    let finding = match undone {
+        Undone::Failed(ending, failure) => case
+            .finding(Severity::Error, failure.time, format!("poststop {} {ending}", case.task.title()))
+            .impact("Its cleanup was not done. Nomad will not run it again.")
+            .advice(format!("do the cleanup by hand, and {}", ending.advice(case)))
+            .cause(ending.cause())
+            .reporting_failure(true)
+            .event(case.task, failure),
+        Undone::Skipped(skip) => describe_skip(case, skip),
+    };
+    finding.role(case.alloc, case.task)
+}
+
+fn describe_skip<'h>(
+    case: TaskCase<'h>,
+    Skip { received, last_exit: (other, exit), pending }: Skip<'h>,
+) -> Finding<'h> {
+    let task = case.task;
+    let why = if task.events_of(KnownEvent::Killing).any(|kill| kill.message.contains(TIME_LIMIT)) {
+        " Nomad skips poststop tasks when an allocation runs longer than max_run_duration."
+    } else if was_cut_off(case.alloc) {
+        " A client skips poststop tasks when the servers have marked the allocation as lost."
     } else {
         ""
     };
-    let finding = Finding::new(
-        Severity::Warning,
-        case.subject(),
-        format!("the allocation ended, but its poststop task {} never ran", case.name()),
-    )
-    .on_client(history, exit.time)
-    .impact(format!("Its cleanup was not done.{why}"))
-    .advice("do the cleanup by hand")
-    .cause("skipped")
-    .doubt(task.state.is_none().then_some("the log shows no start, and was taken to be whole"))
-    .event_noted(task, received, "received, and never started")
-    .event_noted(other, exit, "the last of the other tasks has ended");
     let finding = case
-        .with_state(finding, if is_final { "dead without having started" } else { "still pending" })
-        .role(alloc, task);
-    Ok(Some(if is_final { finding } else { still_so(finding, watched) }))
+        .finding(Severity::Warning, exit.time, format!("the allocation ended, but poststop {} never ran", task.title()))
+        .impact(format!("Its cleanup was not done.{why}"))
+        .advice("do the cleanup by hand")
+        .cause("skipped")
+        .doubt(task.state.is_none().then_some(LOG_IS_WHOLE))
+        .event_noted(task, received, "received, and never started")
+        .event_noted(other, exit, "the last of the other tasks has ended");
+    match pending {
+        Some(_) => still_so(case.with_state(finding, "still pending"), pending),
+        None => case.with_state(finding, "dead, and never started"),
+    }
 }

@@ -2,11 +2,12 @@ use nforensics_parsers::facts::{Role, TaskPhase};
 use nforensics_parsers::time::{MINUTE, Nanos};
 
 use super::progress::{has_ever_run, is_over, own_failure, phase};
-use super::subjects::{LONGER_RECORDING, TaskCase, judge_tasks};
-use super::wording::{ending, stderr_command, still_so};
-use crate::history::{Clock, Event, Task};
+use super::subjects::{TaskCase, ends_too_early, judge_tasks};
+use super::wording::{Ending, stderr_command, still_so};
+use crate::history::{Clock, Event, Task, Watched};
 use crate::model::Severity;
-use crate::rules::{Answer, Finding, Limit, Need, Page, Rule, Threshold};
+use crate::rules::shared::{Detected, Unjudged, Unseen};
+use crate::rules::{Finding, Limit, Need, Page, Rule, Threshold};
 use crate::words::list;
 
 pub(super) static RULE: Rule = Rule {
@@ -16,87 +17,87 @@ pub(super) static RULE: Rule = Rule {
     caused_by: &["restarts-exhausted", "template-killed-task", "vault-failure"],
     check: |history, out| {
         let wait = out.duration(&WAIT);
-        judge_tasks(history, out, move |case| judge(case, wait));
+        judge_tasks(history, out, move |case| detect(case, wait), describe);
     },
 };
 
 static WAIT: Threshold = Threshold {
     name: "wait",
     default: Limit::Duration(5 * MINUTE),
-    meaning: "how long a prestart task that is no sidecar may run",
+    meaning: "how long a prestart task may run, unless it is a sidecar",
 };
 
-/// `None` for a task that is known to be no prestart task.
-fn judge(case: TaskCase<'_>, wait: Nanos) -> Option<Answer<'_>> {
+enum Holdup<'h> {
+    Failed(Ending, &'h Event<'h>),
+    /// It has run since this start.
+    Endless(&'h Event<'h>, Watched),
+}
+
+/// `None` for a task that is no prestart task, or gives no reason to ask.
+fn detect(case: TaskCase<'_>, wait: Nanos) -> Option<Detected<'_, Holdup<'_>>> {
     let TaskCase { alloc, task, .. } = case;
-    let Some(role) = task.role else {
-        let holds_up = |other: &Task<'_>| other.name != task.name && !has_ever_run(other);
-        let is_suspect = own_failure(task).is_some() || phase(task) == Some(TaskPhase::Running);
-        return (is_suspect && alloc.tasks.iter().any(holds_up)).then_some(Err(Need::Spec(alloc)));
-    };
-    if !matches!(role, Role::Prestart | Role::PrestartSidecar) {
-        return None;
+    match task.role {
+        Some(Role::Prestart | Role::PrestartSidecar) => Some(of_prestart(case, wait)),
+        Some(_) => None,
+        None if alloc.tasks.iter().all(|other| other.name == task.name || has_ever_run(other)) => None,
+        None if own_failure(task).is_some() => Some(Err(Unjudged(Need::Spec(alloc)))),
+        // A main task beside a waiting poststop task looks the same.
+        None => (phase(task) == Some(TaskPhase::Running)).then_some(Err(Unseen(Need::Spec(alloc)))),
     }
+}
+
+fn of_prestart(case: TaskCase<'_>, wait: Nanos) -> Detected<'_, Holdup<'_>> {
     if main_tasks(case).any(has_ever_run) {
-        return Some(Ok(None));
+        return Ok(None);
     }
-    Some(match own_failure(task) {
+    let is_sidecar = case.task.role == Some(Role::PrestartSidecar);
+    let shows_no_start =
+        |main: &Task<'_>| main.state.is_some() || main.has_whole_history() && case.task.has_whole_history();
+    match own_failure(case.task) {
         // A sidecar can fail at any time, so the evidence must reach back to the beginning.
-        Some(_)
-            if role.is_sidecar()
-                && !main_tasks(case).any(|main| {
-                    main.state.is_some()
-                        || main.has_whole_history() && task.runs().len() > 0 && task.has_whole_history()
-                }) =>
-        {
-            Err(Need::AllocJson(alloc))
-        }
-        Some(failure) => Ok(Some(failed(case, failure))),
-        None if role.is_sidecar() => Ok(None),
+        Some(_) if is_sidecar && !main_tasks(case).any(shows_no_start) => Err(Unjudged(Need::AllocJson(case.alloc))),
+        Some((run, failure)) => Ok(Some(Holdup::Failed(Ending::of(&run), failure))),
+        // A sidecar is meant to keep running.
+        None if is_sidecar => Ok(None),
         None => endless(case, wait),
-    })
+    }
+}
+
+fn endless(case: TaskCase<'_>, wait: Nanos) -> Detected<'_, Holdup<'_>> {
+    let is_running = phase(case.task) == Some(TaskPhase::Running) && !is_over(case.alloc);
+    let run = case.task.last_run().filter(|run| is_running && run.request.is_none());
+    let Some(start) = run.and_then(|run| run.start) else { return case.clear_if_shown() };
+    let watched = start.time.and_then(|time| case.history.alloc_watched_for(case.alloc, time, Clock::Client, wait));
+    Ok(Some(Holdup::Endless(start, watched.ok_or_else(|| ends_too_early(case.alloc))?)))
 }
 
 fn main_tasks(case: TaskCase<'_>) -> impl Iterator<Item = &Task<'_>> {
     case.alloc.tasks.iter().filter(|task| task.role == Some(Role::Main))
 }
 
-fn waiting(case: TaskCase<'_>) -> String {
-    Some(list(main_tasks(case).map(Task::label), 3))
-        .filter(|names| !names.is_empty())
-        .unwrap_or_else(|| "the main tasks".into())
-}
-
-fn failed<'h>(case: TaskCase<'h>, failure: &'h Event<'h>) -> Finding<'h> {
-    let run = case.task.runs().next_back();
-    let ending = run.as_ref().and_then(ending).unwrap_or_else(|| "failed".into());
-    let message = format!("{} never ran, because the prestart task {} {ending}", waiting(case), case.name());
-    let finding = Finding::new(Severity::Error, case.subject(), message)
-        .on_client(case.history, failure.time)
-        .impact("The other tasks are not at fault, whatever their events say.")
-        .advice(format!("mend the prestart task: {}", stderr_command(case)))
-        .cause("failed");
-    finding.event(case.task, failure).role(case.alloc, case.task)
-}
-
-fn endless(case: TaskCase<'_>, wait: Nanos) -> Answer<'_> {
-    let run = case.task.runs().next_back().filter(|run| run.request.is_none());
-    let start = run.and_then(|run| run.start).filter(|_| phase(case.task) == Some(TaskPhase::Running));
-    let Some(start) = start.filter(|_| !is_over(case.alloc)) else { return case.clear_if_shown() };
-    let watched = start
-        .time
-        .and_then(|time| case.history.alloc_watched_for(case.alloc, time, Clock::Client, wait))
-        .ok_or(LONGER_RECORDING)?;
-    let message =
-        format!("the prestart task {} has run for {}, and holds up {}", case.name(), watched.gap, waiting(case));
-    let finding = Finding::new(Severity::Error, case.subject(), message)
-        .on_client(case.history, start.time)
-        .impact("The allocation counts as running, although its main tasks wait.")
-        .advice(format!(
-            "set sidecar = true if it is meant to stay up; otherwise see what it waits for: {}",
-            stderr_command(case)
-        ))
-        .cause("endless")
-        .event(case.task, start);
-    Ok(Some(still_so(finding.role(case.alloc, case.task), Some(watched))))
+fn describe<'h>(case: TaskCase<'h>, holdup: Holdup<'h>) -> Finding<'h> {
+    let (task, name) = (case.task, case.task.title());
+    let waiting = list(main_tasks(case).map(Task::label), 3);
+    let waiting = if waiting.is_empty() { "the main tasks" } else { &waiting };
+    let finding = match holdup {
+        Holdup::Failed(ending, failure) => case
+            .finding(Severity::Error, failure.time, format!("prestart {name} {ending}, so {waiting} never ran"))
+            .impact("The main tasks are not the cause, whatever their events say.")
+            .advice(ending.advice(case))
+            .cause(ending.cause())
+            .reporting_failure(true)
+            .event(task, failure),
+        Holdup::Endless(start, watched) => {
+            let message = format!("prestart {name} has run for {}, so {waiting} cannot start", watched.gap);
+            still_so(case.finding(Severity::Error, start.time, message), Some(watched))
+                .impact("Nomad shows the allocation as running, but its main tasks still wait.")
+                .advice(format!(
+                    "if it is meant to keep running, set sidecar = true; if not, see what it waits for: {}",
+                    stderr_command(case)
+                ))
+                .cause("endless")
+                .event(task, start)
+        }
+    };
+    finding.role(case.alloc, task)
 }

@@ -11,7 +11,7 @@ const SIGKILL: u8 = 9;
 /// which calls a task pending while it waits out its shutdown delay.
 pub(super) fn phase(task: &Task<'_>) -> Option<TaskPhase> {
     let stated = task.state.and_then(|state| state.phase);
-    let Some(run) = task.runs().next_back().filter(|_| stated != Some(TaskPhase::Dead)) else { return stated };
+    let Some(run) = task.last_run().filter(|_| stated != Some(TaskPhase::Dead)) else { return stated };
     let of_event = |event: &Event<'_>| match event.kind {
         kind if *kind == KnownEvent::Started => Some(TaskPhase::Running),
         kind if *kind == KnownEvent::Restarting || *kind == KnownEvent::FailedRestoringTask => Some(TaskPhase::Pending),
@@ -25,7 +25,8 @@ pub(super) fn phase(task: &Task<'_>) -> Option<TaskPhase> {
 
 pub(super) fn has_ever_run(task: &Task<'_>) -> bool {
     task.state.is_some_and(|state| state.started_at.is_some())
-        || task.events.iter().any(|event| event.is(KnownEvent::Started) || event.is(KnownEvent::Terminated))
+        || task.has(KnownEvent::Started)
+        || task.has(KnownEvent::Terminated)
 }
 
 /// Whether the task is known to have started after that time.
@@ -50,6 +51,11 @@ pub(super) fn was_cut_off(alloc: &Alloc<'_>) -> bool {
             || state.was_disconnected
             || state.desired_description.as_deref().is_some_and(|why| why.starts_with("alloc is lost"))
     })
+}
+
+/// Whether the servers no longer hear of its tasks.
+pub(super) fn is_stale(alloc: &Alloc<'_>) -> bool {
+    matches!(alloc.client_status(), Some(ClientStatus::Lost | ClientStatus::Unknown))
 }
 
 /// The events of a run that come before this one.
@@ -86,18 +92,39 @@ pub(super) fn lost_executor(exit: &Event<'_>) -> bool {
     exit.message.contains("executor: error waiting on process")
 }
 
-/// The event that failed the task for good, unless it was being stopped anyway or its whole allocation failed.
-pub(super) fn own_failure<'h>(task: &'h Task<'h>) -> Option<&'h Event<'h>> {
-    let run = task.runs().next_back()?;
-    let fails = |event: &&Event<'_>| {
-        // CLI text has no flag, and only these kills give a reason of their own.
-        let kills =
-            event.is(KnownEvent::Killing) && ["Template", "Vault"].iter().any(|by| event.message.starts_with(by));
-        event.is(KnownEvent::NotRestarting) && !may_have_succeeded(&run, event)
-            || event.details.fails_task.unwrap_or(kills)
-    };
-    run.events.iter().find(fails).filter(|event| !event.is(KnownEvent::SetupFailure) && !is_during_stop(&run, event))
+/// The event that failed the task for good, and its run.
+pub(super) fn failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<'h>)> {
+    task.runs().rev().find_map(|run| {
+        let fails = |event: &&Event<'_>| match event.is(KnownEvent::NotRestarting) {
+            true => !may_have_succeeded(&run, event),
+            false => event.fails_task(),
+        };
+        Some((run, run.events.iter().find(fails)?))
+    })
 }
+
+/// The same, unless the task was being stopped anyway or its whole allocation failed.
+pub(super) fn own_failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<'h>)> {
+    failure(task).filter(|(run, event)| !event.is(KnownEvent::SetupFailure) && !is_during_stop(run, event))
+}
+
+/// When the allocation's setup failed. Nomad gives every task its own copy of that event.
+pub(super) fn first_setup_failure(alloc: &Alloc<'_>) -> Option<Time> {
+    alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::SetupFailure).next()?.time).min()
+}
+
+pub(super) fn is_start_failure(event: &Event<'_>) -> bool {
+    use KnownEvent::{DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure, TaskHookFailed};
+    [DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure].iter().any(|kind| event.is(*kind))
+        || event.is(TaskHookFailed) && !is_change_script_failure(event)
+}
+
+pub(super) fn is_change_script_failure(event: &Event<'_>) -> bool {
+    event.is(KnownEvent::TaskHookFailed) && event.message.starts_with("Template ") && event.message.contains(" script")
+}
+
+/// What Nomad says of an allocation that it stopped at its time limit, in the status and in `Killing`.
+pub(super) const TIME_LIMIT: &str = "exceeded max_run_duration";
 
 /// Whether a run that is not restarted may have ended well, for all that the log shows.
 pub(super) fn may_have_succeeded(run: &Run<'_>, refusal: &Event<'_>) -> bool {

@@ -1,11 +1,12 @@
 use nforensics_parsers::facts::{KnownEvent, Role};
 
-use super::progress::{is_during_stop, may_have_succeeded};
+use super::progress::{is_during_stop, is_start_failure, may_have_succeeded};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::{ending, is_start_failure, stderr_command};
-use crate::history::{Event, Run, Trigger};
+use super::wording::{Ending, replacement};
+use crate::history::{Event, Run, Task};
 use crate::model::Severity;
-use crate::rules::{Answer, Finding, Need, Page, Rule};
+use crate::rules::shared::Detected;
+use crate::rules::{Finding, Need, Page, Rule};
 use crate::words::{count, list};
 
 pub(super) static RULE: Rule = Rule {
@@ -20,41 +21,21 @@ pub(super) static RULE: Rule = Rule {
         "executor-lost",
         "crash-loop",
     ],
-    check: |history, out| judge_tasks(history, out, |case| [judge(case)]),
+    check: |history, out| judge_tasks(history, out, |case| [detect(case)], describe),
 };
 
-fn judge(case: TaskCase<'_>) -> Answer<'_> {
-    let Some(run) = case.task.runs().next_back() else { return Err(Need::AllocJson(case.alloc)) };
+struct LastAttempt<'h> {
+    run: Run<'h>,
+    refusal: &'h Event<'h>,
+}
+
+fn detect(case: TaskCase<'_>) -> Detected<'_, LastAttempt<'_>> {
+    let Some(run) = case.task.last_run() else { return case.clear_if_shown() };
+    // A task that exits while it is being stopped would not be restarted anyway.
     let Some(refusal) = run.find(KnownEvent::NotRestarting).filter(|event| !is_during_stop(&run, event)) else {
         return Ok(None);
     };
-    if !is_failure(case, &run, refusal)? {
-        return Ok(None);
-    }
-    let shown = case.task.events_of(KnownEvent::Restarting).count() as u64;
-    let restarts = case.task.state.and_then(|state| state.restarts).unwrap_or(0).max(shown);
-    let outcome = match refusal.message {
-        reason if reason.starts_with("Policy allows no") => "its policy allows no restarts".into(),
-        reason if reason.starts_with("Error was unrecoverable") => "Nomad does not retry such an error".into(),
-        _ if restarts == 0 => "had no restart left".into(),
-        _ => format!("had no restart left after {}", count(restarts, "restart")),
-    };
-    let ending = ending(&run).unwrap_or_else(|| "failed".into());
-    let start_failure = run.events.iter().find(|event| is_start_failure(event)).filter(|_| run.exit.is_none());
-    let advice = match (start_failure, run.trigger()) {
-        (Some(_), _) => "mend what keeps the task from starting, then run the job again".into(),
-        (None, Some(Trigger::Check)) => "find out why the check fails, or give it a longer check_restart grace".into(),
-        (None, _) => format!("read why it ended: {}", stderr_command(case)),
-    };
-    let mut finding = Finding::new(Severity::Error, case.subject(), format!("{} {ending}, and {outcome}", case.name()))
-        .on_client(case.history, refusal.time)
-        .impact(impact(case))
-        .advice(advice)
-        .cause(ending);
-    for event in [run.restart_request(), run.exit, start_failure].into_iter().flatten() {
-        finding = finding.event(case.task, event);
-    }
-    Ok(Some(finding.event(case.task, refusal)))
+    Ok(is_failure(case, &run, refusal)?.then_some(LastAttempt { run, refusal }))
 }
 
 /// A log that shows no events has the same line for a task that is done, which only some tasks can be.
@@ -70,13 +51,22 @@ fn is_failure<'h>(case: TaskCase<'h>, run: &Run<'h>, refusal: &Event<'_>) -> Res
     if must_run_on || has_exited_well { Ok(must_run_on) } else { Err(Need::AllocJson(case.alloc)) }
 }
 
-fn impact(case: TaskCase<'_>) -> String {
-    let victims = case.alloc.tasks.iter().filter(|task| task.events_of(KnownEvent::SiblingTaskFailed).next().is_some());
-    let victims = list(victims.map(|task| task.label()), 3);
-    let killed = if victims.is_empty() { String::new() } else { format!(", and Nomad stopped {victims} with it") };
-    let replaced = case.alloc.replaced_by.map(crate::words::short_id);
-    format!(
-        "The allocation failed{killed}.{}",
-        replaced.map_or_else(String::new, |id| format!(" It was replaced by {id}."))
-    )
+fn describe<'h>(case: TaskCase<'h>, LastAttempt { run, refusal }: LastAttempt<'h>) -> Finding<'h> {
+    let TaskCase { alloc, task, .. } = case;
+    let outcome = match task.stated_restarts().max(task.events_of(KnownEvent::Restarting).count()) {
+        _ if refusal.message.starts_with("Policy allows no") => "its restart policy allows no restarts".into(),
+        _ if refusal.message.starts_with("Error was unrecoverable") => "Nomad does not retry this error".into(),
+        0 => "had no restart left".into(),
+        restarts => format!("had no restart left after {}", count(restarts, "restart")),
+    };
+    let siblings = list(alloc.tasks.iter().filter(|task| task.has(KnownEvent::SiblingTaskFailed)).map(Task::label), 3);
+    let siblings = if siblings.is_empty() { siblings } else { format!(" Nomad also stopped {siblings}.") };
+    let start_failure = run.events.iter().find(|event| is_start_failure(event)).filter(|_| run.exit.is_none());
+    let ending = Ending::of(&run);
+    case.finding(Severity::Error, refusal.time, format!("{} {ending}, and {outcome}", task.title()))
+        .impact(format!("The allocation failed.{}{siblings}", replacement(alloc)))
+        .advice(ending.advice(case))
+        .cause(ending.cause())
+        .reporting_failure(true)
+        .events(task, [run.restart_request(), run.exit, start_failure, Some(refusal)].into_iter().flatten())
 }

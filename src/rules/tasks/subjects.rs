@@ -1,14 +1,13 @@
 //! The tasks that a rule judges, and what to answer for one in which it found nothing.
 
-use nforensics_parsers::facts::{AllocShape, KnownEvent, TaskSpec};
+use nforensics_parsers::facts::{AllocShape, TaskSpec};
+use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::Time;
 
-use crate::history::{Alloc, History, Task};
-use crate::rules::{Answer, Finding, Need, Outcomes, Subject};
-
-/// For a wait that the evidence ends too early to judge.
-pub(super) const LONGER_RECORDING: Need<'static> =
-    Need::Other("a recording that goes on for longer: nforensics collect -o evidence --duration 10m");
+use crate::history::{Alloc, History, Run, Task};
+use crate::model::Severity;
+use crate::rules::shared::{Detected, Lack, Unjudged, Unseen};
+use crate::rules::{Finding, Need, Outcomes, Subject};
 
 #[derive(Clone, Copy)]
 pub(super) struct TaskCase<'h> {
@@ -24,23 +23,46 @@ pub(super) fn tasks_of<'h>(
     alloc.tasks.iter().map(move |task| TaskCase { history, alloc, task })
 }
 
-/// Asks about every task. An allocation that is known only from a table row or a stray line hides its tasks.
-pub(super) fn judge_tasks<'h, A: IntoIterator<Item = Answer<'h>>>(
+/// Asks about every task, and puts what was detected into words.
+pub(super) fn judge_tasks<'h, T, A: IntoIterator<Item = Detected<'h, T>>>(
     history: &'h History<'h>,
     out: &mut Outcomes<'h>,
-    judge: impl Fn(TaskCase<'h>) -> A + Send + Sync + 'h,
+    detect: impl Fn(TaskCase<'h>) -> A + Send + Sync + 'h,
+    describe: impl Fn(TaskCase<'h>, T) -> Finding<'h> + Send + Sync + 'h,
 ) {
     out.for_each_alloc(move |alloc, out| {
         if hides_tasks(alloc) {
-            out.cannot_tell(Need::AllocJson(alloc));
+            out.cannot_see(Need::AllocJson(alloc));
         }
-        tasks_of(history, alloc).for_each(|case| out.judge(judge(case)));
+        tasks_of(history, alloc).for_each(|case| out.conclude(detect(case), |found| describe(case, found)));
     });
     out.require_task_events(history);
 }
 
+/// Asks about every run of every task.
+pub(super) fn judge_runs<'h, T>(
+    history: &'h History<'h>,
+    out: &mut Outcomes<'h>,
+    detect: impl Fn(TaskCase<'h>, Run<'h>) -> Detected<'h, T> + Copy + Send + Sync + 'h,
+    describe: impl Fn(TaskCase<'h>, T) -> Finding<'h> + Send + Sync + 'h,
+) {
+    let of_runs =
+        move |case: TaskCase<'h>| case.task.runs().map(move |run| detect(case, run)).chain([case.clear_if_whole()]);
+    judge_tasks(history, out, of_runs, describe);
+}
+
+/// Whether it is known only from a table row or a stray line.
 pub(super) fn hides_tasks(alloc: &Alloc<'_>) -> bool {
     alloc.tasks.is_empty() && alloc.revisions.iter().all(|revision| revision.shape == AllocShape::Row)
+}
+
+/// For a wait that the evidence ends too early to judge. A log or an event stream shows that the wait is still young,
+/// as some always are in a busy cluster. A snapshot may have been taken hours into it.
+pub(super) fn ends_too_early(alloc: &Alloc<'_>) -> Lack<'static> {
+    let need = Need::Other("a recording that goes on for longer: nforensics collect -o evidence --duration 10m");
+    let is_streamed = alloc.revisions.iter().any(|seen| seen.source.input.tally.records_of(Format::EventStream) > 0);
+    let is_logged = alloc.tasks.iter().flat_map(|task| &task.events).any(|event| event.logged.is_some());
+    if is_streamed || is_logged { Unseen(need) } else { Unjudged(need) }
 }
 
 impl<'h> TaskCase<'h> {
@@ -48,13 +70,13 @@ impl<'h> TaskCase<'h> {
         Subject::task(self.alloc, self.task)
     }
 
-    /// For what befell all its tasks at once: the allocation, or its task if it has only one.
+    /// For what happened to all its tasks at once: the allocation, or its task if it has only one.
     pub fn shared_subject(&self) -> Subject<'h> {
         if self.alloc.tasks.len() > 1 { Subject::alloc(self.alloc) } else { self.subject() }
     }
 
-    pub fn name(&self) -> &'h str {
-        self.task.label()
+    pub fn finding(&self, severity: Severity, time: Option<Time>, message: String) -> Finding<'h> {
+        Finding::in_job(severity, self.subject(), message).on_client(self.history, time)
     }
 
     pub fn spec_at(&self, time: Option<Time>) -> Option<&'h TaskSpec> {
@@ -66,20 +88,23 @@ impl<'h> TaskCase<'h> {
         self.task.events.iter().any(|event| event.is_direct())
     }
 
-    /// Whether it has restarted more often than its events show.
-    pub fn misses_runs(&self) -> bool {
-        let restarts = self.task.state.and_then(|state| state.restarts).unwrap_or(0);
-        restarts > 0 && restarts > self.task.events_of(KnownEvent::Restarting).count() as u64
-    }
-
     /// Clear, for a rule about how the task stands or ended.
-    pub fn clear_if_shown(&self) -> Answer<'h> {
-        if self.shows_events() { Ok(None) } else { Err(Need::AllocJson(self.alloc)) }
+    pub fn clear_if_shown<T>(&self) -> Detected<'h, T> {
+        if self.shows_events() { Ok(None) } else { Err(Unseen(Need::AllocJson(self.alloc))) }
     }
 
     /// Clear, for a rule about what may happen in any run.
-    pub fn clear_if_whole(&self) -> Answer<'h> {
-        if self.misses_runs() { Err(Need::EventHistory) } else { self.clear_if_shown() }
+    pub fn clear_if_whole<T>(&self) -> Detected<'h, T> {
+        if self.task.misses_runs() { Err(Unseen(Need::EventHistory)) } else { self.clear_if_shown() }
+    }
+
+    /// Clear, for a rule that counted `seen` restarts of its kind and found them too few. Nomad keeps ten events.
+    pub fn clear_if_counted<T>(&self, seen: usize) -> Detected<'h, T> {
+        match seen {
+            _ if !self.task.misses_runs() => Ok(None),
+            0 => Err(Unseen(Need::EventHistory)),
+            _ => Err(Unjudged(Need::EventHistory)),
+        }
     }
 
     /// Cites the task's newest state, where a snapshot has one.

@@ -1,14 +1,14 @@
 use nforensics_parsers::facts::KnownEvent;
-use nforensics_parsers::time::Time;
+use nforensics_parsers::time::{MINUTE, Time};
 
-use super::client_lines::{ClientLines, Line, error_of, subject_of, task_of};
-use super::progress::{before, is_during_stop, started_after};
+use super::client_lines::{ClientLines, Line, error_of, subject_of, task_of, title_of};
+use super::progress::{before, first_setup_failure, is_during_stop, is_start_failure, started_after};
 use super::subjects::{TaskCase, judge_tasks};
-use super::wording::is_start_failure;
-use crate::history::{Alloc, Event, History, Run};
+use super::wording::{quoting, title};
+use crate::history::{Alloc, Event, History, Run, Source, Task};
 use crate::model::Severity;
-use crate::rules::shared::{gist, kind_of_error};
-use crate::rules::{Answer, Finding, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, gist, kind_of_error, near};
+use crate::rules::{Finding, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
     id: "task-start-failure",
@@ -20,58 +20,49 @@ pub(super) static RULE: Rule = Rule {
 
 const REFUSED: &str = "Unable to add allocation due to error: ";
 
+struct Failure<'h> {
+    subject: Subject<'h>,
+    error: &'h str,
+    time: Option<Time>,
+    /// No later attempt worked.
+    is_lasting: bool,
+    proof: Proof<'h>,
+}
+
+#[derive(Clone, Copy)]
+enum Proof<'h> {
+    Event(&'h Task<'h>, &'h Event<'h>),
+    Line(Line<'h>),
+    /// The allocation's status: the client could not even take it on.
+    Refusal(Source<'h>),
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let lines = ClientLines::starting(history, &["prestart failed", "prerun failed", "error adding alloc"]);
-    for line in &lines.strays {
-        out.found(of_line(history, subject_of(history, line), line, Severity::Error));
+    let outputs = ClientLines::matching(history, |line| line.field("stderr").is_some_and(|text| !text.is_empty()));
+    let strays = lines.strays.iter().map(|line| of_line(subject_of(history, line), *line, true));
+    for failure in strays.chain(history.allocs.iter().filter_map(refused)) {
+        out.found(describe(history, failure, &outputs));
     }
-    history.allocs.iter().filter_map(|alloc| refused(history, alloc)).for_each(|finding| out.found(finding));
-    judge_tasks(history, out, move |case| {
-        let of_events = case.task.runs().filter_map(move |run| of_run(case, run)).map(|finding| Ok(Some(finding)));
-        of_events.chain([of_log(case, &lines)])
-    });
+    let detect =
+        move |case: TaskCase<'h>| case.task.runs().map(move |run| Ok(of_run(case, run))).chain([of_log(case, &lines)]);
+    judge_tasks(history, out, detect, move |_, failure| describe(history, failure, &outputs));
 }
 
-fn failure<'h>(
-    history: &'h History<'h>,
-    severity: Severity,
-    subject: Subject<'h>,
-    error: &str,
-    time: Option<Time>,
-) -> Finding<'h> {
-    let what = subject.task.unwrap_or("the allocation");
-    let reason = if error.is_empty() { String::new() } else { format!(": {}", gist(error)) };
-    let (message, impact) = match severity {
-        Severity::Error => {
-            (format!("{what} could not be started{reason}"), "No process ran, so the task's own logs say nothing.")
-        }
-        _ => (
-            format!("an attempt to start {what} failed{reason}"),
-            "Nomad tried again, which cost time and a restart attempt.",
-        ),
-    };
-    Finding::new(severity, subject, message)
-        .on_client(history, time)
-        .impact(impact)
-        .advice("correct what the error names: in the job if it fails on every node, or else on this node")
-        .cause(kind_of_error(error))
-}
-
-fn of_run<'h>(case: TaskCase<'h>, run: Run<'h>) -> Option<Finding<'h>> {
+fn of_run<'h>(case: TaskCase<'h>, run: Run<'h>) -> Option<Failure<'h>> {
     let event = run.events.iter().find(|event| is_start_failure(event) && came_before_start(&run, event))?;
-    let was_cut_short = event.message.contains("context canceled") && run.find(KnownEvent::Killing).is_some();
-    if is_during_stop(&run, event) || was_cut_short {
+    // A stop cuts a download or a start short, and that is no fault.
+    if is_during_stop(&run, event)
+        || event.message.contains("context canceled") && run.find(KnownEvent::Killing).is_some()
+    {
         return None;
     }
-    // Nomad gives every task a copy of its allocation's failure.
-    let subject = if event.is(KnownEvent::SetupFailure) { case.shared_subject() } else { case.subject() };
-    let severity = if run.next_start.is_some() { Severity::Warning } else { severity_of(case, event.time) };
-    let time = if event.is(KnownEvent::SetupFailure) { first_setup_failure(case.alloc) } else { event.time };
-    Some(failure(case.history, severity, subject, event.message, time).event(case.task, event))
-}
-
-fn first_setup_failure(alloc: &Alloc<'_>) -> Option<Time> {
-    alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::SetupFailure).next()?.time).min()
+    let (subject, time) = match event.is(KnownEvent::SetupFailure) {
+        true => (case.shared_subject(), first_setup_failure(case.alloc)),
+        false => (case.subject(), event.time),
+    };
+    let is_lasting = run.next_start.is_none() && stayed_down(case, event.time);
+    Some(Failure { subject, error: event.message, time, is_lasting, proof: Proof::Event(case.task, event) })
 }
 
 /// Hooks also run, and can fail, beside a running process and after it.
@@ -82,38 +73,74 @@ fn came_before_start(run: &Run<'_>, event: &Event<'_>) -> bool {
 }
 
 /// A log that shows no starts leaves open whether a retry worked, unless the task failed for good.
-fn severity_of(case: TaskCase<'_>, time: Option<Time>) -> Severity {
+fn stayed_down(case: TaskCase<'_>, time: Option<Time>) -> bool {
     let may_have_started = !case.alloc.shows_task_events() && !case.task.has_failed();
-    let is_same_second = case.task.runs().next_back().is_some_and(|run| {
+    // In CLI text, an earlier start can fall into the same second.
+    let is_last_attempt = case.task.last_run().is_some_and(|run| {
         run.start.is_none() && run.exit.is_none() && run.events.iter().any(|event| event.time == time)
     });
-    if may_have_started || started_after(case.task, time) && !is_same_second {
-        Severity::Warning
-    } else {
-        Severity::Error
-    }
+    !may_have_started && (is_last_attempt || !started_after(case.task, time))
 }
 
-fn of_log<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {
+fn of_log<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Detected<'h, Failure<'h>> {
     let has_event = || case.task.events.iter().any(|event| is_start_failure(event) && !event.message.is_empty());
+    // Where there are events, they say the same and more.
     let Some(line) = lines.of_task(case).next_back().filter(|_| !case.shows_events() && !has_event()) else {
         return case.clear_if_whole();
     };
-    let finding = match task_of(&line) {
-        Some(_) => of_line(case.history, case.subject(), &line, severity_of(case, line.time)),
-        None => of_line(case.history, case.shared_subject(), &line, Severity::Error),
-    };
-    Ok(Some(finding))
+    Ok(Some(match task_of(&line) {
+        Some(_) => of_line(case.subject(), line, stayed_down(case, line.time)),
+        None => of_line(case.shared_subject(), line, true),
+    }))
 }
 
-fn of_line<'h>(history: &'h History<'h>, subject: Subject<'h>, line: &Line<'h>, severity: Severity) -> Finding<'h> {
-    failure(history, severity, subject, error_of(line), line.time).record(line.time, [line.source], &*line.message)
+fn of_line<'h>(subject: Subject<'h>, line: Line<'h>, is_lasting: bool) -> Failure<'h> {
+    Failure { subject, error: error_of(&line), time: line.time, is_lasting, proof: Proof::Line(line) }
 }
 
-/// The client could not even take the allocation on.
-fn refused<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Option<Finding<'h>> {
+fn refused<'h>(alloc: &'h Alloc<'h>) -> Option<Failure<'h>> {
     let latest = alloc.latest()?;
     let error = latest.value.state.client_description.as_deref()?.strip_prefix(REFUSED)?;
-    let finding = failure(history, Severity::Error, Subject::alloc(alloc), error, latest.time);
-    Some(finding.record(latest.time, [latest.source], "the client refused the allocation"))
+    let (subject, proof) = (Subject::alloc(alloc), Proof::Refusal(latest.source));
+    Some(Failure { subject, error, time: latest.time, is_lasting: true, proof })
+}
+
+/// A hook that runs a program, such as Envoy's bootstrap, fails with only the exit status. It logs the program's own
+/// words in a line before.
+fn program_output<'h>(failure: &Failure<'h>, outputs: &ClientLines<'h>) -> Option<(Line<'h>, &'h str)> {
+    let id = match failure.proof {
+        Proof::Line(line) => line.value.field("alloc_id"),
+        _ => failure.subject.alloc?.id,
+    };
+    let known = failure.subject.alloc.map_or(&[][..], |alloc| outputs.of_alloc(alloc));
+    let strays = outputs.strays.iter().filter(|line| line.field("alloc_id") == id);
+    let is_its_own = |line: &&Line<'_>| {
+        task_of(line) == failure.subject.task && (line.time.is_none() || near(line.time, failure.time, MINUTE))
+    };
+    let line = known.iter().chain(strays).rfind(is_its_own)?;
+    Some((*line, line.value.field("stderr")?.trim_start_matches("==> ")))
+}
+
+fn describe<'h>(history: &'h History<'h>, failure: Failure<'h>, outputs: &ClientLines<'h>) -> Finding<'h> {
+    let Failure { subject, time, is_lasting, proof, .. } = failure;
+    let output = program_output(&failure, outputs);
+    let error = output.map_or_else(|| failure.error.into(), |(_, text)| format!("{}: {text}", failure.error));
+    let name = if let Proof::Line(line) = proof { title_of(&subject, &line) } else { title(&subject) };
+    let (severity, what, impact) = match is_lasting {
+        true => (Severity::Error, "could not start", "No process ran, so the task's own logs are empty."),
+        false => (Severity::Warning, "failed one attempt to start", "Nomad tried again. That used up a restart."),
+    };
+    let finding = Finding::in_job(severity, subject, format!("{name} {what}{}", quoting(&error)))
+        .on_client(history, time)
+        .impact(impact)
+        .advice("fix what the error names; if the job starts on other nodes, look at this node first")
+        .cause(kind_of_error(failure.error))
+        .reporting_failure(is_lasting);
+    let finding =
+        output.into_iter().fold(finding, |finding, (line, text)| finding.record(line.time, [line.source], gist(text)));
+    match proof {
+        Proof::Event(task, event) => finding.event(task, event),
+        Proof::Line(line) => finding.record(time, [line.source], &*line.message),
+        Proof::Refusal(source) => finding.record(time, [source], "the client refused the allocation"),
+    }
 }

@@ -1,14 +1,14 @@
 use nforensics_parsers::facts::{KnownEvent, Role};
 use nforensics_parsers::time::{MINUTE, Nanos, Time};
 
-use super::client_lines::{ClientLines, Line, error_of, subject_of};
+use super::client_lines::{ClientLines, Line, citing, error_of, subject_of, title_of};
 use super::progress::started_after;
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::within;
-use crate::history::History;
+use crate::history::{Event, History, Source};
 use crate::model::Severity;
-use crate::rules::shared::{gist, kind_of_error, last_burst, sample};
-use crate::rules::{Answer, Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{Detected, gist, kind_of_error, last_burst, sample};
+use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::count;
 
 pub(super) static RULE: Rule = Rule {
@@ -27,105 +27,178 @@ static TOKENS: Threshold = Threshold {
 static WINDOW: Threshold = Threshold {
     name: "window",
     default: Limit::Duration(10 * MINUTE),
-    meaning: "the time within which that many tokens must be lost",
+    meaning: "the time in which lost tokens are counted",
 };
 
 const NOT_DERIVED: &str = "failed to derive Vault token";
 const NOT_RENEWED: &str = "failed to renew Vault token";
 const TOO_LATE: &str = "Vault token for terminal allocation";
-const ADVICE: &str = "check the job's Vault role and policies; if other jobs fail too, check Vault itself";
+
+enum Fault<'h> {
+    /// Nomad killed the task because it got no token, or could not renew it.
+    Killed(&'h Event<'h>),
+    /// The log shows a refusal, and the task may still be without a token.
+    Refused {
+        line: Line<'h>,
+        still_waits: bool,
+    },
+    NewTokens(NewTokens<'h>),
+}
+
+struct NewTokens<'h> {
+    /// Never empty.
+    changes: Vec<(Time, Source<'h>, &'h str)>,
+    total: usize,
+    reason: Reason,
+    restarts: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reason {
+    Lost,
+    /// Nomad treats a renewal that worked as a new token.
+    Renewed,
+    Unknown,
+}
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (least, window) = (out.count(&TOKENS), out.duration(&WINDOW));
     let lines = ClientLines::starting(history, &[NOT_DERIVED, NOT_RENEWED]);
-    for line in
-        lines.strays.iter().filter(|line| line.message.starts_with(NOT_DERIVED) && !error_of(line).contains(TOO_LATE))
-    {
-        out.found(of_line(history, subject_of(history, line), line, is_final(line)));
+    for line in lines.strays.iter().filter(|line| is_refusal(line) && !error_of(line).contains(TOO_LATE)) {
+        out.found(describe_line(history, subject_of(history, line), line, false));
     }
-    judge_tasks(history, out, move |case| [refused(case, &lines), Ok(churning(case, &lines, least, window))]);
+    let detect =
+        move |case| [no_token(case, &lines), Ok(new_tokens(case, &lines, least, window).map(Fault::NewTokens))];
+    judge_tasks(history, out, detect, describe);
 }
 
-fn is_final(line: &Line<'_>) -> bool {
-    line.field("recoverable") != Some("true")
+fn is_refusal(line: &Line<'_>) -> bool {
+    line.message.starts_with(NOT_DERIVED)
 }
 
-fn refused<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Answer<'h> {
+fn no_token<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>) -> Detected<'h, Fault<'h>> {
+    // An allocation that is being stopped needs no token, except for its poststop task.
     let is_poststop = case.task.role == Some(Role::Poststop);
     let matters = |error: &str| !error.contains("context canceled") && (is_poststop || !error.contains(TOO_LATE));
-    let mut kills = case.task.events_of(KnownEvent::Killing);
-    let kill = kills
-        .find(|kill| kill.message.starts_with("Vault: ") && kill.message.contains("derive") && matters(kill.message));
-    let line = lines.of_task(case).rfind(|line| line.message.starts_with(NOT_DERIVED) && matters(error_of(line)));
-    let finding = match (kill, line) {
-        (Some(kill), _) => no_token(case.history, case.subject(), kill.message, kill.time, true)
-            .impact("Nomad killed the task and does not retry, so the allocation failed.")
-            .event(case.task, kill),
-        (None, Some(line)) => {
-            let still_waits = case.shows_events()
-                && !started_after(case.task, line.time)
-                && case.task.runs().next_back().is_some_and(|run| run.start.is_none());
-            of_line(case.history, case.subject(), &line, is_final(&line) || still_waits)
+    let is_for_token = |kill: &&Event<'_>| {
+        ["Vault: ", "vault: "].iter().any(|start| kill.message.starts_with(start))
+            && (kill.message.contains("derive") || kill.message.contains("renew"))
+    };
+    if let Some(kill) = case.task.events_of(KnownEvent::Killing).filter(is_for_token).find(|kill| matters(kill.message))
+    {
+        return Ok(Some(Fault::Killed(kill)));
+    }
+    let Some(line) = lines.of_task(case).rfind(|line| is_refusal(line) && matters(error_of(line))) else {
+        return case.clear_if_shown();
+    };
+    let still_waits = case.shows_events()
+        && !started_after(case.task, line.time)
+        && case.task.last_run().is_some_and(|run| run.start.is_none());
+    Ok(Some(Fault::Refused { line, still_waits }))
+}
+
+fn new_tokens<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>, least: usize, window: Nanos) -> Option<NewTokens<'h>> {
+    let events = case.task.events.iter().filter(|event| event.message.starts_with("Vault: new Vault token"));
+    let restarts = events.clone().any(|event| event.is(KnownEvent::RestartSignaled));
+    let mut changes: Vec<_> = events.filter_map(|event| Some((event.time?, event.sources[0], event.message))).collect();
+    let errors = lines.of_task(case).filter(|line| line.message.starts_with(NOT_RENEWED));
+    let errors: Vec<_> = errors.filter_map(|line| Some((line.time?, line.source, error_of(&line)))).collect();
+    let last = changes.last().or(errors.last())?.0;
+    // From Nomad 2.0.5 a token that cannot be renewed kills its task, so a task that goes on has lost none.
+    let reason = match case.history.client_release(case.alloc, Some(last)).at_least(2, 0, 5) {
+        Some(true) => Reason::Renewed,
+        None if errors.is_empty() => Reason::Unknown,
+        _ => Reason::Lost,
+    };
+    if reason == Reason::Lost && changes.len() < least {
+        changes = errors;
+    }
+    let total = changes.len();
+    // One needless restart is a fault. One new token at the end of the old one's life is not.
+    if reason != Reason::Renewed || !restarts {
+        changes = last_burst(&changes, |(time, ..)| time.nanos, least, window)?.to_vec();
+    }
+    (!changes.is_empty()).then_some(NewTokens { changes, total, reason, restarts })
+}
+
+fn describe<'h>(case: TaskCase<'h>, fault: Fault<'h>) -> Finding<'h> {
+    match fault {
+        Fault::Killed(kill) => {
+            let what = if kill.message.contains("derive") { "got no" } else { "could not renew its" };
+            refusal(Severity::Error, case.subject(), &format!("{} {what}", case.task.title()), kill.message)
+                .on_client(case.history, kill.time)
+                .impact("Nomad killed the task and does not retry, so the allocation failed.")
+                .reporting_failure(true)
+                .event(case.task, kill)
         }
-        (None, None) => return case.clear_if_shown(),
-    };
-    Ok(Some(finding))
+        Fault::Refused { line, still_waits } => describe_line(case.history, case.subject(), &line, still_waits),
+        Fault::NewTokens(tokens) => describe_tokens(case, &tokens),
+    }
 }
 
-fn of_line<'h>(history: &'h History<'h>, subject: Subject<'h>, line: &Line<'h>, is_error: bool) -> Finding<'h> {
-    let impact = if is_final(line) {
-        "Nomad does not retry this error, and fails the task."
-    } else {
-        "Nomad retries, and records no task event while it does."
+fn describe_line<'h>(history: &History<'_>, subject: Subject<'h>, line: &Line<'h>, still_waits: bool) -> Finding<'h> {
+    let is_final = line.field("recoverable") != Some("true");
+    let (severity, what) =
+        if is_final || still_waits { (Severity::Error, "got no") } else { (Severity::Warning, "had to wait for its") };
+    let impact = match is_final {
+        true => "Nomad does not retry this error, and fails the task.",
+        false => "Nomad tries again. It records no task event while it does.",
     };
-    no_token(history, subject, error_of(line), line.time, is_error).impact(impact).record(
-        line.time,
-        [line.source],
-        &*line.message,
-    )
+    let finding = refusal(severity, subject, &format!("{} {what}", title_of(&subject, line)), error_of(line));
+    citing(finding.impact(impact).reporting_failure(is_final), history, line)
 }
 
-fn no_token<'h>(
-    history: &'h History<'h>,
-    subject: Subject<'h>,
-    error: &str,
-    time: Option<Time>,
-    is_error: bool,
-) -> Finding<'h> {
+fn refusal<'h>(severity: Severity, subject: Subject<'h>, lead: &str, error: &str) -> Finding<'h> {
     // Vault's own reason comes last, after several layers of Nomad's.
     let reason =
         error.rsplit_once("* ").or_else(|| error.rsplit_once("ault token: ")).map_or(error, |(_, reason)| reason);
-    let (severity, verb) =
-        if is_error { (Severity::Error, "got no") } else { (Severity::Warning, "had to wait for its") };
-    Finding::new(
-        severity,
-        subject,
-        format!("{} {verb} Vault token: {}", subject.task.unwrap_or("a task"), gist(reason)),
-    )
-    .on_client(history, time)
-    .advice(ADVICE)
-    .cause(kind_of_error(reason))
-    .sign("refused_as_stopped", error.contains(TOO_LATE))
+    let says = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
+    let advice = if says(&["Code: 5", "sealed", "dial tcp", "timeout", "deadline exceeded", "x509"]) {
+        "check that the client reaches Vault, and that Vault is ready: vault status"
+    } else if says(&["Code: 400", "Code: 403", "permission denied", "role", "polic"]) {
+        "check the job's Vault role and policies"
+    } else {
+        "read Vault's whole answer in the client's log"
+    };
+    Finding::in_job(severity, subject, format!("{lead} Vault token: {}", gist(reason)))
+        .advice(advice)
+        .cause(kind_of_error(reason))
+        .sign("refused_as_stopped", error.contains(TOO_LATE))
 }
 
-/// A task that keeps losing its token.
-fn churning<'h>(case: TaskCase<'h>, lines: &ClientLines<'h>, least: usize, window: Nanos) -> Option<Finding<'h>> {
-    let events = case.task.events.iter().filter(|event| event.message.starts_with("Vault: new Vault token"));
-    let mut losses: Vec<_> = events.filter_map(|event| Some((event.time?, event.sources[0], event.message))).collect();
-    if losses.len() < least {
-        let failures = lines.of_task(case).filter(|line| line.message.starts_with(NOT_RENEWED));
-        losses = failures.filter_map(|line| Some((line.time?, line.source, error_of(&line)))).collect();
-    }
-    let burst = last_burst(&losses, |(time, ..)| time.nanos, least, window)?;
-    let (first, last) = (Some(burst[0].0), Some(burst[burst.len() - 1].0));
-    let message = format!("{} lost its Vault token {}{}", case.name(), count(burst.len(), "time"), within(first, last));
-    let finding = Finding::new(Severity::Warning, case.subject(), message)
-        .on_client(case.history, first)
-        .times(losses.len())
-        .impact("Each new token restarts or signals the task, and the secrets leased with the old one expire.")
-        .advice("give the role a period or a longer token lifetime, and check that the client reaches Vault to renew")
-        .cause("renewal");
-    Some(sample(burst).fold(Finding { until: last, ..finding }, |finding, (time, source, note)| {
-        finding.record(Some(*time), [*source], gist(note))
-    }))
+fn describe_tokens<'h>(case: TaskCase<'h>, tokens: &NewTokens<'h>) -> Finding<'h> {
+    let (name, changes) = (case.task.title(), &tokens.changes);
+    let (first, last) = (Some(changes[0].0), Some(changes[changes.len() - 1].0));
+    let span = if changes.len() > 1 { within(first, last) } else { String::new() };
+    let often = format!("{}{span}", count(changes.len(), "time"));
+    let verb = if tokens.restarts { "restarted" } else { "signalled" };
+    let (cause, message, impact, advice) = match tokens.reason {
+        Reason::Lost => (
+            "renewal",
+            format!("{name} lost its Vault token {often}"),
+            "A new token can restart or signal the task. Secrets that were leased with the old token expire.",
+            "check that the client reaches Vault, and that the role's tokens can be renewed",
+        ),
+        Reason::Renewed => (
+            "good renewal",
+            format!("Nomad {verb} {name} {often} after it renewed the Vault token"),
+            "No token was lost, so Vault is not the cause. This happens again at each renewal.",
+            "set change_mode = \"noop\" in the vault block until the client has a fix",
+        ),
+        Reason::Unknown => (
+            "renewal",
+            format!("Nomad {verb} {name} {often} for a new Vault token"),
+            "Either the task keeps losing its token, or the client treats each renewal as a new token.",
+            "search the client's log for \"failed to renew Vault token\", and pass --nomad-version",
+        ),
+    };
+    let finding = case
+        .finding(Severity::Warning, first, message)
+        .last_seen(last)
+        .times(tokens.total)
+        .impact(impact)
+        .advice(advice)
+        .cause(cause)
+        .sign("after_good_renewal", tokens.reason == Reason::Renewed);
+    sample(changes).fold(finding, |finding, (time, source, note)| finding.record(Some(*time), [*source], gist(note)))
 }

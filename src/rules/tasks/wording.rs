@@ -1,37 +1,91 @@
 //! Phrases that several task rules use.
 
-use nforensics_parsers::facts::KnownEvent;
+use std::fmt;
+
 use nforensics_parsers::time::Time;
 
+use super::progress::is_start_failure;
 use super::subjects::TaskCase;
-use crate::history::{Alloc, Event, Run, Watched};
-use crate::rules::Finding;
-use crate::rules::shared::between;
-use crate::words::shell_word;
+use crate::history::{Alloc, Run, Trigger, Watched};
+use crate::rules::shared::{alloc_command, between, gist};
+use crate::rules::{Finding, Subject};
+use crate::words::{shell_word, short_id};
 
-/// How a run ended, to follow the task's name.
-pub(super) fn ending(run: &Run<'_>) -> Option<String> {
-    let Some(exit) = run.exit.filter(|_| run.trigger().is_none()) else {
-        let failed_to_start = run.start.is_none() && run.events.iter().any(is_start_failure);
-        let by_request = run.trigger().map(|trigger| format!("was ended by {}", trigger.words()));
-        return by_request.or_else(|| failed_to_start.then(|| "could not be started".into()));
-    };
-    Some(match (exit.details.oom_killed, exit.details.signal, exit.details.exit_code) {
-        (Some(true), ..) => "ran out of memory".into(),
-        (_, Some(signal), _) => format!("was killed by signal {signal}"),
-        (_, _, Some(code)) => format!("exited with code {code}"),
-        _ => "exited".into(),
-    })
+pub(super) const LOG_IS_WHOLE: &str = "no line is assumed to be missing from the log";
+
+/// How a run ended. It is displayed to follow the task's name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    Restarted(Trigger),
+    NotStarted,
+    OutOfMemory,
+    Signal(u8),
+    Code(i64),
+    Exited,
+    Unknown,
 }
 
-pub(super) fn is_start_failure(event: &Event<'_>) -> bool {
-    use KnownEvent::{DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure, TaskHookFailed};
-    [DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure].iter().any(|kind| event.is(*kind))
-        || event.is(TaskHookFailed) && !is_change_script_failure(event)
+impl Ending {
+    pub fn of(run: &Run<'_>) -> Self {
+        match (run.trigger(), run.exit) {
+            (Some(trigger), _) => Self::Restarted(trigger),
+            (None, Some(exit)) if exit.is_oom_kill() => Self::OutOfMemory,
+            (None, Some(exit)) => {
+                exit.details.signal.map(Self::Signal).or(exit.details.exit_code.map(Self::Code)).unwrap_or(Self::Exited)
+            }
+            (None, None) if run.start.is_none() && run.events.iter().any(is_start_failure) => Self::NotStarted,
+            (None, None) => Self::Unknown,
+        }
+    }
+
+    /// For [`Finding::cause`].
+    pub fn cause(self) -> String {
+        match self {
+            Self::Restarted(Trigger::Check) => "check".into(),
+            Self::Restarted(_) => "restart".into(),
+            Self::NotStarted => "start".into(),
+            Self::OutOfMemory => "oom".into(),
+            Self::Signal(signal) => format!("exit {}", 128 + u16::from(signal)),
+            Self::Code(code) => format!("exit {code}"),
+            Self::Exited | Self::Unknown => String::new(),
+        }
+    }
+
+    /// Where to learn more. A task that never started has no output.
+    pub fn advice(self, case: TaskCase<'_>) -> String {
+        match self {
+            Self::NotStarted => format!("read why it did not start: {}", alloc_command("status", case.alloc)),
+            Self::Restarted(Trigger::Check) => format!("find out why the check fails: {}", stderr_command(case)),
+            _ => format!("read the task's error output: {}", stderr_command(case)),
+        }
+    }
 }
 
-pub(super) fn is_change_script_failure(event: &Event<'_>) -> bool {
-    event.is(KnownEvent::TaskHookFailed) && event.message.starts_with("Template ") && event.message.contains(" script")
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Restarted(trigger) => write!(f, "was stopped by {}", trigger.words()),
+            Self::NotStarted => f.write_str("could not start"),
+            Self::OutOfMemory => f.write_str("ran out of memory"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Exited => f.write_str("exited"),
+            Self::Unknown => f.write_str("failed"),
+        }
+    }
+}
+
+/// `task web`, or `the allocation` for a subject that is no single task.
+pub(super) fn title(subject: &Subject<'_>) -> String {
+    let is_task = subject.alloc.is_some_and(|alloc| matches!(&alloc.tasks[..], [only] if only.name.is_none()));
+    subject
+        .task
+        .map_or_else(|| if is_task { "the task" } else { "the allocation" }.into(), |task| format!("task {task}"))
+}
+
+/// `: the error`, or nothing if the source has no message.
+pub(super) fn quoting(error: &str) -> String {
+    if error.is_empty() { String::new() } else { format!(": {}", gist(error)) }
 }
 
 /// ` in 16s`, or nothing if the times are not known.
@@ -39,11 +93,9 @@ pub(super) fn within(first: Option<Time>, last: Option<Time>) -> String {
     between(first, last).map_or_else(String::new, |gap| format!(" in {gap}"))
 }
 
-/// `nomad alloc VERB`, with the namespace that it needs and the allocation.
-pub(super) fn alloc_command(verb: &str, alloc: &Alloc<'_>) -> String {
-    let namespace = alloc.namespace.filter(|namespace| *namespace != "default");
-    let flag = namespace.map_or_else(String::new, |namespace| format!("-namespace {} ", shell_word(namespace)));
-    format!("nomad alloc {verb} {flag}{}", shell_word(alloc.short_id()))
+/// A further sentence, if the evidence shows a replacement.
+pub(super) fn replacement(alloc: &Alloc<'_>) -> String {
+    alloc.replaced_by.map_or_else(String::new, |id| format!(" Allocation {} replaced it.", short_id(id)))
 }
 
 pub(super) fn stderr_command(case: TaskCase<'_>) -> String {

@@ -11,7 +11,7 @@ fn a_task_with_no_restart_left_is_one_finding_in_every_era() {
     let report = report("restarts-exhausted@1.3.14", "api");
     assert_eq!(
         alarms(&report, "restarts-exhausted")[0]["message"],
-        "smtp exited with code 3, and had no restart left after 5 restarts"
+        "job mailer: task smtp exited with code 3, and had no restart left after 5 restarts"
     );
 }
 
@@ -135,7 +135,7 @@ fn a_refused_vault_login_gives_vaults_own_reason() {
     let denied = report("vault-denied@1.11.3", "all");
     assert_eq!(
         alarms(&denied, "vault-failure")[0]["message"],
-        r#"invoicer got no Vault token: role "billing" could not be found"#
+        r#"job invoices: task invoicer got no Vault token: role "billing" could not be found"#
     );
     assert_eq!(bug(&denied, 19268), None);
     assert_clear(&report("template-killed@1.11.3", "all"), "vault-failure");

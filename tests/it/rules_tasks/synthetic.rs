@@ -5,7 +5,7 @@ use super::*;
 const LOG: [&str; 1] = ["logs/client-1.log"];
 
 /// An INFO log of the events of one allocation's task `web`: the minute and second, the type, the message.
-fn log_of(events: &[(&str, &str, &str)]) -> String {
+pub fn log_of(events: &[(&str, &str, &str)]) -> String {
     let line = |(time, kind, message): &(&str, &str, &str)| {
         format!(
             "2026-12-25T12:{time}.000Z [INFO]  client.alloc_runner.task_runner: Task event: \
@@ -15,7 +15,7 @@ fn log_of(events: &[(&str, &str, &str)]) -> String {
     events.iter().map(line).collect()
 }
 
-fn of_log(events: &[(&str, &str, &str)], version: &str) -> Value {
+pub fn of_log(events: &[(&str, &str, &str)], version: &str) -> Value {
     crate::common::of_paste("analyze", &log_of(events), &["--nomad-version", version])
 }
 
@@ -34,6 +34,41 @@ fn synthetic_crash_loop_that_ended_long_ago_is_a_warning() {
         log + "2026-12-25T23:00:00.000Z [INFO]  client: node registration complete\n"
     });
     assert_eq!(found(&report, "crash-loop"), ["poller warning proven"]);
+}
+
+#[test]
+fn synthetic_crash_loop_is_over_once_a_run_clearly_outlasts_the_others() {
+    let crash =
+        |at| [(at, "Started", ""), (at, "Terminated", "Exit Code: 1"), (at, "Restarting", "Task restarting in 4s")];
+    let log = log_of(&[crash("00:00"), crash("00:05"), crash("00:10")].concat()) + &log_of(&[("00:15", "Started", "")]);
+    for (end, wanted) in [("00:17", "web error proven"), ("00:29", "web warning proven")] {
+        let later = format!("2026-12-25T12:{end}.000Z [INFO]  client: node registration complete\n");
+        assert_eq!(found(&crate::common::of_paste("analyze", &(log.clone() + &later), &[]), "crash-loop"), [wanted]);
+    }
+}
+
+#[test]
+fn synthetic_restart_after_a_good_renewal_does_not_blame_vault() {
+    let renewal = |time| (time, "Restart Signaled", "Vault: new Vault token acquired");
+    let events = [("00:00", "Started", ""), renewal("30:00")];
+    let report = of_log(&events, "2.0.5");
+    assert_eq!(
+        alarms(&report, "vault-failure")[0]["headline"],
+        "Nomad restarted task web 1 time after it renewed the Vault token"
+    );
+    assert_clear(&of_log(&events, "2.0.4"), "vault-failure");
+    let lost = of_log(&[renewal("01:00"), renewal("03:00")], "2.0.4");
+    assert_eq!(alarms(&lost, "vault-failure")[0]["headline"], "task web lost its Vault token 2 times in 2m");
+}
+
+#[test]
+fn synthetic_vault_advice_follows_the_error() {
+    for (error, advice) in
+        [("Code: 403. Errors: * permission denied", "role"), ("Code: 503. Errors: * Vault is sealed", "vault status")]
+    {
+        let report = of_log(&[("00:00", "Killing", &format!("Vault: failed to renew vault token: {error}"))], "2.0.5");
+        assert!(alarms(&report, "vault-failure")[0]["advice"].as_str().unwrap().contains(advice), "{error}");
+    }
 }
 
 #[test]
@@ -108,4 +143,22 @@ fn synthetic_prestart_task_that_never_ends_holds_up_the_main_task() {
     let report =
         edited("start-failures@1.6.3", &["events.ndjson"], |stream| until(stream, "Exit Code: 2") + &"{}\n".repeat(12));
     assert_eq!(found(&report, "prestart-failed"), ["migrate error proven"]);
+}
+
+#[test]
+fn synthetic_incident_of_restart_requests_lasts_until_the_tasks_have_exited() {
+    let capture = Capture::named("template-three-tasks@1.4.9");
+    let list: Value = serde_json::from_str(&capture.text("api/allocations.json")).unwrap();
+    let path = format!("api/alloc-{}.json", &list[0]["ID"].as_str().unwrap()[..8]);
+    let mut first: Value = serde_json::from_str(&capture.text(&path)).unwrap();
+    first["Job"]["TaskGroups"][0]["Count"] = 2.into();
+    let mut twin = first.clone();
+    twin["ID"] = "11111111-2222-4333-8444-555555555555".into();
+    twin["Name"] = first["Name"].as_str().unwrap().replace("[0]", "[1]").into();
+    let report = crate::common::of_paste("analyze", &format!("{first}\n{twin}"), &[]);
+    let is_storm =
+        |incident: &&Value| alarms(&report, "template-restart-storm").iter().any(|of| of["incident"] == incident["id"]);
+    let lowest: Vec<_> =
+        items(&report["incidents"]).filter(is_storm).map(|incident| &incident["lowest_running"]).collect();
+    assert_eq!(lowest, [0, 0, 0]);
 }

@@ -1,112 +1,138 @@
 //! The group's delay. It has no task event: on a stop it lies before the first `Killing`, and on an allocation-wide
 //! restart between the stored request and the exit.
 
-use nforensics_parsers::facts::{KnownEvent, MarkKind};
+use nforensics_parsers::facts::{AllocSnapshot, KnownEvent, MarkKind};
 use nforensics_parsers::time::{Gap, Nanos, format_duration};
 
 use super::task_delay::exit_note;
-use super::{Ending, TOLERANCE};
-use crate::history::{Basis, Event, Spec, Trigger};
-use crate::rules::{Answer, Finding, Need};
+use super::{Ending, Skip, TOLERANCE};
+use crate::history::{Basis, Event, Seen, Spec, Trigger};
+use crate::rules::shared::{Detected, Unjudged, between, stopped_as};
+use crate::rules::{Finding, Need};
 
-pub(super) fn judge<'h>(ending: &Ending<'h>) -> Answer<'h> {
-    let Some((spec, delay)) = ending.spec.and_then(|spec| Some((spec, spec.group.shutdown_delay.value?))) else {
-        return ending.lacks_spec();
-    };
-    if delay == 0 {
-        return Ok(None);
-    }
-    let found =
-        if ending.trigger.is_some() { on_restart(ending, &spec, delay)? } else { on_stop(ending, &spec, delay)? };
-    let note = format!("the group's delay is {}", format_duration(delay));
-    Ok(found.map(|finding| finding.setting(&spec, &spec.group.shutdown_delay, note)))
+pub(super) struct GroupSkip<'h> {
+    start: Start<'h>,
+    /// From there to the exit on a restart, and to `Killing` on a stop.
+    gap: Gap,
+    delay: Nanos,
+    spec: Spec<'h>,
 }
 
-fn skipped<'h>(ending: &Ending<'h>, gap: Gap, delay: Nanos) -> Finding<'h> {
-    // The gap ends at the exit on a restart, and at `Killing` on a stop.
-    let due = ending.run.stop_request().unwrap_or(ending.end).time.map(|time| time.plus(-gap.nanos));
-    let (name, occasion, length) = (ending.task.label(), ending.occasion(), format_duration(delay));
-    ending
-        .skipped(
-            "group",
-            format!(
-                "{name} was stopped {gap} after the {occasion} request, not after the group's {length} shutdown_delay"
-            ),
-        )
-        .instead_of_waiting("shutdown_delay", due, delay)
+/// Where the delay should have begun.
+#[derive(Clone, Copy)]
+enum Start<'h> {
+    /// The request to restart, or the end of another task that ends this one.
+    Event(&'h Event<'h>),
+    Order(Seen<'h, AllocSnapshot>),
+}
+
+pub(super) fn detect<'h>(ending: &Ending<'h>) -> Detected<'h, Skip<'h>> {
+    let setting = ending.spec.and_then(|spec| Some((spec, spec.group.shutdown_delay.value?)));
+    match setting.ok_or(Need::Spec(ending.alloc))? {
+        (_, 0) => Ok(None),
+        (spec, delay) if ending.trigger.is_some() => on_restart(ending, spec, delay),
+        (spec, delay) => on_stop(ending, spec, delay),
+    }
 }
 
 /// Whether the client's log shows that the delay began, and that its time had passed before this event.
 fn was_logged(ending: &Ending<'_>, before: &Event<'_>) -> bool {
-    let begun = ending.alloc.marks.iter().filter_map(|mark| {
-        if let MarkKind::GroupDelay { delay, .. } = mark.kind { Some((mark.time?, delay)) } else { None }
-    });
-    begun.into_iter().any(|(time, delay)| {
-        before.time.and_then(|event| event.since(time)).is_some_and(|gap| gap.at_most + TOLERANCE >= delay)
+    ending.alloc.marks.iter().any(|mark| {
+        let MarkKind::GroupDelay { delay, .. } = mark.kind else { return false };
+        between(mark.time, before.time).is_some_and(|gap| gap.at_most + TOLERANCE >= delay)
     })
 }
 
-fn on_restart<'h>(ending: &Ending<'h>, spec: &Spec<'h>, delay: Nanos) -> Answer<'h> {
+fn on_restart<'h>(ending: &Ending<'h>, spec: Spec<'h>, delay: Nanos) -> Detected<'h, Skip<'h>> {
     let request = ending.run.request.filter(|request| request.has_stored_time);
     let gap = request.and_then(|_| ending.run.request_to_exit());
     let too_soon = gap.filter(|gap| gap.at_most + TOLERANCE < delay);
-    let Some((restart, _)) = ending.turn else {
+    // A restart of one task does not wait for the group's delay.
+    if ending.turn.is_none() {
         // Old releases word a restart of the only task and of its allocation alike.
         let may_be_either =
             matches!(ending.trigger, Some(Trigger::User | Trigger::Unknown)) && spec.group.tasks.len() == 1;
-        return if may_be_either && (gap.is_none() || too_soon.is_some()) {
-            Err(Need::ClientLog("TRACE"))
-        } else {
-            Ok(None)
-        };
-    };
-    match (request, too_soon) {
-        (Some(_), Some(_)) if spec.basis != Basis::Stored && ending.release().at_least(1, 0, 4) == Some(true) => {
-            ending.lacks_spec()
+        let is_open = may_be_either && (gap.is_none() || too_soon.is_some());
+        return if is_open { Err(Unjudged(Need::ClientLog("TRACE"))) } else { Ok(None) };
+    }
+    match request.zip(too_soon) {
+        // These releases wait, so the job file is more likely another version.
+        Some(_) if spec.basis != Basis::Stored && ending.release().at_least(1, 0, 4) == Some(true) => {
+            Err(Unjudged(Need::Spec(ending.alloc)))
         }
-        (Some(request), Some(gap)) => {
-            let finding = skipped(ending, gap, delay).doubt(restart.doubt);
-            Ok(Some(finding.event(ending.task, request).event_noted(
-                ending.task,
-                ending.end,
-                exit_note(ending.end, Some(gap)),
-            )))
-        }
-        _ if gap.is_some() || was_logged(ending, ending.end) => Ok(None),
-        _ => Err(Need::AllocJson(ending.alloc)),
+        Some((request, gap)) => Ok(Some(Skip::Group(GroupSkip { start: Start::Event(request), gap, delay, spec }))),
+        None if gap.is_some() || was_logged(ending, ending.end) => Ok(None),
+        None => Err(Unjudged(Need::AllocJson(ending.alloc))),
     }
 }
 
-fn on_stop<'h>(ending: &Ending<'h>, spec: &Spec<'h>, delay: Nanos) -> Answer<'h> {
+/// The end of another task that began this stop. The delay is the whole allocation's, and passes once. So a leader
+/// that ends because of the stop tells its followers, but begins nothing.
+fn beginning<'h>(ending: &Ending<'h>) -> Option<&'h Event<'h>> {
+    let ends = [KnownEvent::SiblingTaskFailed, KnownEvent::LeaderTaskDead, KnownEvent::MainTasksDead];
+    let end = ends.into_iter().filter_map(|kind| ending.run.find(kind)).min_by_key(|end| end.place)?;
+    let mut kills = ending.alloc.tasks.iter().filter_map(|task| task.last_run()?.stop_request());
+    (!kills.any(|kill| !kill.fails_task() && kill.place < end.place)).then_some(end)
+}
+
+fn on_stop<'h>(ending: &Ending<'h>, spec: Spec<'h>, delay: Nanos) -> Detected<'h, Skip<'h>> {
+    let alloc = ending.alloc;
     // A task that fails itself is killed alone, with no group delay.
-    let Some(killing) = ending.run.stop_request().filter(|killing| killing.details.fails_task != Some(true)) else {
-        return Ok(None);
-    };
-    let cause = [KnownEvent::SiblingTaskFailed, KnownEvent::LeaderTaskDead, KnownEvent::MainTasksDead]
-        .into_iter()
-        .find_map(|kind| ending.run.find(kind));
+    let Some(killing) = ending.run.stop_request().filter(|killing| !killing.fails_task()) else { return Ok(None) };
     // Only the write that ordered the stop has its time. Measuring to the write that reported `Killing` stays on one clock.
-    let order =
-        ending.alloc.stop_order().filter(|order| order.index.is_some() && order.index == order.state.plan_index);
-    let after_order = || killing.reported?.since(order?.time?).filter(|gap| gap.nanos > 0);
-    let Some(gap) = cause.map_or_else(after_order, |cause| killing.time?.since(cause.time?)) else {
-        return if was_logged(ending, killing) { Ok(None) } else { Err(Need::EventHistory) };
+    let order = alloc.stop_order().filter(|order| order.index.is_some() && order.index == order.state.plan_index);
+    let after_order = order.and_then(|order| Some((Start::Order(order), between(order.time, killing.reported)?)));
+    let after_end = beginning(ending).and_then(|end| Some((Start::Event(end), between(end.time, killing.time)?)));
+    let starts = after_order.filter(|(_, gap)| gap.nanos > 0).into_iter().chain(after_end);
+    let Some((start, gap)) = starts.max_by_key(|(_, gap)| gap.nanos) else {
+        return if was_logged(ending, killing) { Ok(None) } else { Err(Unjudged(Need::EventHistory)) };
     };
     if gap.at_most + TOLERANCE >= delay {
         return Ok(None);
     }
     if let Some(waiver) = ending.waiver() {
-        return Ok(Some(ending.waived(waiver, delay)));
+        return Ok(Some(Skip::Waived(waiver, delay)));
     }
-    if spec.basis != Basis::Stored || cause.is_none() && ending.may_be_waived_unseen() {
-        return Err(Need::AllocJson(ending.alloc));
-    }
-    let finding = match (cause, order) {
-        (Some(cause), _) => skipped(ending, gap, delay).event(ending.task, cause),
-        (None, order) => {
-            let source = order.and_then(|order| Some(order.at(order.value.desired_cite.as_ref()?)));
-            skipped(ending, gap, delay).record(order.and_then(|order| order.time), source, "the servers order the stop")
+    match start {
+        // The task may have ended by itself during the delay of an order that has no time.
+        Start::Event(_) if after_order.is_none() && alloc.stop_order().is_some() && !stopped_as(alloc, "it failed") => {
+            if was_logged(ending, killing) {
+                Ok(None)
+            } else {
+                Err(Unjudged(Need::EventHistory))
+            }
         }
-    };
-    Ok(Some(finding.event_noted(ending.task, killing, format!("{gap} later"))))
+        Start::Order(_) if ending.may_be_waived_unseen() => Err(Unjudged(Need::AllocJson(alloc))),
+        // A quick stop more likely shows a job version without the delay.
+        _ if spec.basis != Basis::Stored => Err(Unjudged(Need::AllocJson(alloc))),
+        _ => Ok(Some(Skip::Group(GroupSkip { start, gap, delay, spec }))),
+    }
+}
+
+impl<'h> GroupSkip<'h> {
+    pub fn describe(self, ending: &Ending<'h>) -> Finding<'h> {
+        let (Self { start, gap, delay, spec }, task) = (self, ending.task);
+        let (name, occasion, length) = (task.title(), ending.occasion(), format_duration(delay));
+        let message = format!(
+            "{name} was stopped {gap} after the {occasion} request, but the group's shutdown_delay is {length}"
+        );
+        let last = ending.run.stop_request().unwrap_or(ending.end);
+        let finding = ending
+            .skipped("group", message)
+            .instead_of_waiting("shutdown_delay", last.time.map(|time| time.plus(-gap.nanos)), delay)
+            .doubt(ending.turn.and_then(|(restart, _)| restart.doubt));
+        let finding = match start {
+            Start::Event(event) => finding.event(task, event),
+            Start::Order(order) => {
+                let source = order.value.desired_cite.as_ref().map(|cite| order.at(cite));
+                finding.record(order.time, source, "the servers order the stop")
+            }
+        };
+        let note = if ending.trigger.is_some() { exit_note(last, Some(gap)) } else { format!("{gap} later") };
+        finding.event_noted(task, last, note).setting(
+            &spec,
+            &spec.group.shutdown_delay,
+            format!("the group's delay is {length}"),
+        )
+    }
 }

@@ -5,9 +5,10 @@ use nforensics_parsers::facts::{AllocShape, KnownEvent, MarkKind};
 use nforensics_parsers::time::{MILLISECOND, MINUTE, Nanos, Time, format_duration};
 use rustc_hash::FxHashMap;
 
+use super::advice::{replace_instead, report_it};
 use crate::history::{Alloc, AllocRestart, Event, History, Release, Run, Source, Spec, Task, Trigger};
 use crate::model::Severity;
-use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::{Finding, Outcomes, Page, Rule, Subject};
 use crate::words::list;
 
 pub(super) static RULE: Rule =
@@ -32,6 +33,13 @@ struct Ending<'h> {
     spec: Option<Spec<'h>>,
 }
 
+enum Skip<'h> {
+    /// An operator passed `-no-shutdown-delay`, as this record shows.
+    Waived(Source<'h>, Nanos),
+    Task(task_delay::TaskSkip<'h>),
+    Group(group_delay::GroupSkip<'h>),
+}
+
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     out.for_each_alloc(move |alloc, out| {
         let turns = alloc.restarts.iter().flat_map(|restart| {
@@ -44,9 +52,15 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
                 .filter_map(|run| Ending::of(history, alloc, task, run, turns.get(&(at, run.number)).copied()))
                 .collect();
             let shown = task_delay::Shown::by(task, &endings);
-            out.judge(
-                endings.iter().flat_map(|ending| [task_delay::judge(ending, &shown), group_delay::judge(ending)]),
-            );
+            let skips = endings.iter().flat_map(|ending| {
+                let answers = [task_delay::detect(ending, &shown), group_delay::detect(ending)];
+                answers.map(|answer| Ok(answer?.map(|skip| (ending, skip))))
+            });
+            out.conclude(skips, |(ending, skip)| match skip {
+                Skip::Waived(waiver, delay) => ending.waived(waiver, delay),
+                Skip::Task(skip) => skip.describe(ending),
+                Skip::Group(skip) => skip.describe(ending),
+            });
         }
     });
     out.require_task_events(history);
@@ -119,73 +133,74 @@ impl<'h> Ending<'h> {
     }
 
     fn waived(&self, waiver: Source<'h>, delay: Nanos) -> Finding<'h> {
-        let message = format!(
-            "{} was stopped without its {} shutdown_delay, as an operator asked",
-            self.task.label(),
-            format_duration(delay)
-        );
-        let finding = Finding::new(Severity::Info, Subject::task(self.alloc, self.task), message)
+        let (name, delay) = (self.task.title(), format_duration(delay));
+        let message = format!("{name} was stopped without its {delay} shutdown_delay, as an operator asked");
+        Finding::in_job(Severity::Info, Subject::task(self.alloc, self.task), message)
             .on_client(self.history, self.end.time)
             .impact("Its services had no time to drain.")
-            .advice("leave out -no-shutdown-delay unless the traffic has gone already")
+            .advice("use -no-shutdown-delay only when the task gets no more traffic")
             .cause("waived")
             .sign("occasion", "waived")
-            .sign("announced", self.run.find(KnownEvent::WaitingForShutdownDelay).is_some());
-        finding.record(None, [waiver], "-no-shutdown-delay").event(self.task, self.end)
+            .sign("announced", self.run.find(KnownEvent::WaitingForShutdownDelay).is_some())
+            .record(None, [waiver], "-no-shutdown-delay")
+            .event(self.task, self.end)
+    }
+
+    /// `None` without the job.
+    fn has_own_service(&self) -> Option<bool> {
+        Some(!self.spec?.task(self.task)?.services.is_empty())
     }
 
     /// The parts that every skip shares. `level` is "task" or "group".
     fn skipped(&self, level: &'static str, message: String) -> Finding<'h> {
+        let is_bystander = level == "task" && self.has_own_service() != Some(true);
+        let (severity, impact) = self.impact(is_bystander);
+        let advice = match self.trigger {
+            Some(Trigger::Template) => "make the template signal the task instead: change_mode = \"signal\"".into(),
+            Some(Trigger::Check | Trigger::Token) => {
+                "make the task keep serving for a while after its stop signal".into()
+            }
+            Some(_) => replace_instead(self.alloc),
+            None if is_bystander && self.release().at_least(0, 11, 1) != Some(true) => {
+                "upgrade the client to Nomad 0.11.1 or later, or give the task a service of its own".into()
+            }
+            None => report_it("every stop should wait for the delay"),
+        };
+        // Old logs do not say that a user asked, so that is no cause of its own.
+        let occasion = match self.trigger {
+            Some(Trigger::Template) => "template",
+            Some(Trigger::Check) => "check",
+            Some(Trigger::Token) => "token",
+            _ => self.occasion(),
+        };
+        Finding::in_job(severity, Subject::task(self.alloc, self.task), message)
+            .on_client(self.history, self.end.time)
+            .impact(impact)
+            .advice(advice)
+            .cause(format!("{level} {occasion}"))
+            .sign("occasion", self.occasion())
+            .sign("level", level)
+            .sign("own_service", self.has_own_service() == Some(true))
+    }
+
+    /// A bystander has no service of its own, and serves those of its group.
+    fn impact(&self, is_bystander: bool) -> (Severity, String) {
         let own = self.spec.and_then(|spec| spec.task(self.task)).map_or(&[][..], |task| &task.services);
         let of_group = self
             .spec
             .iter()
             .flat_map(|spec| spec.group.services.iter().chain(spec.group.tasks.iter().flat_map(|task| &task.services)));
         let services: Vec<_> = if own.is_empty() { of_group.collect() } else { own.iter().collect() };
+        if services.is_empty() && self.spec.is_some_and(|spec| !spec.group.incomplete) {
+            return (Severity::Warning, "The group has no service, so Nomad sent it no traffic.".into());
+        }
         let names = list(services.iter().map(|service| format!("\"{}\"", service.name)), 3);
-        let (severity, impact) = match (services.len(), self.spec.is_some_and(|spec| !spec.group.incomplete)) {
-            (0, true) => (
-                Severity::Warning,
-                "The group has no service, so Nomad routed no traffic to it; whatever the delay was for had no time."
-                    .into(),
-            ),
-            (0, false) => {
-                (Severity::Error, "Its services had no time to drain, so requests in flight could fail.".into())
-            }
-            (1, _) if own.is_empty() && level == "task" => {
-                (Severity::Error, format!("It was gone while service {names} could still get requests."))
-            }
-            (1, _) => {
-                (Severity::Error, format!("Service {names} had no time to drain, so requests in flight could fail."))
-            }
-            _ => (Severity::Error, format!("Services {names} had no time to drain, so requests in flight could fail.")),
+        let impact = match services.len() {
+            0 => "Its services had no time to drain, so requests in flight could fail.".into(),
+            1 if is_bystander => format!("It stopped while service {names} could still get requests."),
+            1 => format!("Service {names} had no time to drain, so requests in flight could fail."),
+            _ => format!("Services {names} had no time to drain, so requests in flight could fail."),
         };
-        let advice = match self.trigger {
-            Some(Trigger::Template) => {
-                "have the template signal the task instead of restarting it: change_mode = \"signal\"".into()
-            }
-            Some(Trigger::Check | Trigger::Token) => {
-                "have the task itself keep serving for a while after its stop signal".into()
-            }
-            Some(_) => {
-                format!("replace the allocation instead of restarting it: nomad alloc stop {}", self.alloc.short_id())
-            }
-            None if own.is_empty() && level == "task" && self.release().at_least(0, 11, 1) != Some(true) => {
-                "upgrade the client to Nomad 0.11.1 or later, or give the task a service of its own".into()
-            }
-            None => "report it to Nomad's maintainers: every stop should wait for the delay".into(),
-        };
-        Finding::new(severity, Subject::task(self.alloc, self.task), message)
-            .on_client(self.history, self.end.time)
-            .impact(impact)
-            .advice(advice)
-            .cause(format!("{level} delay, {}", self.trigger.map_or("stop", Trigger::words)))
-            .sign("occasion", self.occasion())
-            .sign("level", level)
-            .sign("own_service", !own.is_empty())
-    }
-
-    fn lacks_spec(&self) -> Answer<'h> {
-        Err(Need::Spec(self.alloc))
+        (Severity::Error, impact)
     }
 }

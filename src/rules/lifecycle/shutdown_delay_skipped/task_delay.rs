@@ -1,11 +1,12 @@
 //! The task's own delay, which lies between the request and the signal.
 
-use nforensics_parsers::facts::{KnownEvent, Level, Mark, MarkKind, Role, Setting};
+use nforensics_parsers::facts::{KnownEvent, Level, Mark, MarkKind, Role};
 use nforensics_parsers::time::{Gap, Nanos, Time, format_duration};
 
-use super::{Ending, TOLERANCE};
-use crate::history::{Basis, Event, Seen, Source, Spec, Task, Trigger};
-use crate::rules::{Answer, Finding, Need};
+use super::{Ending, Skip, TOLERANCE};
+use crate::history::{Basis, Event, Seen, Source, Task, Trigger};
+use crate::rules::shared::{Detected, Unjudged, between};
+use crate::rules::{Finding, Need};
 
 /// The client saying that it begins to wait.
 #[derive(Clone, Copy)]
@@ -61,96 +62,102 @@ fn wait_in<'h>(ending: &Ending<'h>) -> Option<Wait<'h>> {
     .next()
 }
 
-pub(super) fn judge<'h>(ending: &Ending<'h>, shown: &Shown<'h>) -> Answer<'h> {
+pub(super) struct TaskSkip<'h> {
+    delay: Nanos,
+    /// The client's own word for the delay, where that counts and not the job.
+    announced: Option<Wait<'h>>,
+    /// The wait that began in this run.
+    wait: Option<Wait<'h>>,
+    asked: Option<Asked<'h>>,
+    /// From the beginning of the delay to the exit.
+    gap: Option<Gap>,
+    inference: Inference,
+}
+
+/// The earliest that the task's own delay can have begun, and the event that shows it.
+#[derive(Clone, Copy)]
+struct Asked<'h> {
+    task: &'h Task<'h>,
+    event: &'h Event<'h>,
+    time: Time,
+}
+
+pub(super) fn detect<'h>(ending: &Ending<'h>, shown: &Shown<'h>) -> Detected<'h, Skip<'h>> {
     let Ending { alloc, task, run, end, spec, .. } = *ending;
-    let setting = spec.and_then(|spec| Some((spec, &spec.task(task)?.shutdown_delay)));
-    let stated = setting.and_then(|(_, setting)| setting.value);
+    let stated = spec.and_then(|spec| spec.task(task)?.shutdown_delay.value);
     let wait = wait_in(ending);
     // The client's own word outranks a job file, which may be another version.
-    let by_job = wait.is_none()
-        && stated.is_some()
-        && spec.is_some_and(|spec| {
-            spec.basis == Basis::Stored || shown.wait.is_none_or(|wait| Some(wait.delay) == stated)
-        });
-    let announced = wait.or(shown.wait).filter(|_| !by_job);
-    let Some(delay) = announced.map(|wait| wait.delay).or(stated) else { return ending.lacks_spec() };
+    let is_job_right = stated.is_some()
+        && (spec.is_some_and(|spec| spec.basis == Basis::Stored)
+            || shown.wait.is_none_or(|wait| Some(wait.delay) == stated));
+    let announced = wait.or(shown.wait.filter(|_| !is_job_right));
+    let delay = announced.map(|wait| wait.delay).or(stated).ok_or(Need::Spec(alloc))?;
     if delay == 0 {
         return Ok(None);
     }
     let asked = asked(ending);
-    let gap = wait.and_then(|wait| wait.time).or(asked.map(|(_, _, time)| time)).and_then(|from| end.time?.since(from));
-    let too_soon = gap.filter(|gap| gap.at_most + TOLERANCE < delay);
+    let gap = between(wait.and_then(|wait| wait.time).or(asked.map(|asked| asked.time)), end.time);
+    let too_soon = gap.is_some_and(|gap| gap.at_most + TOLERANCE < delay);
     if let Some(waiver) = ending.waiver() {
-        return Ok((too_soon.is_some() || run.find(KnownEvent::SkippingShutdownDelay).is_some())
-            .then(|| ending.waived(waiver, delay)));
+        let was_skipped = too_soon || run.find(KnownEvent::SkippingShutdownDelay).is_some();
+        return Ok(was_skipped.then_some(Skip::Waived(waiver, delay)));
     }
-    let inference = match (wait, too_soon, ending.trigger) {
-        (Some(_), None, _) => return if gap.is_some() { Ok(None) } else { Err(Need::AllocJson(alloc)) },
+    let inference = match (wait, ending.trigger) {
+        (Some(_), _) if gap.is_none() => return Err(Unjudged(Need::AllocJson(alloc))),
+        (Some(_), _) if !too_soon => None,
         // On a restart nothing tells a process that exited during the delay from one that was killed.
-        (Some(_), Some(_), Some(_)) => return Ok(None),
-        (_, _, None) => match on_stop(ending, wait.is_some(), too_soon.is_some(), gap)? {
-            Some(inference) => inference,
-            None => return Ok(None),
-        },
-        (None, _, Some(_)) if may_be_other_version(ending, shown, delay) => return ending.lacks_spec(),
-        (None, Some(_), Some(_)) => Inference::None,
-        (None, None, Some(_)) => match on_slow_restart(ending)? {
-            Some(inference) => inference,
-            None => return Ok(None),
-        },
+        (Some(_), Some(_)) => None,
+        (_, None) => on_stop(ending, wait.is_some(), too_soon, gap)?,
+        (None, Some(_)) if may_be_other_version(ending, shown, delay) => return Err(Unjudged(Need::Spec(alloc))),
+        (None, Some(_)) if too_soon => Some(Inference::None),
+        (None, Some(_)) => on_slow_restart(ending)?,
     };
-
-    let (name, delay_text, occasion) = (task.label(), format_duration(delay), ending.occasion());
-    let has_group_delay = spec.is_some_and(|spec| spec.group.shutdown_delay.value > Some(0));
-    let message = match (too_soon, asked) {
-        (Some(gap), Some((other, ..))) if other.name != task.name => {
-            format!(
-                "{name} was stopped {gap} after its turn came in a restart, not after its {delay_text} shutdown_delay"
-            )
-        }
-        (Some(gap), Some((_, request, from)))
-            if has_group_delay && request.time.is_some_and(|asked| asked.plus(TOLERANCE) < from) =>
-        {
-            format!(
-                "{name} was stopped {gap} after the group's delay on a {occasion}, not after its own {delay_text} shutdown_delay"
-            )
-        }
-        (Some(gap), _) => {
-            format!("{name} was stopped {gap} after the {occasion} request, not after its {delay_text} shutdown_delay")
-        }
-        (None, _) => {
-            format!("{name} was signalled on a {occasion} without waiting for its {delay_text} shutdown_delay")
-        }
-    };
-    let due = wait.and_then(|wait| wait.time).or(asked.map(|(_, _, time)| time)).or(end.time);
-    let mut finding =
-        ending.skipped("task", message).doubt(inference.doubt()).instead_of_waiting("shutdown_delay", due, delay);
-    if let Some(request) = run.request {
-        finding = finding.event(task, request);
-    }
-    if let Some((other, event, _)) = asked.filter(|(other, ..)| other.name != task.name) {
-        finding = finding
-            .event_noted(other, event, format!("{name} is next"))
-            .doubt(ending.turn.and_then(|(restart, _)| restart.doubt));
-    }
-    finding = finding.event_noted(task, end, exit_note(end, gap));
-    Ok(Some(cite_delay(finding, announced, wait.is_some(), setting, &delay_text)))
+    Ok(inference.map(|inference| Skip::Task(TaskSkip { delay, announced, wait, asked, gap, inference })))
 }
 
-fn cite_delay<'h>(
-    finding: Finding<'h>,
-    announced: Option<Wait<'h>>,
-    in_this_run: bool,
-    setting: Option<(Spec<'h>, &'h Setting<Nanos>)>,
-    delay: &str,
-) -> Finding<'h> {
-    let note = format!("the task's delay is {delay}");
-    match (announced, setting) {
-        (Some(wait), _) => finding
-            .record(wait.time, [wait.source], note)
-            .doubt((!in_this_run).then_some("the delay is the one that the task waited for at another time")),
-        (None, Some((spec, setting))) => finding.setting(&spec, setting, note),
-        (None, None) => finding,
+impl<'h> TaskSkip<'h> {
+    pub fn describe(self, ending: &Ending<'h>) -> Finding<'h> {
+        let (task, end) = (ending.task, ending.end);
+        let due = self.wait.and_then(|wait| wait.time).or(self.asked.map(|asked| asked.time)).or(end.time);
+        let mut finding = ending
+            .skipped("task", self.headline(ending))
+            .doubt(self.inference.doubt())
+            .instead_of_waiting("shutdown_delay", due, self.delay)
+            .events(task, ending.run.request);
+        if let Some(before) = self.asked.filter(|asked| asked.task.name != task.name) {
+            finding = finding
+                .event_noted(before.task, before.event, format!("{} is next", task.label()))
+                .doubt(ending.turn.and_then(|(restart, _)| restart.doubt));
+        }
+        let finding = finding.event_noted(task, end, exit_note(end, self.gap));
+        let note = format!("the task's delay is {}", format_duration(self.delay));
+        match (self.announced, ending.spec.and_then(|spec| Some((spec, spec.task(task)?)))) {
+            (Some(wait), _) => finding
+                .record(wait.time, [wait.source], note)
+                .doubt(self.wait.is_none().then_some("the delay is the one that the task waited for at another time")),
+            (None, Some((spec, task))) => finding.setting(&spec, &task.shutdown_delay, note),
+            (None, None) => finding,
+        }
+    }
+
+    fn headline(&self, ending: &Ending<'_>) -> String {
+        let (name, delay, occasion) = (ending.task.title(), format_duration(self.delay), ending.occasion());
+        let Some(gap) = self.gap.filter(|gap| gap.at_most + TOLERANCE < self.delay) else {
+            return format!(
+                "{name} got its stop signal on a {occasion} without waiting for its {delay} shutdown_delay"
+            );
+        };
+        let has_group_delay = ending.spec.is_some_and(|spec| spec.group.shutdown_delay.value > Some(0));
+        let start = match self.asked {
+            Some(asked) if asked.task.name != ending.task.name => "its turn came in a restart".into(),
+            Some(asked)
+                if has_group_delay && asked.event.time.is_some_and(|time| time.plus(TOLERANCE) < asked.time) =>
+            {
+                format!("the group's delay on a {occasion}")
+            }
+            _ => format!("the {occasion} request"),
+        };
+        format!("{name} was stopped {gap} after {start}, but its shutdown_delay is {delay}")
     }
 }
 
@@ -162,8 +169,7 @@ pub(super) fn exit_note(end: &Event<'_>, gap: Option<Gap>) -> String {
     }
 }
 
-/// The earliest that the task's own delay can have begun, and the event that shows it.
-fn asked<'h>(ending: &Ending<'h>) -> Option<(&'h Task<'h>, &'h Event<'h>, Time)> {
+fn asked<'h>(ending: &Ending<'h>) -> Option<Asked<'h>> {
     let own = ending.run.request.and_then(|request| {
         // The stored time of an allocation-wide restart is from before the group's delay.
         let waited_for_group = ending.turn.is_some() && ending.release().at_least(1, 0, 4) != Some(false);
@@ -175,14 +181,14 @@ fn asked<'h>(ending: &Ending<'h>) -> Option<(&'h Task<'h>, &'h Event<'h>, Time)>
             .filter(|time| ending.end.time.is_some_and(|end| !end.surely_before(*time)));
         let logged =
             request.logged.filter(|logged| request.time.is_none_or(|stored| logged.nanos > stored.nanos + TOLERANCE));
-        Some((ending.task, request, logged.or(after_group).or(request.time)?))
+        Some(Asked { task: ending.task, event: request, time: logged.or(after_group).or(request.time)? })
     });
     let in_turn = ending.turn.filter(|(restart, _)| restart.serial).and_then(|(restart, turn)| {
         let (task, run) = restart.members(ending.alloc).nth(turn.checked_sub(1)?)?;
-        Some((task, run.end()?, run.end()?.time?))
+        Some(Asked { task, event: run.end()?, time: run.end()?.time? })
     });
     match (own, in_turn) {
-        (Some(own), Some(in_turn)) if in_turn.2.nanos > own.2.nanos + 10 * TOLERANCE => Some(in_turn),
+        (Some(own), Some(in_turn)) if in_turn.time.nanos > own.time.nanos + 10 * TOLERANCE => Some(in_turn),
         _ => own.or(in_turn),
     }
 }
@@ -199,17 +205,11 @@ impl Inference {
     fn doubt(&self) -> Option<&'static str> {
         match self {
             Self::None => None,
-            Self::NoAnnouncement => {
-                Some("the times leave it open, but the client did not record a wait as it otherwise does")
-            }
-            Self::Release => Some("the times leave it open, but this release never waits in that case"),
-            Self::NoWaiver => Some("CLI text does not show whether an operator waived the delay"),
+            Self::NoAnnouncement => Some("the times do not prove it, but the client recorded no wait"),
+            Self::Release => Some("the times do not prove it, but this version never waits in that case"),
+            Self::NoWaiver => Some("CLI text does not show whether an operator passed -no-shutdown-delay"),
         }
     }
-}
-
-fn has_own_service(ending: &Ending<'_>) -> Option<bool> {
-    Some(!ending.spec?.task(ending.task)?.services.is_empty())
 }
 
 /// `None` if the delay was kept.
@@ -224,7 +224,7 @@ fn on_stop<'h>(
     if !began && (release.at_least(0, 9, 0) == Some(false) || ending.end.is(KnownEvent::Killed)) {
         return Err(Need::ClientLog("DEBUG"));
     }
-    let known_to_skip = has_own_service(ending) == Some(false) && !began;
+    let known_to_skip = ending.has_own_service() == Some(false) && !began;
     if !too_soon {
         let skips = known_to_skip && release.at_least(0, 11, 1) == Some(false);
         return if gap.is_none() && !skips {
@@ -249,7 +249,7 @@ fn may_be_other_version(ending: &Ending<'_>, shown: &Shown<'_>, delay: Nanos) ->
         return false;
     }
     let stopped_without_it =
-        shown.quickest_stop.is_some_and(|took| took + TOLERANCE < delay) && has_own_service(ending) != Some(false);
+        shown.quickest_stop.is_some_and(|took| took + TOLERANCE < delay) && ending.has_own_service() != Some(false);
     let states = ending.alloc.job.map_or(&[][..], |job| &ending.history.jobs[job].states);
     // Stopping a job moves its submit time as well.
     let live = states.iter().filter(|state| state.status.as_deref() != Some("dead"));
@@ -275,7 +275,7 @@ fn on_slow_restart<'h>(ending: &Ending<'h>) -> Result<Option<Inference>, Need<'h
     request.ok_or(Need::AllocJson(alloc))?;
     let waits =
         release.at_least(0, 9, 0).zip(release.at_least(0, 11, 1)).ok_or(Need::ClientVersion(alloc))? == (true, false);
-    match (waits, has_own_service(ending)) {
+    match (waits, ending.has_own_service()) {
         (true, None) => Err(Need::Spec(alloc)),
         (true, Some(true)) => Ok(None),
         _ if release.at_least(2, 0, 6) == Some(true) => Err(Need::AllocJson(alloc)),

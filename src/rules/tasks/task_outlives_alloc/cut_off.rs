@@ -1,11 +1,11 @@
 //! Tasks that a client keeps running without servers, against `stop_on_client_after`.
 
 use nforensics_parsers::facts::Role;
-use nforensics_parsers::time::{Nanos, SECOND, format_duration, parse_duration};
+use nforensics_parsers::time::{Gap, Nanos, SECOND, format_duration, parse_duration};
 use rustc_hash::FxHashMap;
 
 use super::outliving;
-use crate::history::History;
+use crate::history::{Event, History, Spec, Task};
 use crate::rules::Finding;
 use crate::rules::shared::between;
 use crate::rules::tasks::client_lines::Line;
@@ -38,37 +38,55 @@ fn is_retry(failure: &Line<'_>, next: &Line<'_>) -> bool {
         .is_some_and(|(gap, period)| gap.at_least <= period.saturating_add(RETRY_SLACK))
 }
 
-pub(super) fn judge<'h>(case: TaskCase<'h>, outages: &Outages<'h>, grace: Nanos) -> Option<Finding<'h>> {
+pub(super) struct CutOff<'h> {
+    start: &'h Event<'h>,
+    /// The first and the last failed heartbeat.
+    first: Line<'h>,
+    last: Line<'h>,
+    outlived: Gap,
+    spec: Spec<'h>,
+}
+
+pub(super) fn detect<'h>(case: TaskCase<'h>, outages: &Outages<'h>, grace: Nanos) -> Option<CutOff<'h>> {
     let TaskCase { history, alloc, task } = case;
     let outages = outages.get(&alloc.agent?).filter(|_| task.role != Some(Role::Poststop))?;
     let spec = alloc.spec()?;
     let after = spec.group.stop_on_client_after.value.filter(|after| *after > 0)?;
+    // A log that shows no task events would not show the kill either.
     history.alloc_logged_until(alloc)?;
     let allowance = after.saturating_add(spec.group.shutdown_delay.value?).saturating_add(grace);
     // The kill of any task shows that the client acted; the others follow in turn.
-    let runs = alloc.tasks.iter().filter_map(|task| task.runs().next_back());
+    let runs = alloc.tasks.iter().filter_map(Task::last_run);
     let acted = runs.filter_map(|run| run.stop_request()?.time).min();
-    let run = task.runs().next_back()?;
+    let run = task.last_run()?;
     let start = run.start?;
-    let (first, last, outlived) = outages.iter().find_map(|(first, last)| {
+    outages.iter().find_map(|&(first, last)| {
         let until = [last.time, acted, run.end().and_then(|end| end.time)].into_iter().flatten().min();
         let outlived = between(first.time.max(start.time), until).filter(|gap| gap.at_least > allowance)?;
-        Some((first, last, outlived))
-    })?;
-    let message = format!(
-        "{} ran on for {outlived} after its client lost the servers, although stop_on_client_after is {}",
-        case.name(),
-        format_duration(after)
-    );
-    let finding = outliving(case, message)
-        .on_client(history, first.time)
-        .impact("The servers may start a replacement in the belief that this copy has stopped, so both can write.")
-        .advice("check whether a replacement ran at the same time, and what both wrote")
-        .cause("cut off")
-        .sign("cut_off", true)
-        .event(task, start)
-        .record(first.time, [first.source], "the first heartbeat fails")
-        .record(last.time, [last.source], "heartbeats still fail")
-        .setting(&spec, &spec.group.stop_on_client_after, "stop_on_client_after");
-    Some(Finding { until: last.time, ..finding })
+        Some(CutOff { start, first, last, outlived, spec })
+    })
+}
+
+impl<'h> CutOff<'h> {
+    pub fn describe(self, case: TaskCase<'h>) -> Finding<'h> {
+        let Self { start, first, last, outlived, spec } = self;
+        let setting = &spec.group.stop_on_client_after;
+        let (name, limit) = (case.task.title(), format_duration(setting.value.unwrap_or(0)));
+        let message = format!(
+            "{name} kept running for {outlived} after its client lost the servers, but stop_on_client_after is {limit}"
+        );
+        outliving(case, message)
+            .on_client(case.history, first.time)
+            .last_seen(last.time)
+            .impact(
+                "The servers assume that this copy has stopped, and may start a replacement. Both can then write data.",
+            )
+            .advice("check whether a replacement ran at the same time, and what both wrote")
+            .cause("cut off")
+            .sign("cut_off", true)
+            .event(case.task, start)
+            .record(first.time, [first.source], "the first heartbeat fails")
+            .record(last.time, [last.source], "heartbeats still fail")
+            .setting(&spec, setting, "stop_on_client_after")
+    }
 }

@@ -1,14 +1,15 @@
 //! Tasks that run on after an order to stop.
 
 use nforensics_parsers::facts::{ClientStatus, EvalSnapshot, KnownEvent, NodeStatus, Role, TaskPhase, TaskSpec};
-use nforensics_parsers::time::{Nanos, Time, format_duration};
+use nforensics_parsers::time::{Gap, Nanos, Time, format_duration};
 
-use super::outliving;
-use crate::history::{Alloc, Clock, History, Job, Seen, Source, Spec};
-use crate::rules::shared::between;
-use crate::rules::tasks::progress::{is_over, phase, was_cut_off};
-use crate::rules::tasks::subjects::{LONGER_RECORDING, TaskCase};
-use crate::rules::{Answer, Need};
+use super::{Survival, outliving};
+use crate::history::{Alloc, Clock, Event, History, Job, Seen, Source, Spec};
+use crate::rules::shared::{Detected, between};
+use crate::rules::tasks::progress::{is_over, is_stale, phase, was_cut_off};
+use crate::rules::tasks::subjects::{TaskCase, ends_too_early};
+use crate::rules::tasks::wording::LOG_IS_WHOLE;
+use crate::rules::{Finding, Need};
 
 /// The evaluation that carried out the stop of a job.
 pub(super) struct JobStop<'h> {
@@ -78,94 +79,116 @@ fn allowance(spec: &Spec<'_>) -> Option<Nanos> {
     Some(turns.into_iter().fold(spec.group.shutdown_delay.value?, Nanos::saturating_add))
 }
 
-pub(super) fn judge<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>], grace: Nanos) -> Answer<'h> {
+pub(super) struct AfterOrder<'h> {
+    order: Order<'h>,
+    /// `None` while it still runs.
+    exit: Option<&'h Event<'h>>,
+    outlived: Gap,
+    allowance: Nanos,
+    doubts: [Option<&'static str>; 2],
+}
+
+/// The client's log alone: it began to kill the task, and no exit follows.
+pub(super) struct AfterKill<'h> {
+    kill: &'h Event<'h>,
+    outlived: Gap,
+    allowance: Nanos,
+}
+
+pub(super) fn detect<'h>(
+    case: TaskCase<'h>,
+    job_stops: &[Option<JobStop<'h>>],
+    grace: Nanos,
+) -> Detected<'h, Survival<'h>> {
     let TaskCase { history, alloc, task } = case;
-    let is_stale = matches!(alloc.client_status(), Some(ClientStatus::Lost | ClientStatus::Unknown));
-    if is_stale || task.role == Some(Role::Poststop) {
+    // A poststop task is meant to run after the stop.
+    if is_stale(alloc) || task.role == Some(Role::Poststop) {
         return Ok(None);
     }
     let is_running = phase(task) == Some(TaskPhase::Running);
     let Some(order) = order(case, job_stops) else {
         return if is_running { unanswered_kill(case, grace) } else { Ok(None) };
     };
-    let run = task.runs().next_back();
-    let exit = run.and_then(|run| run.exit).filter(|_| !is_running && !was_cut_off(alloc));
+    let exit = task.last_run().and_then(|run| run.exit).filter(|_| !is_running && !was_cut_off(alloc));
     let node_status = alloc.node_id.and_then(|id| history.node(id)).and_then(|node| node.latest().state.status);
+    // No exit will be reported by a node that is away, or for an allocation that is complete.
+    let is_outdated = matches!(node_status, Some(NodeStatus::Down | NodeStatus::Disconnected))
+        || alloc.client_status() == Some(ClientStatus::Complete);
     let seen_running = match exit {
         // Both clocks must say so: one can be wrong, and the other hears of an exit late.
         Some(exit) => exit.time.min(exit.reported),
-        None if !is_running || matches!(node_status, Some(NodeStatus::Down | NodeStatus::Disconnected)) => {
-            return Ok(None);
-        }
-        None if alloc.client_status() == Some(ClientStatus::Complete) => return Ok(None),
+        None if !is_running || is_outdated => return Ok(None),
         None => history.alloc_observed_until(alloc),
     };
-    let too_short =
-        || if is_running { unanswered_kill(case, grace)?.map(Some).ok_or(LONGER_RECORDING) } else { Ok(None) };
     let presumed =
         order.time.filter(|_| is_running).and_then(|time| history.alloc_presumed(alloc, time, Clock::Server));
-    let longer_than = |limit: Nanos| {
-        let seen = between(order.time, seen_running).map(|gap| (gap, None));
-        seen.into_iter()
-            .chain(presumed.map(|watched| (watched.gap, watched.doubt)))
-            .find(|(gap, _)| gap.at_least > limit)
-    };
-    if longer_than(grace).is_none() {
-        return too_short();
+    let spans = [between(order.time, seen_running).map(|gap| (gap, None)), presumed.map(|seen| (seen.gap, seen.doubt))];
+    let longer_than = |limit: Nanos| spans.into_iter().flatten().find(|(gap, _)| gap.at_least > limit);
+    // The job is needed only for a stop that took long.
+    if longer_than(grace).is_some() {
+        let spec = alloc.spec().ok_or(Need::Spec(alloc))?;
+        let allowance = allowance(&spec).ok_or(Need::Spec(alloc))?;
+        if let Some((outlived, doubt)) = longer_than(allowance.saturating_add(grace)) {
+            let found = AfterOrder { order, exit, outlived, allowance, doubts: [spec.doubt(), doubt] };
+            return Ok(Some(Survival::AfterOrder(found)));
+        }
     }
-    let spec = alloc.spec().ok_or(Need::Spec(alloc))?;
-    let allowance = allowance(&spec).ok_or(Need::Spec(alloc))?;
-    let Some((outlived, doubt)) = longer_than(allowance.saturating_add(grace)) else { return too_short() };
-
-    let tense = if is_running { "is still running" } else { "ran on for" };
-    let message = format!(
-        "{} {tense} {outlived} after its {} was stopped, which should take at most {}",
-        case.name(),
-        order.of,
-        format_duration(allowance)
-    );
-    let mut finding = outliving(case, message)
-        .cause(order.of)
-        .sign("spared_its_group", order.spared_its_group)
-        .doubt(spec.doubt())
-        .doubt(doubt)
-        .record(order.time, [order.source], format!("the {} is stopped", order.of));
-    finding = if order.of == "job" {
-        finding.on_servers(history, order.time)
-    } else {
-        finding.on_client(history, order.time)
-    };
-    for event in run.iter().flat_map(|run| [run.start, run.stop_request(), exit]).flatten() {
-        finding = finding.event(task, event);
-    }
-    finding.steps.sort_by_key(|step| step.time);
-    Ok(Some(match exit {
-        Some(exit) => finding.lasting_until(exit.time).comparing_clocks(),
-        None => case.with_state(finding, "no exit has been reported").lasting_until(None),
-    }))
+    if is_running { unanswered_kill(case, grace)?.map(Some).ok_or_else(|| ends_too_early(alloc)) } else { Ok(None) }
 }
 
-/// The client's log alone: it began to kill the task, and no exit follows.
-fn unanswered_kill(case: TaskCase<'_>, grace: Nanos) -> Answer<'_> {
-    let Some(run) = case.task.runs().next_back() else { return Ok(None) };
+fn unanswered_kill(case: TaskCase<'_>, grace: Nanos) -> Detected<'_, Survival<'_>> {
+    let Some(run) = case.task.last_run() else { return Ok(None) };
     let Some(kill) = run.stop_request().filter(|kill| kill.is_direct() && kill.logged.is_some()) else {
         return Ok(None);
     };
+    let watched = between(kill.time, case.history.alloc_logged_until(case.alloc));
+    let longer_than =
+        |limit: Nanos| watched.filter(|gap| gap.at_least > limit).ok_or_else(|| ends_too_early(case.alloc));
+    longer_than(grace)?;
     let delay = run.find(KnownEvent::WaitingForShutdownDelay).and_then(|event| event.details.duration).unwrap_or(0);
-    let timeout =
-        kill.details.duration.or_else(|| case.spec_at(kill.time)?.kill_timeout.value).ok_or(Need::Spec(case.alloc))?;
-    let allowance = delay.saturating_add(timeout);
-    let outlived = between(kill.time, case.history.alloc_logged_until(case.alloc));
-    let outlived = outlived.filter(|gap| gap.at_least > allowance.saturating_add(grace)).ok_or(LONGER_RECORDING)?;
-    let message = format!(
-        "{} has not exited {outlived} after its client began to kill it, which should take at most {}",
-        case.name(),
-        format_duration(allowance)
-    );
-    let finding = outliving(case, message)
-        .on_client(case.history, kill.time)
+    let timeout = kill.details.duration.or_else(|| case.spec_at(kill.time)?.kill_timeout.value);
+    let allowance = delay.saturating_add(timeout.ok_or(Need::Spec(case.alloc))?);
+    let outlived = longer_than(allowance.saturating_add(grace))?;
+    Ok(Some(Survival::AfterKill(AfterKill { kill, outlived, allowance })))
+}
+
+impl<'h> AfterOrder<'h> {
+    pub fn describe(self, case: TaskCase<'h>) -> Finding<'h> {
+        let Self { order, exit, outlived, allowance, doubts } = self;
+        let (name, limit) = (case.task.title(), format_duration(allowance));
+        let verb = if exit.is_some() { "kept running for" } else { "is still running" };
+        let message = format!("{name} {verb} {outlived} after its {} was stopped; the limit is {limit}", order.of);
+        let events = case.task.last_run().into_iter().flat_map(|run| [run.start, run.stop_request(), exit]).flatten();
+        let finding = doubts
+            .into_iter()
+            .fold(outliving(case, message), Finding::doubt)
+            .cause(order.of)
+            .sign("spared_its_group", order.spared_its_group)
+            .record(order.time, [order.source], format!("the {} is stopped", order.of))
+            .events(case.task, events)
+            .in_time_order();
+        let finding = match order.of {
+            "job" => finding.on_servers(case.history, order.time),
+            _ => finding.on_client(case.history, order.time),
+        };
+        match exit {
+            Some(exit) => finding.lasting_until(exit.time).comparing_clocks(),
+            None => case.with_state(finding, "no exit has been reported").lasting_until(None),
+        }
+    }
+}
+
+impl<'h> AfterKill<'h> {
+    pub fn describe(self, case: TaskCase<'h>) -> Finding<'h> {
+        let (name, outlived, limit) = (case.task.title(), self.outlived, format_duration(self.allowance));
+        outliving(
+            case,
+            format!("{name} is still running {outlived} after Nomad began to kill it; the limit is {limit}"),
+        )
+        .on_client(case.history, self.kill.time)
         .lasting_until(None)
-        .cause("kill")
-        .doubt("the log shows no exit, and was taken to be whole");
-    Ok(Some(finding.event(case.task, kill)))
+        .cause("allocation")
+        .doubt(LOG_IS_WHOLE)
+        .event(case.task, self.kill)
+    }
 }
