@@ -100,3 +100,11 @@ pub fn reports_failure(text: &str) -> bool {
     let text = crate::gather::clip(text, 2000).to_ascii_lowercase();
     WORDS.iter().any(|word| text.contains(word))
 }
+
+/// Whether the next line is one that an error's own words announce: an item of its list, or a part of Vault's reply.
+pub fn is_announced(error: &str, next: &str) -> bool {
+    let is_listed = next.starts_with("* ") && (error.contains("occurred:") || error.contains("rrors:"));
+    is_listed
+        || error.contains("making API request")
+            && ["URL: ", "Code: ", "Namespace: "].iter().any(|key| next.starts_with(key))
+}

@@ -18,6 +18,8 @@ fn job_plan_output() {
     let of_system_job = "Scheduler dry-run:\n- WARNING: Failed to place allocations on all nodes.\n  \
         Task Group \"agent\" (failed to place 1 allocation):\n    * Constraint \"${meta.gpu} = a\": 2 nodes excluded by filter";
     assert!(all_alarms(&of_text(of_system_job)).is_empty());
+    let creates_nothing = format!("+ Job: \"gpu\"\n+ Task Group: \"agent\"\n\n{of_system_job}");
+    the_alarm(&of_text(&creates_nothing), RULE, &["job gpu", "${meta.gpu} = a"]);
 }
 
 #[test]
@@ -26,6 +28,7 @@ fn the_reasons_are_enough_however_little_is_around_them() {
         "Placement Failure\nTask Group \"db\":\n  * Constraint \"missing drivers\": 3 nodes excluded by filter",
         "Task Group \"db\" (failed to place 1 allocation):\n  * Constraint \"missing drivers\" filtered 3 nodes",
         "* Constraint \"missing drivers\": 3 nodes excluded by filter",
+        "* Class \"web\": 3 nodes excluded by filter\n* Constraint \"missing drivers\": 3 nodes excluded by filter",
         "Placement Failures\ndb 1 unplaced\nConstraint missing drivers filtered 3 nodes",
     ] {
         let report = of_text(text);

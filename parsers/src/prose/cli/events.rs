@@ -122,8 +122,8 @@ impl EventTable {
     /// Takes a line that goes on with the last description. `Some(false)` while that is in doubt.
     pub fn continuation(&mut self, text: &str) -> Option<bool> {
         let message = &self.rows.last()?.message;
-        let is_list = message.ends_with("occurred:") || message.contains("occurred: * ");
-        if is_list && text.starts_with("* ") && self.loose.is_empty() {
+        if crate::prose::words::is_announced(message, text) && self.loose.is_empty() {
+            self.after_blank = false;
             self.append(text);
             return Some(true);
         }

@@ -14,6 +14,8 @@ const MOST_REASONS: usize = 100;
 pub struct PlacementReader {
     /// The job whose difference `job plan` has shown.
     planned: Option<Text>,
+    /// That difference adds a group and creates no allocation of it.
+    creates_nothing: bool,
     /// The last line of a group's list.
     last_line: u64,
 }
@@ -69,7 +71,11 @@ impl PlacementReader {
     fn plan_line(&mut self, line: &Line<'_>, text: &str, subject: &mut Subject, out: &mut Gather) -> bool {
         let unmarked = text.trim_start_matches(['+', '/', '-', ' ']);
         if let Some((job, "")) = unmarked.strip_prefix("Job: ").and_then(quoted) {
-            self.planned = Some(out.text(job));
+            (self.planned, self.creates_nothing) = (Some(out.text(job)), false);
+            return true;
+        }
+        if let Some((_, "")) = text.strip_prefix("+ Task Group: ").and_then(quoted) {
+            self.creates_nothing = true;
             return true;
         }
         let is_warning = unmarked.starts_with("WARNING: Failed to place all");
@@ -85,7 +91,8 @@ impl PlacementReader {
         } else if !is_warning {
             return in_plan && unmarked == "All tasks successfully allocated.";
         }
-        if let Some(eval) = subject.eval().filter(|_| text.ends_with("on all nodes.")) {
+        // A system job may leave out nodes. If it leaves out all, it has failed as any job would.
+        if let Some(eval) = subject.eval().filter(|_| text.ends_with("on all nodes.") && !self.creates_nothing) {
             eval.scheduler = Some("system".into());
         }
         true

@@ -17,11 +17,11 @@ const LONGEST: usize = 8 << 10;
 const ANSWER_WITHIN: u64 = 3;
 /// How many lines the banner of Consul or Vault takes.
 const BANNER_LINES: u64 = 30;
-/// An input of this many lines at most is itself the error. In a longer one, errors count only where they are quoted.
+/// An input this short, or half of whose lines are errors, is itself the paste. In any other, only quoted errors count.
 const SHORT_INPUT: u64 = 8;
 /// More than a ticket has. What is longer is some program's log or source.
 const LONGEST_TICKET: u64 = 1000;
-const MOST_DOUBTFUL: usize = 20;
+const MOST_DOUBTFUL: usize = 50;
 
 #[derive(Default)]
 pub struct ScrapReader {
@@ -150,23 +150,21 @@ impl ScrapReader {
         if open.standing == Standing::Nomads {
             out.tally.count(if open.scrap == Scrap::Startup { Format::AgentLog } else { Format::CliText }, 1);
             open.observe(out);
-        } else if self.doubtful.len() < MOST_DOUBTFUL && (open.standing == Standing::Quoted || self.is_short()) {
+        } else if self.doubtful.len() < MOST_DOUBTFUL {
             self.doubtful.push(open);
         }
-    }
-
-    fn is_short(&self) -> bool {
-        self.unread_lines <= SHORT_INPUT
     }
 
     /// At the end of an input. Errors that could be anyone's count as no record: see [`crate::gather::Tally::has_only_job_files`].
     pub fn finish(&mut self, out: &mut Gather) {
         let is_ticket = self.names_nomad && self.unread_lines <= LONGEST_TICKET;
-        let is_short = self.is_short();
+        let is_all_errors = self.unread_lines <= SHORT_INPUT.max(2 * self.doubtful.len() as u64);
         if !out.tally.has_only_job_files() {
             return;
         }
-        for open in self.doubtful.drain(..).filter(|open| is_short || is_ticket && open.standing == Standing::Quoted) {
+        for open in
+            self.doubtful.drain(..).filter(|open| is_all_errors || is_ticket && open.standing == Standing::Quoted)
+        {
             out.tally.skipped = out.tally.skipped.saturating_sub(open.lines);
             open.observe(out);
         }

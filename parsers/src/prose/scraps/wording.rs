@@ -1,7 +1,7 @@
 //! Tells from its words whose an error is, and where it ends.
 
 use crate::facts::Scrap;
-use crate::prose::words::{is_fence, reports_failure};
+use crate::prose::words::{is_announced, is_fence, reports_failure};
 
 /// How an agent's reasons for not starting begin, after its `==> `.
 const AGENT_REFUSALS: &[&str] = &[
@@ -27,8 +27,14 @@ const AGENT_REFUSALS: &[&str] = &[
     "start_join ",
 ];
 
-/// The same, where they begin with the name of a setting.
-const INVALID_SETTINGS: &[&str] = &[" must be given as an absolute path", " invalid: "];
+/// The same, where they begin with the name of a setting or with a count.
+const WITHIN_REFUSALS: &[&str] = &[
+    " must be given as an absolute path",
+    " invalid: ",
+    " error occurred:",
+    " errors occurred:",
+    " error(s) occurred:",
+];
 
 /// Beginnings that only Nomad's CLI has.
 const OF_THE_CLI: &[&str] = &[
@@ -97,9 +103,10 @@ impl Command {
     /// Of a line that is a command, with or without a prompt.
     pub fn of(text: &str) -> Option<Self> {
         let (before, arguments) = text.split_once("nomad ")?;
-        let prompt = before.trim_end_matches(|c: char| !c.is_whitespace()).trim_end().trim_end_matches("sudo");
+        let mut words = before.trim_end_matches(|c: char| !c.is_whitespace()).split_whitespace();
+        let prompt = words.rfind(|word| *word != "sudo" && !word.contains('=')).unwrap_or("");
         let is_program = before.is_empty() || before.ends_with([' ', '/', '`']);
-        if !is_program || !(prompt.is_empty() || prompt.trim_end().ends_with(['$', '#', '>', '%', '+', '❯'])) {
+        if !is_program || !(prompt.is_empty() || prompt.ends_with(['$', '#', '>', '%', '+', '❯'])) {
             return None;
         }
         let mut words = arguments.split_whitespace();
@@ -155,8 +162,11 @@ fn is_from_the_api(said: &str) -> bool {
 /// `is_agents` says that the line has the agent's arrow, or follows its command.
 fn is_agents_refusal(said: &str, is_agents: bool) -> bool {
     let is_of_a_neighbour = ["Consul server", "/consul.d", "/vault.d"].iter().any(|sign| said.contains(sign));
+    // A warning, or a line of Packer or Vagrant.
+    let is_labelled = said.split(' ').next().is_some_and(|first| first.ends_with(':'));
     let is_refusal = AGENT_REFUSALS.iter().any(|start| said.starts_with(start))
-        || INVALID_SETTINGS.iter().any(|words| said.contains(words)) && !said.starts_with("WARNING");
+        || WITHIN_REFUSALS.iter().any(|words| said.contains(words)) && !is_labelled
+        || said.starts_with("Error ") && said.contains("nomad");
     let is_nomads_alone = ["Error starting agent: client setup failed", "Error starting agent: server setup failed"]
         .iter()
         .any(|start| said.starts_with(start))
@@ -210,10 +220,7 @@ pub fn goes_on(error: &str, next: &str, after_blank: bool) -> bool {
     }
     let count = |mark: char| error.matches(mark).count();
     let has_open_bracket = count('(') > count(')');
-    let is_listed = text.starts_with("* ") && (error.contains("occurred:") || error.contains("rrors:"));
-    let is_vaults_reply =
-        error.contains("making API request") && ["URL: ", "Code: "].iter().any(|key| text.starts_with(key));
-    if is_listed || is_vaults_reply || has_open_bracket && text == ")" {
+    if is_announced(error, text) || has_open_bracket && text == ")" {
         return true;
     }
     // A parser gives each fault as `FILE:LINE,COLUMN-COLUMN: `.

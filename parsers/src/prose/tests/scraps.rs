@@ -29,7 +29,10 @@ fn errors_of_the_cli_are_read_wherever_they_stand() {
         assert_eq!(scraps(&in_long_log(error)), [format!("cli: {error}")]);
     }
     let error = "Error reading CA file: open ca.pem: no such file or directory";
-    assert_eq!(scraps(&in_long_log(&format!("ops@bastion:~$ nomad status\n{error}"))), [format!("cli: {error}")]);
+    assert_eq!(
+        scraps(&in_long_log(&format!("ops@bastion:~$ NOMAD_CACERT=ca.pem nomad status\n{error}"))),
+        [format!("cli: {error}")]
+    );
     assert!(scraps(&in_long_log(&format!("$ consul members\n{error}"))).is_empty());
 }
 
@@ -57,6 +60,7 @@ fn an_agent_says_why_it_did_not_start() {
         "Error loading configuration from /etc/nomad.d: Error loading /etc/nomad.d/a.hcl: unexpected keys iu",
         "Error starting http server: failed to start HTTP listener: listen tcp 0.0.0.0:4646: bind: address already in use",
         "Must specify either server, client or dev mode for the agent.",
+        "1 error occurred:\n* Failed to resolve nomad-1:4648: no such host",
         "data-dir must be given as an absolute path: got data",
     ] {
         let printed = format!("==> {}", error.replace('\n', "\n\n"));
@@ -65,6 +69,7 @@ fn an_agent_says_why_it_did_not_start() {
     for text in [
         "==> Starting Consul agent...\n==> Error starting agent: listen tcp :8500: bind: address already in use",
         "==> Failed to check for updates: Get \"https://checkpoint.example.org/v1/check/nomad\": timeout",
+        "==> docker.web: 1 error occurred:",
         "==> amazon-ebs: Error launching source instance: timeout",
     ] {
         assert!(scraps(&in_long_log(text)).is_empty(), "{text}");
@@ -92,6 +97,19 @@ fn a_task_event_needs_no_time() {
         ["Received: Task received by client", "Setup Failure: no network", "Not Restarting: Error was unrecoverable"];
     assert_eq!(scraps(table), oldest_first);
     assert_eq!(flaws(&read(table)), [(Flaw::UnnamedTable, 1)]);
+}
+
+#[test]
+fn the_last_event_of_a_paste_keeps_vaults_reply() {
+    let text = "2025-02-04T08:30:11Z  Killing  Template failed: vault.read(kv/a): Error making API request.\n\n\
+                URL: GET https://vault:8200/v1/kv/a\nCode: 403. Errors:\n\n* permission denied";
+    let [event] = &scraps(text)[..] else { panic!("{:?}", scraps(text)) };
+    assert!(event.ends_with("Code: 403. Errors: * permission denied"), "{event}");
+}
+
+#[test]
+fn a_longer_paste_is_read_if_it_is_mostly_errors() {
+    assert_eq!(scraps(&"dial tcp 10.0.0.5:4647: i/o timeout\n".repeat(12)).len(), 12);
 }
 
 #[test]

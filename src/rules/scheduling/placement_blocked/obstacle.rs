@@ -37,7 +37,12 @@ pub(super) fn obstacles(failure: &PlacementFailure) -> Vec<Obstacle<'_>> {
         _ if name.contains("port collision") => Obstacle::Port(name, known(nodes)),
         _ => Obstacle::Resource(name, known(nodes)),
     });
-    let filtered = most_first(&failure.filtered).map(|(name, nodes)| Obstacle::Filter(name, known(nodes)));
+    // Nomad counts the same nodes once by constraint and once by node class.
+    let is_class = |name: &str| name.starts_with("class ");
+    let has_constraint = failure.filtered.iter().any(|(name, _)| !is_class(name));
+    let filtered = most_first(&failure.filtered)
+        .filter(|(name, _)| !(has_constraint && is_class(name)))
+        .map(|(name, nodes)| Obstacle::Filter(name, known(nodes)));
     let mut obstacles: Vec<_> = exhausted.chain(filtered).collect();
     if obstacles.is_empty() {
         obstacles.extend((failure.nodes_evaluated == Some(0)).then_some(Obstacle::NoneEligible));
@@ -64,6 +69,7 @@ pub(super) fn remedy(obstacles: &[Obstacle<'_>]) -> &'static str {
             "device" => "check that a node has the device, and that its device plugin runs",
             "network" => "check that a node has the host network, or the CNI plugins for the group's network mode",
             "distinct" => "add a node, or lower the count: the allocations must not share a node or a property",
+            "filter" => "compare the job's constraints and drivers with the nodes (nomad node status -verbose NODE)",
             // Each node is counted under the first constraint that it fails, so the counts do not show which is wrong.
             _ if constraints > 1 => {
                 "find the constraint that no node meets, and correct it or add a node that meets it"
