@@ -62,3 +62,13 @@ fn a_broken_pipe_is_no_stop_of_the_agent() {
     let as_record = r#"{"@level":"info","@message":"Caught signal: broken pipe","@module":"agent"}"#;
     the_alarm(&of_text(&edited(&log, "==> Caught signal: broken pipe", as_record)), "leadership-churn", &[]);
 }
+
+#[test]
+fn a_setting_that_the_release_ignores_is_named_and_no_bug_is_blamed() {
+    let text = paste("more/old-disconnect.txt");
+    let ignored = of_text(&text);
+    let finding = the_alarm(&ignored, "task-outlives-alloc", &["ignores stop_after_client_disconnect"]);
+    assert!(finding["advice"].as_str().unwrap().contains("disconnect {"), "{finding}");
+    assert!(!finding.to_string().contains("25946"), "{finding}");
+    the_alarm(&of_text(&edited(&text, "1.11.3", "1.9.7")), "task-outlives-alloc", &["stop_on_client_after is 30s"]);
+}

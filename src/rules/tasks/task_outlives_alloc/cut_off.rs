@@ -72,21 +72,29 @@ impl<'h> CutOff<'h> {
         let Self { start, first, last, outlived, spec } = self;
         let setting = &spec.group.stop_on_client_after;
         let (name, limit) = (case.task.title(), format_duration(setting.value.unwrap_or(0)));
-        let message = format!(
-            "{name} kept running for {outlived} after its client lost the servers, but stop_on_client_after is {limit}"
-        );
+        // Servers are upgraded first, so the client's release will do.
+        let releases = [case.history.server_release(first.time), case.history.client_release(case.alloc, first.time)];
+        let is_ignored =
+            spec.group.has_old_stop_setting && releases.iter().any(|release| release.at_least(1, 10, 0) == Some(true));
+        let (why, remedy) = if is_ignored {
+            let remedy = format!("write disconnect {{ stop_on_client_after = \"{limit}\" }} in the group; then ");
+            ("because Nomad ignores stop_after_client_disconnect from 1.10 on".into(), remedy)
+        } else {
+            (format!("but stop_on_client_after is {limit}"), String::new())
+        };
+        let message = format!("{name} kept running for {outlived} after its client lost the servers, {why}");
         outliving(case, message)
             .on_client(case.history, first.time)
             .last_seen(last.time)
             .impact(
                 "The servers assume that this copy has stopped, and may start a replacement. Both can then write data.",
             )
-            .advice("check whether a replacement ran at the same time, and what both wrote")
+            .advice(remedy + "check whether a replacement ran at the same time, and what both wrote")
             .cause("cut off")
-            .sign("cut_off", true)
+            .sign("cut_off", !is_ignored)
             .event(case.task, start)
             .record(first.time, [first.source], "the first heartbeat fails")
             .record(last.time, [last.source], "heartbeats still fail")
-            .setting(&spec, setting, "stop_on_client_after")
+            .setting(&spec, setting, "the job's limit")
     }
 }
