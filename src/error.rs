@@ -19,6 +19,9 @@ pub enum Error {
     /// The configuration file cannot be read or has a mistake. The text names the file and the line.
     #[error("{0}")]
     InvalidConfig(String),
+    /// A catalogue file cannot be read or has a mistake. The text names the file and the line.
+    #[error("{0}")]
+    InvalidCatalog(String),
     /// The baseline cannot be read, or is no report that this release understands. The text names the file.
     #[error("{0}")]
     InvalidBaseline(String),

@@ -40,6 +40,7 @@ worded! {
         RelativeTimes = "relative-times",
         RecordTooLong = "record-too-long",
         NestedTooDeep = "nested-too-deep",
+        TooManyWarnings = "too-many-warnings",
     }
 }
 

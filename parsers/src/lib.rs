@@ -15,6 +15,7 @@ pub mod prose;
 pub mod read;
 pub mod secrets;
 mod simd;
+pub mod template;
 pub mod time;
 pub mod version;
 mod wrap;

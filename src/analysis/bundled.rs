@@ -6,7 +6,7 @@ use nforensics_parsers::time::{DAY, parse_duration};
 use serde_json::Value;
 
 use super::Options;
-use crate::config::Config;
+use crate::config::{Config, rule_or_cause};
 use crate::ingest::Ingested;
 use crate::rules::{self, Limit};
 use crate::stored::manifest::{Choice, Manifest, Settings};
@@ -30,6 +30,11 @@ pub(super) fn options_for(Ingested { evidence, bundles, .. }: &Ingested, given: 
     if agree(|a, b| a.selection == b.selection) && apply_choice(&first.selection, &mut options) {
         note += &format!("; shown is what it was cut for ({}), unless you give a filter", first.selection.flags());
     }
+    let own_causes = bundles.iter().flat_map(|(_, manifest)| &manifest.own_causes);
+    let lacking = Vec::from_iter(own_causes.filter(|id| options.catalog.own().iter().all(|row| row.id != **id)));
+    if !lacking.is_empty() {
+        note += &format!("; give its maker's catalogue with --catalog to see {}", list(lacking, 5));
+    }
     options.bundle_note = Some(note);
     options
 }
@@ -47,7 +52,7 @@ fn apply_settings(settings: &Settings, options: &mut Options) {
         }
     }
     if options.gate.config.path.is_none() {
-        let id = |id: &String| rules::named(id).map(|rule| rule.id);
+        let id = |id: &String| rule_or_cause(id, &options.catalog).ok().map(|_| id.clone());
         // The verdict must not pass a rule that it requires for never having run.
         let disabled = settings.disabled_rules.iter().filter_map(id).filter(|_| options.gate.required.is_empty());
         options.gate.config = Arc::new(Config {
@@ -79,7 +84,7 @@ fn apply_choice(choice: &Choice, options: &mut Options) -> bool {
     (filter.alloc, filter.job) = (choice.alloc.clone(), choice.job.clone());
     (filter.namespace, filter.node) = (choice.namespace.clone(), choice.node.clone());
     (options.since, options.until) = (choice.since.clone(), choice.until.clone());
-    if options.gate.required.is_empty() && choice.rules.iter().all(|rule| rules::named(rule).is_some()) {
+    if options.gate.required.is_empty() && choice.rules.iter().all(|id| rule_or_cause(id, &options.catalog).is_ok()) {
         options.only_rules.clone_from(&choice.rules);
     }
     true

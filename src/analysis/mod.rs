@@ -4,6 +4,7 @@ pub(crate) mod build;
 mod bundled;
 pub(crate) mod filter;
 mod options;
+pub(crate) mod samples;
 
 use std::path::{Path, PathBuf};
 
@@ -11,13 +12,14 @@ use nforensics_parsers::facts::{AgentFact, Fact};
 use nforensics_parsers::gather::Format;
 
 use crate::analysis::filter::Filter;
+use crate::diagnosis::{Diagnosed, diagnose};
 use crate::error::Error;
 use crate::evidence::{Evidence, Input};
 use crate::history::{Clash, History, clocks};
 use crate::ingest::{self, Ingested};
 use crate::model::{Report, Timeline};
 use crate::privacy::redact::{Redact, Redactor};
-use crate::rules;
+use crate::rules::{self, Outcomes};
 use crate::source::Failure;
 use crate::words::count;
 pub use options::Options;
@@ -32,7 +34,27 @@ pub(crate) struct Case<'h> {
     pub options: &'h Options,
 }
 
-impl Case<'_> {
+/// What the rules and the catalogue found, as the configuration has it.
+pub(crate) struct Examined<'h> {
+    /// Of the rules that are on, less their findings.
+    pub outcomes: Vec<Outcomes<'h>>,
+    pub diagnosed: Diagnosed<'h>,
+}
+
+impl<'h> Case<'h> {
+    pub fn examine(&self) -> Examined<'h> {
+        let gate = &self.options.gate;
+        let mut outcomes = rules::check_all(self.history, &self.options.thresholds);
+        outcomes.retain(|outcomes| gate.is_on(outcomes.rule.id));
+        let of_rules = outcomes.iter_mut().flat_map(|of| of.findings.drain(..).map(|finding| (of.rule, finding)));
+        let mut diagnosed = diagnose(self.history, &self.options.catalog, of_rules.collect());
+        diagnosed.found.retain(|(of, _)| gate.is_on(of.id));
+        for (of, finding) in &mut diagnosed.found {
+            finding.severity = gate.config.severities.get(of.id).copied().unwrap_or(finding.severity);
+        }
+        Examined { outcomes, diagnosed }
+    }
+
     pub fn redactor(&self) -> Result<Redactor, Error> {
         Redactor::new(self.history.inputs, self.failures, &self.options.redaction)
     }
@@ -53,9 +75,7 @@ impl Case<'_> {
 /// If a path does not exist, an option is invalid, the input holds no Nomad evidence, or it comes from two
 /// clusters. An input that cannot be read is no error: it makes the report [incomplete](Report::is_complete).
 pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
-    with_case(paths, options, |case| {
-        case.redacted(build::report(case, rules::check_all(case.history, &case.options.thresholds)))
-    })?
+    with_case(paths, options, |case| case.redacted(build::report(case, case.examine())))?
 }
 
 /// Reads the same inputs as [`analyze`], and gives the timeline of every allocation.

@@ -5,7 +5,8 @@ use nforensics_parsers::time::{Anchor, MINUTE, Time, parse_time};
 use nforensics_parsers::version::Version;
 
 use crate::analysis::filter::Filter;
-use crate::config::Config;
+use crate::catalog::Catalog;
+use crate::config::{CatalogFile, Config};
 use crate::error::Error;
 use crate::evidence::{Assumed, ClockSettings, Input, ReadSettings};
 use crate::gate::{Baseline, Gate};
@@ -23,6 +24,7 @@ pub struct Options {
     pub(crate) filter: Filter,
     pub(crate) gate: Gate,
     pub(crate) read: ReadSettings,
+    pub(crate) catalog: Catalog,
     pub(crate) thresholds: Thresholds,
     pub(crate) threads: Option<usize>,
     /// The process ends after this one analysis, so freeing its memory would only cost time.
@@ -167,8 +169,19 @@ impl Options {
     ///
     /// If the file cannot be read or has a mistake.
     pub fn config(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        self.gate.config = Arc::new(Config::read(path.as_ref())?);
+        self.gate.config = Arc::new(Config::read(path.as_ref(), &mut self.catalog)?);
         self.thresholds = self.gate.config.thresholds.clone();
+        Ok(self)
+    }
+
+    /// Adds the causes in a catalogue file to the built-in ones. Call it before a [`config`](Self::config) that names
+    /// one of them.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or has a mistake.
+    pub fn catalog(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.catalog.add(CatalogFile::read(path.as_ref())?.rows);
         Ok(self)
     }
 
@@ -197,7 +210,7 @@ impl Options {
     }
 
     pub(crate) fn resolve(&self) -> Result<Resolved, Error> {
-        self.gate.validate()?;
+        self.gate.validate(&self.catalog)?;
         let clocks = self.assumed.clocks()?;
         let instant = |option, text: &Option<String>| {
             text.as_deref()

@@ -7,12 +7,13 @@ use serde_json::Value;
 
 use super::slice::Member;
 use crate::analysis::{Case, Options};
+use crate::diagnosis::Found;
 use crate::evidence::Part;
 use crate::privacy::redact::Redactor;
 use crate::rules::Limit;
 use crate::stored::manifest::{Choice, Coverage, Manifest, Settings, VERSION};
 
-pub(super) fn of(case: &Case<'_>, members: &[Member<'_>], redactor: &mut Redactor) -> Manifest {
+pub(super) fn of(case: &Case<'_>, members: &[Member<'_>], chosen: &[&Found<'_>], redactor: &mut Redactor) -> Manifest {
     let history = case.history;
     let coverage = |(input, member, replies): &Member<'_>| {
         let tally = &input.tally;
@@ -31,12 +32,14 @@ pub(super) fn of(case: &Case<'_>, members: &[Member<'_>], redactor: &mut Redacto
             parts_observed_until: parts.map(|part| written(history.part_observed_until(input, part))).collect(),
         }
     };
+    let is_needed = |id: &String| chosen.iter().flat_map(|(of, _)| &of.causes).any(|cause| cause.hit.row.id == *id);
     Manifest {
         nforensics_bundle: VERSION,
         made_by: concat!("nforensics ", env!("CARGO_PKG_VERSION")).into(),
         redaction: case.options.redaction.mode,
         options: settings(case.options),
         selection: choice(case, redactor),
+        own_causes: case.options.catalog.own().iter().map(|row| row.id.clone()).filter(is_needed).collect(),
         servers_observed_until: written(history.servers_observed_until()),
         servers_last_write: written(history.time_at_index(u64::MAX)),
         inputs: members.iter().map(coverage).collect(),

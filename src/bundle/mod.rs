@@ -22,9 +22,9 @@ use crate::analysis::Options;
 use crate::analysis::{self, Case, build};
 use crate::error::Error;
 use crate::evidence::ReadSettings;
+use crate::ingest;
 use crate::model::Report;
 use crate::source::{self, Root};
-use crate::{ingest, rules};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
@@ -64,10 +64,8 @@ pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options) -> Resul
 }
 
 fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
-    let mut outcomes = rules::check_all(case.history, &case.options.thresholds);
-    case.options.gate.configure(&mut outcomes);
-    let found = || outcomes.iter().flat_map(|outcomes| outcomes.findings.iter().map(|found| (outcomes.rule, found)));
-    let chosen: Vec<_> = found().filter(|(rule, found)| verdicts::is_chosen(case, rule, found)).collect();
+    let found = case.examine().diagnosed.found;
+    let chosen: Vec<_> = found.iter().filter(|found| verdicts::is_chosen(case, found)).collect();
     if case.filter.is_set() && !case.filter.matches_anything(case.history) {
         return Err(Refusal::NothingChosen("nothing in the evidence matches the filters".into()));
     } else if chosen.is_empty() && !case.filter.is_set() && !case.options.only_rules.is_empty() {
@@ -79,15 +77,15 @@ fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
     let unused_redactor = case.redactor()?;
     let (mut tried, mut difference) = (None, String::new());
     for width in Width::ALL {
-        let selection = Selection::new(case, chosen.iter().map(|(_, found)| *found), width);
+        let selection = Selection::new(case, chosen.iter().copied(), width);
         if tried.as_ref() == Some(&selection) {
             continue;
         }
         let mut redactor = unused_redactor.clone();
         let mut draft = Draft::new()?;
         let members = slice::write(case, roots, &selection, &mut redactor, &mut draft)?;
-        let file = draft.finish(&manifest::of(case, &members, &mut redactor))?;
-        let expected = Verdicts::of(case, &outcomes).redacted(&mut redactor);
+        let file = draft.finish(&manifest::of(case, &members, &chosen, &mut redactor))?;
+        let expected = Verdicts::of(case, &found).redacted(&mut redactor);
         match analyze_slice(file.path(), case.options, &expected)? {
             Ok(report) => return Ok(Bundle { file, report }),
             Err(differs) => (tried, difference) = (Some(selection), differs),
@@ -96,10 +94,10 @@ fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
     Err(Refusal::Differs(difference))
 }
 
-/// Reads the archive as its receiver will, with none of our options but the limits. Gives its report, or else how
+/// Reads the archive as its receiver will, with none of our options but the limits and the catalogue. Gives its report, or else how
 /// its findings differ.
 fn analyze_slice(file: &Path, ours: &Options, expected: &Verdicts) -> Result<Result<Report, String>, Refusal> {
-    let mut options = Options::new();
+    let mut options = Options { catalog: ours.catalog.clone(), ..Options::new() };
     options.read = ReadSettings { progress: None, ..ours.read };
     let mut ingested = ingest::read(&[file.into()], options.read)?;
     let evidence = &mut ingested.evidence;
@@ -110,8 +108,7 @@ fn analyze_slice(file: &Path, ours: &Options, expected: &Verdicts) -> Result<Res
     }
     ingested.bundles.iter_mut().for_each(|(name, _)| *name = "the attachment".into());
     Ok(analysis::with_evidence(ingested, &options, |case| {
-        let mut outcomes = rules::check_all(case.history, &case.options.thresholds);
-        case.options.gate.configure(&mut outcomes);
-        expected.compare(&Verdicts::of(case, &outcomes)).map(|()| build::report(case, outcomes))
+        let examined = case.examine();
+        expected.compare(&Verdicts::of(case, &examined.diagnosed.found)).map(|()| build::report(case, examined))
     })?)
 }

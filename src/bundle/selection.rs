@@ -7,6 +7,7 @@ use nforensics_parsers::facts::{DeployStep, Fact, Observation};
 use nforensics_parsers::time::{MINUTE, Nanos, Time};
 
 use crate::analysis::Case;
+use crate::diagnosis::Found;
 use crate::evidence::Input;
 use crate::history::{Alloc, History};
 use crate::rules::{Finding, Subject};
@@ -57,7 +58,7 @@ pub(super) struct Selection<'h> {
 }
 
 impl<'h> Selection<'h> {
-    pub fn new<'f>(case: &Case<'h>, findings: impl Iterator<Item = &'f Finding<'h>> + Clone, width: Width) -> Self
+    pub fn new<'f>(case: &Case<'h>, found: impl Iterator<Item = &'f Found<'h>> + Clone, width: Width) -> Self
     where
         'h: 'f,
     {
@@ -66,16 +67,17 @@ impl<'h> Selection<'h> {
         let shown = history.allocs.iter().filter(|alloc| filter.is_set() && filter.shows_alloc(alloc));
         let mut allocs: Vec<&Alloc<'_>> = shown.collect();
         selection.add_filtered(case);
-        for finding in findings.clone() {
+        for (of, finding) in found.clone() {
             selection.add(history, &finding.subject);
             allocs.extend(finding.subject.alloc.iter().chain(&finding.allocs));
             let deployment = finding.subject.deployment_id.and_then(|id| history.deployment(id));
             allocs.extend(deployment.into_iter().flat_map(|deployment| history.allocs_at(&deployment.allocs)));
             let sources = finding.steps.iter().flat_map(|step| &step.sources);
+            let sources = sources.chain(of.causes.iter().map(|cause| &cause.record.source));
             selection.logs.extend(sources.map(|source| &*source.input.path));
         }
         if width == Width::Allocation {
-            selection.bound_in_time(case, findings, &allocs);
+            selection.bound_in_time(case, found.map(|(_, finding)| finding), &allocs);
         }
         let neighbours = allocs.iter().flat_map(|alloc| [alloc.replaces, alloc.replaced_by]).flatten();
         let neighbours: Vec<_> = neighbours.filter_map(|id| history.alloc(id)).collect();

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::analysis::Case;
+use crate::diagnosis::Found;
 use crate::model::Severity;
 use crate::privacy::redact::Redactor;
-use crate::rules::{Finding, Outcomes, Rule};
 use crate::words::short_id;
 
 /// How many differences an error lists.
@@ -14,7 +14,7 @@ const MOST_SHOWN: usize = 5;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Verdict {
-    rule: &'static str,
+    rule: String,
     severity: Severity,
     is_proven: bool,
     /// The namespace, job, group and task.
@@ -37,28 +37,28 @@ pub(super) struct Verdicts {
     others: Vec<Verdict>,
 }
 
-pub(super) fn is_chosen(case: &Case<'_>, rule: &Rule, finding: &Finding<'_>) -> bool {
+pub(super) fn is_chosen(case: &Case<'_>, (rule, finding): &Found<'_>) -> bool {
     case.options.shows_rule(rule.id) && case.filter.shows_finding(finding)
 }
 
 impl Verdicts {
-    pub fn of(case: &Case<'_>, outcomes: &[Outcomes<'_>]) -> Self {
+    pub fn of(case: &Case<'_>, all: &[Found<'_>]) -> Self {
         let agents = case.history.agents.iter();
         let of_logs = agents.filter(|agent| agent.inputs.iter().any(|input| input.path.starts_with(agent.name)));
         let of_logs: BTreeSet<_> = of_logs.map(|agent| agent.name.as_ptr()).collect();
         let host = |name: &str| if of_logs.contains(&name.as_ptr()) { Host::OfLog } else { Host::Named(name.into()) };
         let mut verdicts = Self::default();
-        for (rule, finding) in outcomes.iter().flat_map(|all| all.findings.iter().map(|finding| (all.rule, finding))) {
+        for found @ (rule, finding) in all {
             let (subject, owned) = (&finding.subject, |text: Option<&str>| text.map(String::from));
             let verdict = Verdict {
-                rule: rule.id,
+                rule: rule.id.into(),
                 severity: finding.severity,
                 is_proven: finding.doubts.is_empty(),
                 names: [subject.namespace, subject.job, subject.group, subject.task].map(owned),
                 ids: [subject.alloc.and_then(|alloc| alloc.id), subject.deployment_id, subject.node_id].map(owned),
                 host: subject.node_name.map(host),
             };
-            if is_chosen(case, rule, finding) { &mut verdicts.chosen } else { &mut verdicts.others }.push(verdict);
+            if is_chosen(case, found) { &mut verdicts.chosen } else { &mut verdicts.others }.push(verdict);
         }
         verdicts
     }
@@ -90,9 +90,9 @@ impl Verdicts {
 }
 
 impl Verdict {
-    fn identity(&self) -> (&'static str, Option<&str>) {
+    fn identity(&self) -> (&str, Option<&str>) {
         let [alloc, deployment, node] = self.ids.each_ref().map(|id| id.as_deref().map(short_id));
-        (self.rule, alloc.or(deployment).or(self.names[1].as_deref()).or(node))
+        (&self.rule, alloc.or(deployment).or(self.names[1].as_deref()).or(node))
     }
 }
 

@@ -8,7 +8,6 @@ use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::bundle::{self, Refusal};
 use crate::report::{html, markdown};
-use crate::rules;
 use crate::words::count;
 
 /// Make a zip for a ticket: the reports, and the records that prove their findings
@@ -50,7 +49,8 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     }
     let mut options = args.config.apply(args.redact.apply_to_bundle(args.evidence.options()))?;
     for id in &args.rule {
-        options.only_rules.push(rules::lookup(id).map_err(|why| format!("--rule: {why}"))?.id.into());
+        crate::config::rule_or_cause(id, &options.catalog).map_err(|why| format!("--rule: {why}"))?;
+        options.only_rules.push(id.clone());
     }
     let bundle = match bundle::make(&args.evidence.paths, &args.output, &options) {
         Err(refusal @ Refusal::NothingChosen(_)) => {

@@ -45,6 +45,8 @@ pub(super) struct ConfigArgs {
     /// Ignore ./nforensics.toml
     #[arg(long, conflicts_with = "config", help_heading = "Gate")]
     no_config: bool,
+    #[command(flatten)]
+    catalog: super::catalog::CatalogArgs,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -72,14 +74,19 @@ impl ConfigArgs {
     }
 
     pub fn apply(&self, options: Options) -> Result<Options, Error> {
-        self.path().into_iter().try_fold(options, Options::config)
+        self.path().into_iter().try_fold(self.catalog.apply(options)?, Options::config)
     }
 }
 
 impl GateArgs {
     /// The files that the gate reads.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.baseline.as_deref().into_iter().chain(self.config.path()).map(Into::into)
+        self.baseline
+            .as_deref()
+            .into_iter()
+            .chain(self.config.path())
+            .map(Into::into)
+            .chain(self.config.catalog.catalogs.clone())
     }
 
     pub fn apply(&self, options: Options) -> Result<Options, Error> {

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod bundle;
+mod catalog;
 mod collect;
 mod evidence;
 mod extract;
@@ -47,6 +48,7 @@ enum Command {
     Gather(gather::Args),
     Rules(rules::ListArgs),
     Explain(rules::ExplainArgs),
+    Catalog(catalog::Args),
     Completions(manuals::CompletionsArgs),
     Man(manuals::ManArgs),
 }
@@ -74,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Gather(args) => gather::run(args),
         Command::Rules(args) => rules::list(&args),
         Command::Explain(args) => rules::explain(&args),
+        Command::Catalog(args) => catalog::run(&args),
         Command::Completions(args) => manuals::completions(&args),
         Command::Man(args) => manuals::man(&args),
     };

@@ -27,6 +27,8 @@ pub(super) struct Args {
     evidence: EvidenceArgs,
     #[command(flatten)]
     redact: RedactArgs,
+    #[command(flatten)]
+    catalog: super::catalog::CatalogArgs,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -39,8 +41,8 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
-    let output = Output::new(args.output.as_deref(), &args.evidence.paths)?;
-    let options = args.redact.apply(args.evidence.options(), [&output].into_iter());
+    let output = Output::new(args.output.as_deref(), &[&args.evidence.paths[..], &args.catalog.catalogs].concat())?;
+    let options = args.catalog.apply(args.redact.apply(args.evidence.options(), [&output].into_iter()))?;
     let render: fn(&crate::model::Timeline, &Output) -> Result<(), Failure> = match args.format {
         Format::Text => |timeline, output| output.write_styled(&text::timeline(timeline, output.width())),
         Format::Json => |timeline, output| output.write(|out| json::write(timeline, out)),

@@ -3,15 +3,16 @@
 use nforensics_parsers::time::parse_duration;
 
 use super::value::{Key, Mistake, Value, mistake, table, text, unknown, unknown_key, whole_number};
-use super::{ALL_RULES, Config};
+use super::{ALL_RULES, Config, rule_or_cause};
+use crate::catalog::Catalog;
 use crate::model::Severity;
 use crate::rules::{self, Limit, Rule, Threshold};
 
-pub(super) fn read(all: &Value<'_>, config: &mut Config) -> Result<(), Mistake> {
+pub(super) fn read(all: &Value<'_>, catalog: &Catalog, config: &mut Config) -> Result<(), Mistake> {
     for (id, settings) in table(all, "[rules.shutdown-delay-skipped]")? {
-        let rule = rules::lookup(id.get_ref()).map_err(|why| mistake(id, why))?;
-        for (key, value) in table(settings, &format!("{} = {{ enabled = false }}", rule.id))? {
-            read_setting(rule, key, value, config)?;
+        let rule = rule_or_cause(id.get_ref(), catalog).map_err(|why| mistake(id, why))?;
+        for (key, value) in table(settings, &format!("{} = {{ enabled = false }}", id.get_ref()))? {
+            read_setting(id.get_ref(), rule, key, value, config)?;
         }
     }
     Ok(())
@@ -27,19 +28,27 @@ pub(super) fn ids(key: &Key<'_>, value: &Value<'_>) -> Result<Vec<String>, Mista
     values.iter().map(id).collect()
 }
 
-fn read_setting(rule: &Rule, key: &Key<'_>, value: &Value<'_>, config: &mut Config) -> Result<(), Mistake> {
+/// A cause has no `rule`, and so no thresholds.
+fn read_setting(
+    id: &str,
+    rule: Option<&Rule>,
+    key: &Key<'_>,
+    value: &Value<'_>,
+    config: &mut Config,
+) -> Result<(), Mistake> {
     match &**key.get_ref() {
         "enabled" => {
             let is_on = value.get_ref().as_bool().ok_or_else(|| mistake(value, "enabled: expected true or false"))?;
-            config.disabled.extend((!is_on).then_some(rule.id));
+            config.disabled.extend((!is_on).then(|| id.into()));
         }
-        "severity" => _ = config.severities.insert(rule.id, severity(key, value)?),
+        "severity" => _ = config.severities.insert(id.into(), severity(key, value)?),
         name => {
-            let threshold = rule.thresholds.iter().find(|threshold| threshold.name == name).ok_or_else(|| {
-                let thresholds = rule.thresholds.iter().map(|threshold| threshold.name);
+            let known = || rule.iter().flat_map(|rule| rule.thresholds.iter().map(|threshold| (rule.id, threshold)));
+            let (rule, threshold) = known().find(|(_, threshold)| threshold.name == name).ok_or_else(|| {
+                let thresholds = known().map(|(_, threshold)| threshold.name);
                 unknown_key(key, &Vec::from_iter(["enabled", "severity"].into_iter().chain(thresholds)))
             })?;
-            config.thresholds.insert((rule.id, threshold.name), limit(threshold, value)?);
+            config.thresholds.insert((rule, threshold.name), limit(threshold, value)?);
         }
     }
     Ok(())

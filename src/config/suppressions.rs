@@ -2,10 +2,10 @@
 
 use jiff::civil::Date;
 
+use super::rule_or_cause;
 use super::value::{Mistake, Value, mistake, table, text, unknown_key, whole_number};
-use crate::catalog::bugs;
+use crate::catalog::{Catalog, bugs};
 use crate::model::{Finding, UpstreamStatus};
-use crate::rules;
 use nforensics_parsers::facts::launcher_id;
 
 const KEYS: [&str; 6] = ["rule", "job", "namespace", "upstream", "reason", "expires"];
@@ -13,7 +13,7 @@ const KEYS: [&str; 6] = ["rule", "job", "namespace", "upstream", "reason", "expi
 /// A finding must meet every condition that is set.
 #[derive(Debug)]
 pub(crate) struct Suppress {
-    pub rule: Option<&'static str>,
+    pub rule: Option<String>,
     pub job: Option<Wildcard>,
     pub namespace: Option<Wildcard>,
     /// As `hashicorp/nomad#7320`.
@@ -35,24 +35,32 @@ impl Suppress {
             finding.upstream.iter().any(|bug| bug.id == *id && bug.status != UpstreamStatus::FixedInThisVersion)
         };
         let namespace = finding.namespace.as_deref().or(finding.job.as_ref().map(|_| "default"));
-        self.rule.is_none_or(|rule| rule == finding.rule)
+        self.rule.as_ref().is_none_or(|rule| *rule == finding.rule)
             && self.job.as_ref().is_none_or(names_job)
             && self.namespace.as_ref().is_none_or(|pattern| namespace.is_some_and(|name| pattern.matches(name)))
             && self.upstream.as_ref().is_none_or(is_bug)
     }
 }
 
-pub(super) fn read(all: &Value<'_>) -> Result<Vec<Suppress>, Mistake> {
+pub(super) fn read(all: &Value<'_>, catalog: &Catalog) -> Result<Vec<Suppress>, Mistake> {
     let entries = all.get_ref().as_array();
-    entries.ok_or_else(|| mistake(all, "each suppression starts with [[suppress]]"))?.iter().map(read_one).collect()
+    entries
+        .ok_or_else(|| mistake(all, "each suppression starts with [[suppress]]"))?
+        .iter()
+        .map(|entry| read_one(entry, catalog))
+        .collect()
 }
 
-fn read_one(entry: &Value<'_>) -> Result<Suppress, Mistake> {
+fn read_one(entry: &Value<'_>, catalog: &Catalog) -> Result<Suppress, Mistake> {
     let mut suppress =
         Suppress { rule: None, job: None, namespace: None, upstream: None, reason: String::new(), expires: None };
     for (key, value) in table(entry, "[[suppress]]")? {
         match &**key.get_ref() {
-            "rule" => suppress.rule = Some(rules::lookup(text(key, value)?).map_err(|why| mistake(value, why))?.id),
+            "rule" => {
+                let id = text(key, value)?;
+                rule_or_cause(id, catalog).map_err(|why| mistake(value, why))?;
+                suppress.rule = Some(id.into());
+            }
             "job" => suppress.job = Some(Wildcard::new(text(key, value)?)),
             "namespace" => suppress.namespace = Some(Wildcard::new(text(key, value)?)),
             "upstream" => suppress.upstream = Some(bug_id(value)?),

@@ -59,7 +59,7 @@ pub(crate) fn fold(found: &[Found<'_>], findings: &mut [Finding]) -> Vec<Inciden
 
 /// For each group, the group that caused it: that of the first of its rule's causes found on an allocation it concerns,
 /// or on its deployment.
-fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<usize>> {
+fn causes<'f>(found: &[Found<'f>], group_of: &[usize], groups: usize) -> Vec<Option<usize>> {
     #[derive(Clone, Copy, PartialEq, Eq, Hash)]
     enum Link<'h> {
         Alloc(usize),
@@ -82,7 +82,7 @@ fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<
         let group = group_of[at];
         // What befell one task explains nothing about another.
         let tasks = found[at].1.subject.task.map_or([None; 2], |task| [Some(Some(task)), Some(None)]);
-        let keys = |cause: &&'static str| {
+        let keys = |cause: &&'f str| {
             let cause = *cause;
             links(at).flat_map(move |link| tasks.map(|task| (cause, link, task)))
         };

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 pub(crate) use baseline::Baseline;
 
-use crate::config::{ALL_RULES, Config};
+use crate::catalog::Catalog;
+use crate::config::{ALL_RULES, Config, rule_or_cause};
 use crate::error::Error;
 use crate::model::{Confidence, Coverage, Finding, Report, Severity, Standing};
-use crate::rules::{self, Outcomes};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gate {
@@ -42,16 +42,16 @@ impl Default for Gate {
 
 impl Gate {
     /// A misspelt or disabled rule would satisfy `--require` by never being checked.
-    pub fn validate(&self) -> Result<(), Error> {
+    pub fn validate(&self, catalog: &Catalog) -> Result<(), Error> {
         let invalid = |why| Error::InvalidOption(format!("--require: {why}"));
         for id in self.required.iter().filter(|id| *id != ALL_RULES) {
-            let rule = rules::lookup(id).map_err(invalid)?;
-            if let Some(path) = self.config.path.as_ref().filter(|_| self.config.disabled.contains(rule.id)) {
+            rule_or_cause(id, catalog).map_err(invalid)?;
+            if let Some(path) = self.config.path.as_ref().filter(|_| self.config.disabled.contains(id)) {
                 return Err(invalid(format!("{path} turns {id} off")));
             }
         }
         for id in self.allowed_unchecked.iter().filter(|id| *id != ALL_RULES) {
-            rules::lookup(id).map_err(|why| Error::InvalidOption(format!("--allow-unchecked: {why}")))?;
+            rule_or_cause(id, catalog).map_err(|why| Error::InvalidOption(format!("--allow-unchecked: {why}")))?;
         }
         Ok(())
     }
@@ -81,14 +81,9 @@ impl Gate {
         lacked > 0 && !row.recorded
     }
 
-    /// Drops the rules that are off and sets the configured severities, before findings are sorted and folded.
-    pub fn configure(&self, outcomes: &mut Vec<Outcomes<'_>>) {
-        outcomes.retain(|outcomes| !self.config.disabled.contains(outcomes.rule.id));
-        for outcomes in outcomes {
-            if let Some(severity) = self.config.severities.get(outcomes.rule.id) {
-                outcomes.findings.iter_mut().for_each(|finding| finding.severity = *severity);
-            }
-        }
+    /// Whether a rule or a cause may give findings.
+    pub fn is_on(&self, id: &str) -> bool {
+        !self.config.disabled.contains(id)
     }
 
     /// Sets the standing of each finding, and the verdict.

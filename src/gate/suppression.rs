@@ -27,7 +27,7 @@ fn apply_one(suppress: &Suppress, findings: &mut [Finding], today: Date) -> Supp
         }
     }
     Suppression {
-        rule: suppress.rule.map(Into::into),
+        rule: suppress.rule.clone(),
         job: suppress.job.as_ref().map(ToString::to_string),
         namespace: suppress.namespace.as_ref().map(ToString::to_string),
         upstream: suppress.upstream.clone(),

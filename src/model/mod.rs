@@ -1,5 +1,6 @@
 //! The public result types. Their names are the JSON's, and a promise: add to them, never rename or remove.
 
+pub(crate) mod cause;
 pub(crate) mod context;
 mod fingerprint;
 pub(crate) mod report;
@@ -7,6 +8,7 @@ pub(crate) mod timeline;
 mod timestamp;
 pub(crate) mod verdict;
 
+pub(crate) use cause::*;
 pub(crate) use context::*;
 pub(crate) use fingerprint::{fingerprint, with_cause, without_cause};
 pub(crate) use report::*;

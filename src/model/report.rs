@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Allocation, Delay, Deployment, Notice, Settings, Standing, Timestamp, Verdict};
+use super::{Allocation, Cause, Delay, Deployment, Notice, Settings, Standing, Timestamp, Unexplained, Verdict};
 
 /// What the rules found, what they could not check, and the timelines concerned.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -17,6 +17,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The findings grouped for people, worst first.
     pub incidents: Vec<Incident>,
+    /// The warnings and errors that nothing explains: errors first, then the most frequent.
+    pub unexplained: Vec<Unexplained>,
     /// One entry for each rule that is on.
     pub coverage: Vec<Coverage>,
     /// The restarts that could not be held against a `shutdown_delay`, because the job is missing.
@@ -164,6 +166,8 @@ pub struct Finding {
     pub incident: usize,
     /// The records that prove it. Never empty.
     pub evidence: Vec<Evidence>,
+    /// What has to change, the most likely first. At most three.
+    pub causes: Vec<Cause>,
     /// The known bugs that it matches.
     pub upstream: Vec<Upstream>,
 }

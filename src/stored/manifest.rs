@@ -31,6 +31,9 @@ pub(crate) struct Manifest {
     pub redaction: Mode,
     pub options: Settings,
     pub selection: Choice,
+    /// The ids of the user's own causes that its findings rest on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub own_causes: Vec<String>,
     /// The last that any of the evidence showed of the servers, and their last write.
     pub servers_observed_until: Option<String>,
     pub servers_last_write: Option<String>,

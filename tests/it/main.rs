@@ -6,6 +6,7 @@
 mod bad_input;
 mod bundle;
 mod captures;
+mod causes;
 mod collect;
 mod command_line;
 mod common;

@@ -1,17 +1,17 @@
 //! Drops what an input only repeats, so that memory follows the number of allocations and events, not of bytes.
 
+mod quota;
+
 use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use self::quota::{Admission, Quota};
 use super::Contents;
 use super::direction::Direction;
 use super::segments::Segments;
 use crate::facts::{AgentFact, AllocSnapshot, Channel, Cite, Fact, JobState, Notice, Observation, Text};
-use crate::gather::{Format, Tally};
-
-/// How many like notices are kept in full. After that the newest stands for the rest.
-const LIKE_NOTICES: u32 = 200;
+use crate::gather::{Flaw, Format, Tally};
 
 /// The kinds of object whose latest snapshot is remembered.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,8 +27,7 @@ pub(super) struct Reducer {
     /// A hash of what was seen, and its exact time or index.
     seen: FxHashSet<(u64, i64)>,
     latest: FxHashMap<(Object, Option<Text>, Text), usize>,
-    /// For each kind of notice, how many were kept and where the last one is.
-    notices: FxHashMap<u64, (u32, usize)>,
+    lines: Quota,
     idle_heartbeats: u32,
     direction: Direction,
 }
@@ -46,6 +45,7 @@ impl Reducer {
         let mut kept = self.kept;
         kept.shrink_to_fit();
         self.direction.put_oldest_first(&mut kept);
+        tally.flaws.extend(self.lines.counted.map(|counted| (Flaw::TooManyWarnings, counted)));
         // Lines that any HashiCorp agent could have written count only beside lines that are plainly Nomad's.
         let unattributed = std::mem::take(&mut tally.unattributed);
         if tally.records_of(Format::AgentLog) > 0 {
@@ -102,18 +102,11 @@ impl Reducer {
                     _ => true,
                 })
             }
-            Fact::Notice(notice) => {
-                let (count, last) = self.notices.entry(likeness(notice)).or_insert((0, 0));
-                if let Some(replaced) = self.kept.get_mut(*last).filter(|_| *count >= LIKE_NOTICES) {
-                    if let Fact::Notice(replaced) = &replaced.fact {
-                        notice.dropped_before = replaced.dropped_before + 1;
-                    }
-                    *replaced = observation;
-                    return self.direction.see_out_of_turn();
-                }
-                (*count, *last) = (*count + 1, self.kept.len());
-                true
-            }
+            Fact::Notice(_) | Fact::Neighbour(_) => match self.lines.admit(&observation, self.kept.len()) {
+                Admission::Kept => true,
+                Admission::Counted => false,
+                Admission::InPlaceOf(position) => return self.replace(position, observation),
+            },
             _ => true,
         };
         if is_news {
@@ -121,6 +114,16 @@ impl Reducer {
             self.direction.see(&observation);
             self.kept.push(observation);
         }
+    }
+
+    /// The newer line stands for the older one and for all that that stood for.
+    fn replace(&mut self, position: usize, mut newer: Observation) {
+        let Some(older) = self.kept.get_mut(position) else { return };
+        if let (Some(older), Some(newer)) = (notice_in(&mut older.fact), notice_in(&mut newer.fact)) {
+            newer.dropped_before = older.dropped_before + 1;
+        }
+        *older = newer;
+        self.direction.see_out_of_turn();
     }
 
     fn is_new(&mut self, thing: impl Hash, moment: i64) -> bool {
@@ -166,9 +169,10 @@ impl Reducer {
     }
 }
 
-/// Notices are alike when they say the same of the same subject, numbers and ids in the message aside.
-fn likeness(notice: &Notice) -> u64 {
-    let words = notice.message.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).take(8);
-    let subject = ["alloc_id", "node_id", "deployment_id"].map(|key| notice.field(key));
-    FxBuildHasher.hash_one((&notice.logger, words.collect::<Vec<_>>(), subject))
+fn notice_in(fact: &mut Fact) -> Option<&mut Notice> {
+    match fact {
+        Fact::Notice(notice) => Some(notice),
+        Fact::Neighbour(line) => Some(&mut line.notice),
+        _ => None,
+    }
 }

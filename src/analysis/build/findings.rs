@@ -1,12 +1,13 @@
-use super::{delay, evidence, masked, owned};
+use super::{causes, delay, evidence, masked, owned};
+use crate::analysis::Case;
 use crate::catalog::bugs;
-use crate::history::History;
+use crate::diagnosis::Diagnosis;
 use crate::model::{Confidence, Evidence, Finding, Timestamp};
 use crate::model::{fingerprint, with_cause};
-use crate::rules::{self, Rule};
+use crate::rules;
 
-pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding<'_>) -> Finding {
-    let subject = &found.subject;
+pub(super) fn finding(case: &Case<'_>, rule: &Diagnosis<'_>, found: &rules::Finding<'_>) -> Finding {
+    let (history, subject) = (case.history, &found.subject);
     let headline = masked(&found.message);
     let steps = found.steps.iter().enumerate().flat_map(|(number, step)| {
         let note = masked(&step.note);
@@ -59,6 +60,7 @@ pub(super) fn finding(history: &History<'_>, rule: &Rule, found: &rules::Finding
         ),
         incident: 0,
         evidence: steps.collect(),
+        causes: rule.causes.iter().map(|cause| causes::cause(case, cause)).collect(),
         upstream: bugs::matching(rule.id, &found.signs, found.release.version),
     }
 }

@@ -2,6 +2,7 @@
 //! masked on the way.
 
 mod blind;
+mod causes;
 mod clients;
 mod extent;
 mod findings;
@@ -18,7 +19,7 @@ use nforensics_parsers::time::{MILLISECOND, Nanos, Time};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use crate::analysis::Case;
+use crate::analysis::{Case, Examined};
 use crate::history::{Alloc, Source};
 use crate::model::{
     Allocation, Coverage, Delay, Evidence, Input, Report, Restart, SCHEMA_VERSION, Summary, Timeline, Timestamp,
@@ -26,10 +27,10 @@ use crate::model::{
 use crate::privacy::secrets;
 use crate::rules::Outcomes;
 
-use crate::diagnosis::{Found, incidents};
+use crate::diagnosis::{Diagnosed, Found, incidents};
 
-pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Report {
-    case.options.gate.configure(&mut outcomes);
+pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
+    let Examined { mut outcomes, diagnosed: Diagnosed { mut found, leftovers } } = examined;
     outcomes.retain(|outcomes| case.options.shows_rule(outcomes.rule.id));
     let (history, filter) = (case.history, case.filter);
     if filter.is_set() {
@@ -38,10 +39,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
     let recorded_at = history.fully_recorded_at();
     let coverage =
         outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes))).collect();
-    let mut found: Vec<Found<'h>> = outcomes
-        .into_iter()
-        .flat_map(|outcomes| outcomes.findings.into_iter().map(move |finding| (outcomes.rule, finding)))
-        .collect();
+    found.retain(|(of, _)| case.options.shows_rule(of.id));
     let all_found = found.len();
     found.retain(|(_, finding)| filter.shows_finding(finding));
     found.sort_by_key(|(_, finding)| {
@@ -71,7 +69,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
 
     let findings_and_incidents = || {
         let mut findings: Vec<_> =
-            found.par_iter().map(|(rule, finding)| findings::finding(history, rule, finding)).collect();
+            found.par_iter().map(|(rule, finding)| findings::finding(case, rule, finding)).collect();
         let mut incidents = incidents::fold(&found, &mut findings);
         extent::measure(history, &found, &mut incidents);
         (findings, incidents)
@@ -92,6 +90,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, mut outcomes: Vec<Outcomes<'h>>) -> Re
         verdict: Default::default(),
         findings,
         incidents,
+        unexplained: causes::unexplained(case, &leftovers),
         coverage,
         unjudged_restarts,
         filtered: filter.chooses_subjects(),

@@ -79,6 +79,10 @@ pub(super) fn of_filters(filter: &Filter, hidden: usize) -> Option<Note> {
 fn of_flaw(input: &Input, flaw: Flaw, found: Occurrences) -> Option<Note> {
     let line = found.first_line;
     let message = match flaw {
+        Flaw::TooManyWarnings => format!(
+            "it has too many different warnings and errors; from line {line} on, {} were only counted. Split the file to see them",
+            found.count
+        ),
         Flaw::Damaged if found.count <= TORN_ENDS && input.tally.records() > 10 * found.count => return None,
         Flaw::Damaged => format!("{} damaged or cut off, first at line {line}", count(found.count, "record")),
         Flaw::NotUnderstood => {

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use nforensics_parsers::facts::{self, Level};
+use nforensics_parsers::template;
 use nforensics_parsers::time::{MINUTE, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,7 +20,7 @@ pub(super) fn notices(case: &Case<'_>) -> Vec<Notice> {
     let mut notices: Vec<Notice> = Vec::new();
     let mut positions = FxHashMap::default();
     for line in around(case) {
-        let at = *positions.entry((line.level, &line.value.logger, &line.value.message)).or_insert(notices.len());
+        let at = *positions.entry((line.level, template::hash(line))).or_insert(notices.len());
         if at == notices.len() {
             notices.push(first_of_its_kind(line));
         } else {

@@ -112,7 +112,7 @@ macro_rules! new_fingerprint {
 }
 
 redact! {
-    Report { [verdict findings coverage unjudged_restarts allocations deployments settings notices notes inputs] }
+    Report { [verdict findings unexplained coverage unjudged_restarts allocations deployments settings notices notes inputs] }
     Timeline { [allocations deployments settings notes inputs] }
     Finding {
         name: namespace job group task,
@@ -120,10 +120,12 @@ redact! {
         text: alloc_id deployment_id node_id related_alloc_ids,
         sentence: message headline inferred impact advice standing_reason,
         path: changed_fields,
-        [evidence skipped_delay]
+        [evidence causes skipped_delay]
         => new_fingerprint!()
     }
     Evidence { path: path, excerpt: excerpt, sentence: note, name: task, }
+    Cause { sentence: summary, text: quote, advice: action, [evidence] }
+    Unexplained { text: template, agent: hosts, [evidence] }
     Coverage { advice: needs, }
     Restart { text: alloc_id cause, name: task, [evidence] }
     Note { sentence: message, path: inputs, }

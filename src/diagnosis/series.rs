@@ -1,0 +1,212 @@
+//! Like hits about one thing as a series, and whether a series is an alarm or only passed by.
+
+use nforensics_parsers::facts::{AgentFact, Level};
+use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
+use rustc_hash::FxHashMap;
+
+use super::records::{Record, Weight};
+use crate::catalog::{Hit, Origin};
+use crate::history::{Agent, History};
+use crate::model::{Component, Severity};
+
+/// Fields that name what a line is about. Errors about one after another of those are not one long error.
+const ABOUT_KEYS: [&str; 5] = ["alloc_id", "check", "peer", "target", "server-id"];
+
+/// A log with no start and no more records than this was cut out by someone, for what it shows.
+const EXCERPT_RECORDS: u64 = 60;
+/// With no larger input than this, an error without a log line is the subject of the question.
+const LONE_SCRAP_RECORDS: u64 = 200;
+/// How long after an agent was asked to stop its peers may begin to miss it.
+const AFTER_STOP: Nanos = 30 * SECOND;
+/// The same after a start.
+const AFTER_START: Nanos = 10 * SECOND;
+/// How long errors may last around a restart.
+const RESTART: Nanos = 2 * MINUTE;
+/// A log that ends this soon after an error does not show that it passed.
+const AT_THE_END: Nanos = 5 * SECOND;
+/// So many separate bursts are worth a look, although each passed.
+const RECURRING: usize = 10;
+
+pub(super) struct Series<'r, 'h> {
+    /// Of its first record.
+    pub hit: Hit<'h>,
+    /// Each with its position among all records, oldest first. Never empty.
+    pub records: Vec<(usize, &'r Record<'h>, Hit<'h>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Course {
+    Harmless,
+    /// No alarm, but the evidence does not show that it is harmless.
+    Unclear,
+    /// It still happened when the log ends, which is too soon to tell whether it lasts.
+    Unresolved,
+    Alarm,
+}
+
+pub(super) fn gather<'r, 'h>(records: &'r [(Record<'h>, Option<Hit<'h>>)]) -> Vec<Series<'r, 'h>> {
+    let mut all: Vec<Series<'r, 'h>> = Vec::new();
+    let mut positions = FxHashMap::default();
+    for (at, (record, hit)) in records.iter().enumerate() {
+        let Some(hit) = *hit else { continue };
+        let subject = &record.subject;
+        let about = ABOUT_KEYS.iter().find_map(|key| record.field(key)).or_else(|| record.dependency());
+        let what = (&*hit.row.id, hit.component, hit.precision(), record.origin, record.program, record.weight);
+        let whose = (subject.alloc.map(std::ptr::from_ref), subject.task, subject.node_name, record.agent, about);
+        let position = *positions.entry((what, whose)).or_insert(all.len());
+        if position == all.len() {
+            all.push(Series { hit, records: Vec::new() });
+        }
+        all[position].records.push((at, record, hit));
+    }
+    all
+}
+
+impl<'r, 'h> Series<'r, 'h> {
+    pub fn first(&self) -> &'r Record<'h> {
+        self.records[0].1
+    }
+
+    pub fn last(&self) -> &'r Record<'h> {
+        self.records[self.records.len() - 1].1
+    }
+
+    /// The longest pause within one burst.
+    fn longest_pause(&self) -> Nanos {
+        (self.hit.row.lasting / 2).clamp(45 * SECOND, 5 * MINUTE)
+    }
+
+    /// Whether the log ends before the next one would be due.
+    pub fn goes_on(&self) -> bool {
+        let length = between(self.first().time, self.last().time).filter(|length| *length > AT_THE_END);
+        let due = length.map(|length| (3 * length / self.records.len() as Nanos).min(self.longest_pause()));
+        due.zip(quiet_after(self.last())).is_some_and(|(due, quiet)| quiet <= due.max(AT_THE_END))
+    }
+}
+
+fn between(earlier: Option<Time>, later: Option<Time>) -> Option<Nanos> {
+    Some(later?.since(earlier?)?.nanos)
+}
+
+/// Its allocation was found unhealthy afterwards, so it did not just pass.
+fn did_harm(series: &Series<'_, '_>) -> bool {
+    let last = series.last();
+    let mut failed = last.subject.alloc.iter().flat_map(|alloc| &alloc.verdicts).filter(|verdict| !verdict.healthy);
+    series.hit.row.severity >= Some(Severity::Error) && failed.any(|verdict| last.time <= verdict.time)
+}
+
+/// How long the log goes on after a record.
+fn quiet_after(record: &Record<'_>) -> Option<Nanos> {
+    between(record.time, record.source.input.tally.span.map(|(_, end)| end))
+}
+
+/// What makes a passing error expected.
+pub(super) struct Circumstances<'h> {
+    history: &'h History<'h>,
+    /// When any agent was asked to stop, and whether it is a server.
+    stops: Vec<(Time, bool)>,
+    starts: Vec<Time>,
+    elections_won: Vec<Time>,
+    is_small: bool,
+}
+
+impl<'h> Circumstances<'h> {
+    pub fn new(history: &'h History<'h>) -> Self {
+        let stops = history.agents.iter().flat_map(|agent| {
+            let stops = agent.facts.iter().filter(|fact| *fact.value == AgentFact::Stopping);
+            stops.filter_map(|fact| Some((fact.time?, agent.is_server())))
+        });
+        let won = history.notices.iter().filter(|line| line.message == "cluster leadership acquired");
+        Self {
+            history,
+            stops: stops.collect(),
+            starts: history.agents.iter().flat_map(Agent::banners).filter_map(|(time, _)| time).collect(),
+            elections_won: won.filter_map(|line| line.time).collect(),
+            is_small: history.inputs.iter().all(|input| input.tally.records() <= LONE_SCRAP_RECORDS),
+        }
+    }
+
+    pub fn course(&self, series: &Series<'_, 'h>) -> Course {
+        let (hit, last) = (&series.hit, series.last());
+        let no_alarm = if hit.is_guess() { Course::Unclear } else { Course::Harmless };
+        match last.origin {
+            _ if last.weight < Weight::Alarming => return no_alarm,
+            Origin::Scrap if self.is_small || last.stops_start() => return Course::Alarm,
+            // The rules judge every failure of a task, and a neighbour's unknown errors are its own affair.
+            _ if hit.is_guess() && (last.origin == Origin::Event || last.program != crate::catalog::NOMAD) => {
+                return no_alarm;
+            }
+            _ => {}
+        }
+        let is_pasted = self.is_excerpt(last);
+        if !hit.can_alarm(is_pasted) {
+            return no_alarm;
+        }
+        let lasting = hit.row.lasting;
+        let bursts: Vec<_> = series.records.chunk_by(|a, b| self.is_one_burst(series, a.1, b.1)).collect();
+        let length = |burst: &[(usize, &Record<'_>, Hit<'_>)]| between(burst[0].1.time, burst[burst.len() - 1].1.time);
+        let is_long = |(at, burst): (usize, &&[(usize, &Record<'_>, Hit<'_>)])| {
+            // A restart takes its time, but an outage that it leaves behind is none of that.
+            let is_left_behind = at + 1 == bursts.len() && series.goes_on();
+            let is_grave = hit.row.severity >= Some(Severity::Error);
+            let is_planned = self.follows_stop(burst[0].1) && !(is_left_behind && is_grave)
+                || self.follows_start(burst[0].1) && !is_left_behind;
+            length(burst) >= Some(if is_planned { lasting.max(RESTART) } else { lasting })
+        };
+        if lasting == 0 || !hit.is_guess() && did_harm(series) || bursts.iter().enumerate().any(is_long) {
+            return Course::Alarm;
+        }
+        let burst = bursts[bursts.len() - 1];
+        let is_open = last.origin == Origin::Log && !self.follows_stop(burst[0].1) && !self.ends_with_election(series);
+        let quiet = quiet_after(last);
+        let holds_only_warnings = last.source.input.tally.level.is_none_or(|level| level >= Level::Warn);
+        let is_shown_off = quiet.is_none_or(|quiet| quiet <= AT_THE_END || holds_only_warnings && quiet < lasting);
+        // A twelfth is ten seconds of the usual two minutes: longer than an election takes.
+        let persists = burst.len() >= 3 && length(burst) >= Some(lasting / 12) && series.goes_on();
+        if is_open && (persists || is_pasted && is_shown_off) {
+            Course::Unresolved
+        } else if is_open && is_pasted && quiet < Some(lasting) || bursts.len() >= RECURRING {
+            Course::Unclear
+        } else {
+            no_alarm
+        }
+    }
+
+    fn is_excerpt(&self, record: &Record<'_>) -> bool {
+        let is_start = |fact: &AgentFact| matches!(fact, AgentFact::Banner(_) | AgentFact::ClientStarted { .. });
+        let has_start = |at: usize| self.history.agents[at].facts.iter().any(|fact| is_start(fact));
+        let input = record.source.input;
+        // A quiet log beside much else is short because little happened.
+        self.is_small
+            && input.tally.records() <= EXCERPT_RECORDS
+            && input.cut.is_none()
+            && self.history.recordings.is_empty()
+            && !record.agent.map_or(!self.history.agents.is_empty(), has_start)
+    }
+
+    /// Each stop of a server begins a burst of its own, as in a rolling restart.
+    fn is_one_burst(&self, series: &Series<'_, 'h>, earlier: &Record<'_>, later: &Record<'_>) -> bool {
+        let pause = between(earlier.time, later.time).map(|pause| pause / later.count().min(1 << 40) as Nanos);
+        let is_between = |time: Time| earlier.time < Some(time) && Some(time) <= later.time;
+        pause.is_some_and(|pause| pause <= series.longest_pause())
+            && (later.count() > 1 || !self.stops.iter().any(|(time, is_server)| *is_server && is_between(*time)))
+    }
+
+    fn follows_stop(&self, record: &Record<'_>) -> bool {
+        self.stops.iter().any(|(stop, _)| follows(Some(*stop), record.time, AFTER_STOP))
+    }
+
+    fn follows_start(&self, record: &Record<'_>) -> bool {
+        self.starts.iter().any(|start| follows(Some(*start), record.time, AFTER_START))
+    }
+
+    fn ends_with_election(&self, series: &Series<'_, 'h>) -> bool {
+        matches!(series.hit.component, Component::Raft | Component::Network)
+            && self.elections_won.iter().any(|won| follows(series.last().time, Some(*won), MINUTE))
+    }
+}
+
+/// With a second of slack, since the two may be on different clocks.
+fn follows(earlier: Option<Time>, later: Option<Time>, most: Nanos) -> bool {
+    between(earlier, later).is_some_and(|gap| (-SECOND..=most).contains(&gap))
+}
