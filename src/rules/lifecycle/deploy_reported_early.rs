@@ -191,8 +191,8 @@ fn describe<'h>(history: &'h History<'h>, found: &EarlySuccess<'h>) -> Finding<'
             .impact("Levant found no update block at the job's level. It waited for the tasks to start, and did not check their health.")
             .advice("put an update block at the job's level, where Levant sees it")
             .comparing_clocks()
-            .record(unwatched.time, [unwatched.source], "Levant will not follow the deployment")
-            .record(verdict.time, [verdict.source], "Levant reports success")
+            .cite(unwatched, "Levant will not follow the deployment")
+            .cite(verdict, "Levant reports success")
     };
     match *sequel {
         Sequel::Failure { alloc, task, event, later } => {

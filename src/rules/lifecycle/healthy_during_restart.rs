@@ -1,11 +1,11 @@
 use nforensics_parsers::facts::{KnownEvent, MarkKind, Role};
-use nforensics_parsers::time::{Gap, MILLISECOND, Nanos, Time, format_duration};
+use nforensics_parsers::time::{Gap, MILLISECOND, MINUTE, Nanos, Time, format_duration};
 
 use super::advice::report_it;
 use super::hook_health::{hides_verdicts, is_manual};
 use crate::history::{Alloc, Event, History, Run, Spec, Task, Verdict};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, Unseen};
+use crate::rules::shared::{Detected, Lack, Unjudged, Unseen, nanos_between};
 use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
 
 pub(super) static RULE: Rule = Rule {
@@ -18,6 +18,9 @@ pub(super) static RULE: Rule = Rule {
 
 /// The health watch learns of a change in a task a moment after its event.
 const TOLERANCE: Nanos = 250 * MILLISECOND;
+
+/// The default of `healthy_deadline`.
+const DEFAULT_DEADLINE: Nanos = 5 * MINUTE;
 
 /// Why a healthy verdict was not earned.
 #[derive(Clone, Copy)]
@@ -78,7 +81,7 @@ pub(super) fn lapse<'h>(alloc: &'h Alloc<'h>, task: &'h Task<'h>, verdict: &Verd
     if !was_disturbed || !is_watched {
         return Ok(None);
     }
-    let time = verdict.time.ok_or(Need::AllocJson(alloc))?;
+    let time = verdict.time.ok_or_else(|| undated(alloc, task, spec))?;
     let min_time = min_healthy_time(alloc, spec, time);
     // Such a job asks for a verdict the moment that its tasks run.
     if min_time == Some(0) {
@@ -105,6 +108,14 @@ pub(super) fn lapse<'h>(alloc: &'h Alloc<'h>, task: &'h Task<'h>, verdict: &Verd
         Some((event, start)) => is_down(alloc, task, event, start, time),
         None => while_running(alloc, task, run, time, min_time),
     }
+}
+
+/// CLI text does not date a verdict. It comes before healthy_deadline, so only a restart that early is a reason to ask.
+fn undated<'h>(alloc: &'h Alloc<'h>, task: &Task<'_>, spec: Option<Spec<'_>>) -> Lack<'h> {
+    let deadline = spec.and_then(|spec| spec.group.update.as_ref()?.healthy_deadline.value).unwrap_or(DEFAULT_DEADLINE);
+    let restart = task.runs().find_map(|run| run.restart_request().or(run.restarting)?.time);
+    let is_late = nanos_between(alloc.first_time(), restart).is_some_and(|after| after > deadline);
+    if is_late { Unseen(Need::AllocJson(alloc)) } else { Unjudged(Need::AllocJson(alloc)) }
 }
 
 fn is_down<'h>(
@@ -206,9 +217,9 @@ fn describe<'h>(
         Lapse::Down(restarting, start) => {
             let run = task.runs().find(|run| run.restarting.zip(restarting).is_some_and(|(a, b)| std::ptr::eq(a, b)));
             let before = run.and_then(|run| run.request.or(run.exit)).into_iter().chain(restarting);
-            let finding = marked(finding.events(task, before))
-                .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, so it is dated by its delay"));
-            start.into_iter().fold(finding, |finding, start| finding.event_noted(task, start, "running again only now"))
+            marked(finding.events(task, before))
+                .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, so it is dated by its delay"))
+                .cite_each(start, |finding, start| finding.event_noted(task, start, "running again only now"))
         }
         Lapse::TooSoon(start, _) => {
             let finding =

@@ -189,7 +189,7 @@ fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, blocked: &Blocke
         }
         None => {
             let note = format!("{} still waits", hook.label());
-            finding.lasting_until(None).comparing_clocks().record(None, hook.state.map(|state| state.source), note)
+            finding.lasting_until(None).comparing_clocks().cite_undated(hook.state, note)
         }
     };
     finding.role(alloc, hook)

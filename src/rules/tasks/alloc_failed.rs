@@ -86,12 +86,11 @@ fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, end: BadEnd<'h>)
             format!("read its task events: {}", alloc_command("status", alloc)),
         ),
     };
-    let status_time = end.status.and_then(|status| status.time);
-    let finding = Finding::in_job(Severity::Error, Subject::alloc(alloc), message)
-        .on_client(history, end.event.and_then(|(_, event)| event.time).or(status_time))
+    Finding::in_job(Severity::Error, Subject::alloc(alloc), message)
+        .on_client(history, end.event.and_then(|(_, event)| event.time).or_else(|| end.status?.time))
         .impact(format!("{impact}{}", replacement(alloc)))
         .advice(advice)
-        .cause(cause);
-    let finding = end.event.into_iter().fold(finding, |finding, (task, event)| finding.event(task, event));
-    finding.record(status_time, end.status.map(|status| status.source), "the allocation's status")
+        .cause(cause)
+        .cite_each(end.event, |finding, (task, event)| finding.event(task, event))
+        .cite(end.status, "the allocation's status")
 }

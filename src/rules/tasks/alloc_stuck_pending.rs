@@ -165,7 +165,7 @@ fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, stuck: &Stuck<'h
         ),
     };
     let message = format!("an allocation has been stuck in pending for {}: {place}", stuck.watched.gap);
-    let mut finding = Finding::in_job(Severity::Error, Subject::alloc(alloc), message)
+    let finding = Finding::in_job(Severity::Error, Subject::alloc(alloc), message)
         .on_client(history, stuck.since)
         .impact("Nomad counts it as placed, and starts no other allocation for it.")
         .advice(advice)
@@ -174,14 +174,13 @@ fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, stuck: &Stuck<'h
         .sign("previous_alloc_error", stuck.previous_error.map_or("none", |line| kind_of_refusal(error_of(&line))))
         .sign("pulls_image", stuck.last_sign.is_some_and(|(_, sign)| sign.message.starts_with("Downloading image")))
         .sign("pull_error", stuck.pull_error.is_some())
-        .doubt(alloc.client_status().is_none().then_some(LOG_IS_WHOLE));
-    if let Some((task, sign)) = stuck.last_sign {
-        finding = finding.event(task, sign);
-    }
-    for line in stuck.previous_error.iter().chain(&stuck.pull_error) {
-        finding = finding.record(line.time, [line.source], gist(error_of(line)));
-    }
-    still_so(finding.record(None, alloc.latest().map(|latest| latest.source), "still pending"), Some(stuck.watched))
+        .doubt(alloc.client_status().is_none().then_some(LOG_IS_WHOLE))
+        .cite_each(stuck.last_sign, |finding, (task, sign)| finding.event(task, sign))
+        .cite_each(stuck.previous_error.iter().chain(&stuck.pull_error), |finding, line| {
+            finding.cite(*line, gist(error_of(line)))
+        })
+        .cite_undated(alloc.latest(), "still pending");
+    still_so(finding, Some(stuck.watched))
 }
 
 fn kind_of_refusal(error: &str) -> &'static str {

@@ -162,16 +162,16 @@ fn describe<'h>(case: TaskCase<'h>, found: &Loop<'h>, error_at: usize) -> Findin
         None => (String::new(), format!("find out why the check fails: {}", stderr_command(case))),
     };
     let severity = if times >= error_at || found.has_failed { Severity::Error } else { Severity::Warning };
-    let finding = Finding::in_job(severity, found.subject, message)
+    Finding::in_job(severity, found.subject, message)
         .on_client(case.history, first)
         .last_seen(last)
         .times(times)
         .impact(format!("Each of these restarts uses up one restart attempt.{pattern}"))
         .advice(advice)
-        .cause(found.check.unwrap_or_default());
-    let finding = sample(&found.restarts).fold(finding, |finding, restart| match restart {
-        Restart::Event(request) => finding.event(case.task, request),
-        Restart::Line(mark) => finding.record(mark.time, [mark.source], "the check restarts the group"),
-    });
-    finding.events(case.task, found.refusal)
+        .cause(found.check.unwrap_or_default())
+        .cite_each(sample(&found.restarts), |finding, restart| match restart {
+            Restart::Event(request) => finding.event(case.task, request),
+            Restart::Line(mark) => finding.cite(*mark, "the check restarts the group"),
+        })
+        .events(case.task, found.refusal)
 }

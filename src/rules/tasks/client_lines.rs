@@ -88,7 +88,7 @@ pub(super) fn title_of(subject: &Subject<'_>, line: &Line<'_>) -> String {
 
 /// Dates a finding by a line, and cites the line.
 pub(super) fn citing<'h>(finding: Finding<'h>, history: &History<'_>, line: &Line<'h>) -> Finding<'h> {
-    finding.on_client(history, line.time).record(line.time, [line.source], &*line.message)
+    finding.on_client(history, line.time).cite(*line, &*line.message)
 }
 
 /// The last time up to `time` that an allocation's client started or was asked to stop.

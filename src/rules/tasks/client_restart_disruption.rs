@@ -140,15 +140,13 @@ fn describe<'h>(case: TaskCase<'h>, disruption: Disruption<'h>) -> Finding<'h> {
     };
     let (task, name) = (case.task, case.task.title());
     let finding = match harm {
-        Harm::ProcessGone => {
-            let finding = process_gone(case.subject(), &name)
-                .on_client(case.history, event.time)
-                .events(task, run.start.filter(|start| start.place < event.place))
-                .events(task, (!event.is(KnownEvent::Started)).then_some(event));
-            run.next_start
-                .into_iter()
-                .fold(finding, |finding, start| finding.event_noted(task, start, "started again, with no exit before"))
-        }
+        Harm::ProcessGone => process_gone(case.subject(), &name)
+            .on_client(case.history, event.time)
+            .events(task, run.start.filter(|start| start.place < event.place))
+            .events(task, (!event.is(KnownEvent::Started)).then_some(event))
+            .cite_each(run.next_start, |finding, start| {
+                finding.event_noted(task, start, "started again, with no exit")
+            }),
         Harm::SetupFailed => {
             let was_left = run.exit.is_none()
                 && run.find(KnownEvent::FailedRestoringTask).is_none()
@@ -179,9 +177,7 @@ fn describe<'h>(case: TaskCase<'h>, disruption: Disruption<'h>) -> Finding<'h> {
                 .event(task, event)
         }
     };
-    client_start.into_iter().fold(finding, |finding, start| {
-        finding.record(start.time, [start.source], "the client agent started").in_time_order()
-    })
+    finding.cite(client_start, "the client agent started").in_time_order()
 }
 
 fn process_gone<'h>(subject: Subject<'h>, name: &str) -> Finding<'h> {

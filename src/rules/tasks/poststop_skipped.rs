@@ -13,7 +13,14 @@ pub(super) static RULE: Rule = Rule {
     id: "poststop-skipped",
     page: Page(include_str!("poststop_skipped.md")),
     thresholds: &[&WAIT],
-    caused_by: &["vault-failure", "template-blocked", "template-killed-task", "restarts-exhausted", "alloc-failed"],
+    caused_by: &[
+        "vault-failure",
+        "template-blocked",
+        "template-killed-task",
+        "restarts-exhausted",
+        "task-failed",
+        "alloc-failed",
+    ],
     check: |history, out| {
         let wait = out.duration(&WAIT);
         judge_tasks(history, out, move |case| detect(case, wait), describe);
@@ -119,7 +126,7 @@ fn describe_skip<'h>(
         .event_noted(task, received, "received, and never started")
         .event_noted(other, exit, "the last of the other tasks has ended");
     match pending {
-        Some(_) => still_so(case.with_state(finding, "still pending"), pending),
-        None => case.with_state(finding, "dead, and never started"),
+        Some(_) => still_so(finding.cite_undated(case.task.state, "still pending"), pending),
+        None => finding.cite_undated(case.task.state, "dead, and never started"),
     }
 }

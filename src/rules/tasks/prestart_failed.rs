@@ -14,7 +14,7 @@ pub(super) static RULE: Rule = Rule {
     id: "prestart-failed",
     page: Page(include_str!("prestart_failed.md")),
     thresholds: &[&WAIT],
-    caused_by: &["restarts-exhausted", "template-killed-task", "vault-failure"],
+    caused_by: &["restarts-exhausted", "template-killed-task", "vault-failure", "task-failed"],
     check: |history, out| {
         let wait = out.duration(&WAIT);
         judge_tasks(history, out, move |case| detect(case, wait), describe);

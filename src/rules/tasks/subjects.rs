@@ -106,9 +106,4 @@ impl<'h> TaskCase<'h> {
             _ => Err(Unjudged(Need::EventHistory)),
         }
     }
-
-    /// Cites the task's newest state, where a snapshot has one.
-    pub fn with_state(&self, finding: Finding<'h>, note: impl Into<String>) -> Finding<'h> {
-        finding.record(None, self.task.state.map(|state| state.source), note)
-    }
 }

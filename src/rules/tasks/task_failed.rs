@@ -20,7 +20,7 @@ enum Failure<'h> {
     /// Its run ended, and Nomad did not start it again.
     NotRestarted(Run<'h>, &'h Event<'h>),
     /// The event's message says why, as when a hook kills the task.
-    Stated(&'h Event<'h>),
+    Stated(Run<'h>, &'h Event<'h>),
     /// Only the task's state says that it failed.
     Unexplained,
 }
@@ -28,7 +28,7 @@ enum Failure<'h> {
 fn detect(case: TaskCase<'_>) -> Detected<'_, Failure<'_>> {
     match failure(case.task) {
         Some((run, event)) if event.is(KnownEvent::NotRestarting) => Ok(Some(Failure::NotRestarted(run, event))),
-        Some((_, event)) => Ok(Some(Failure::Stated(event))),
+        Some((run, event)) => Ok(Some(Failure::Stated(run, event))),
         None if case.task.state.is_some_and(|state| state.failed == Some(true)) => Ok(Some(Failure::Unexplained)),
         None => case.clear_if_shown(),
     }
@@ -49,12 +49,13 @@ fn describe<'h>(case: TaskCase<'h>, failure: Failure<'h>) -> Finding<'h> {
                 .cause(ending.cause())
                 .events(task, run.exit.into_iter().chain([refusal]))
         }
-        Failure::Stated(event) => {
+        Failure::Stated(run, event) => {
+            let severity = if is_during_stop(&run, event) { Severity::Warning } else { Severity::Error };
             let (subject, time) = match event.is(KnownEvent::SetupFailure) {
                 true => (case.shared_subject(), first_setup_failure(alloc)),
                 false => (case.subject(), event.time),
             };
-            Finding::in_job(Severity::Error, subject, format!("{} failed{}", title(&subject), quoting(event.message)))
+            Finding::in_job(severity, subject, format!("{} failed{}", title(&subject), quoting(event.message)))
                 .on_client(history, time)
                 .advice(format!("fix what the message names; the events before it may say more: {status}"))
                 .cause(kind_of_error(event.message))
@@ -63,7 +64,8 @@ fn describe<'h>(case: TaskCase<'h>, failure: Failure<'h>) -> Finding<'h> {
         Failure::Unexplained => {
             let time = task.state.and_then(|state| state.finished_at);
             let message = format!("{} failed, and its events do not say why", task.title());
-            case.with_state(case.finding(Severity::Error, time, message), "marked as failed")
+            case.finding(Severity::Error, time, message)
+                .cite_undated(task.state, "marked as failed")
                 .advice(format!("search the client's log for {}", alloc.short_id()))
         }
     };

@@ -135,12 +135,11 @@ fn describe<'h>(history: &'h History<'h>, failure: Failure<'h>, outputs: &Client
         .impact(impact)
         .advice("fix what the error names; if the job starts on other nodes, look at this node first")
         .cause(kind_of_error(failure.error))
-        .reporting_failure(is_lasting);
-    let finding =
-        output.into_iter().fold(finding, |finding, (line, text)| finding.record(line.time, [line.source], gist(text)));
+        .reporting_failure(is_lasting)
+        .cite_each(output, |finding, (line, text)| finding.cite(line, gist(text)));
     match proof {
         Proof::Event(task, event) => finding.event(task, event),
-        Proof::Line(line) => finding.record(time, [line.source], &*line.message),
+        Proof::Line(line) => finding.cite(line, &*line.message),
         Proof::Refusal(source) => finding.record(time, [source], "the client refused the allocation"),
     }
 }

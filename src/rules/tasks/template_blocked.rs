@@ -101,7 +101,7 @@ fn describe<'h>(case: TaskCase<'h>, Wait { first, last, state }: Wait<'h>) -> Fi
                 .impact("Nomad waits with no time limit. The allocation keeps its resources meanwhile.")
                 .advice("create the missing data; if it exists, check the template's path and the task's policy")
                 .event(task, last);
-            still_so(case.with_state(finding, "still pending"), long)
+            still_so(finding.cite_undated(case.task.state, "still pending"), long)
         }
     };
     finding.cause(data.split(',').next().unwrap_or_default())

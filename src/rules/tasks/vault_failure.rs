@@ -192,13 +192,12 @@ fn describe_tokens<'h>(case: TaskCase<'h>, tokens: &NewTokens<'h>) -> Finding<'h
             "search the client's log for \"failed to renew Vault token\", and pass --nomad-version",
         ),
     };
-    let finding = case
-        .finding(Severity::Warning, first, message)
+    case.finding(Severity::Warning, first, message)
         .last_seen(last)
         .times(tokens.total)
         .impact(impact)
         .advice(advice)
         .cause(cause)
-        .sign("after_good_renewal", tokens.reason == Reason::Renewed);
-    sample(changes).fold(finding, |finding, (time, source, note)| finding.record(Some(*time), [*source], gist(note)))
+        .sign("after_good_renewal", tokens.reason == Reason::Renewed)
+        .cite_each(sample(changes), |finding, (time, source, note)| finding.record(Some(*time), [*source], gist(note)))
 }

@@ -45,3 +45,12 @@ fn synthetic_allocation_that_max_run_duration_cut_off_is_no_success() {
     let in_time = reply.to_string().replace(reason, "All tasks have completed");
     assert_clear(&of_paste("analyze", &in_time, &[]), "alloc-failed");
 }
+
+#[test]
+fn synthetic_failure_during_a_stop_is_a_warning() {
+    for (kind, message) in [("Not Restarting", "Policy allows no restarts"), ("Setup Failure", "context canceled")] {
+        let failure = log_of(&[("00:02", kind, message)]).replace("failed=false", "failed=true");
+        let report = of_paste("analyze", &(log_of(&[("00:00", "Killing", "Sent interrupt")]) + &failure), &[]);
+        assert_eq!(found(&report, "task-failed"), ["web warning proven"], "{kind}");
+    }
+}

@@ -39,3 +39,22 @@ fn a_snapshot_of_a_pending_allocation_is_unjudged() {
     let report = edited("stuck-download@1.11.3", &["api/alloc-2ed23ecf.json"], |reply| reply);
     assert!(unjudged(&report).contains(&"alloc-stuck-pending"));
 }
+
+#[test]
+fn only_a_restart_before_the_deadline_puts_an_undated_verdict_in_doubt() {
+    let status = |minute: &str| {
+        let table = format!(
+            "ID = 0b8ee3d0-8596-4fd9-9c11-62e2532fac18\nEval ID = 1c7ff2a1\nName = shop.g[0]\nJob ID = shop\n\
+             Client Status = running\nDesired Status = run\nDeployment ID = 5d1c9e02\nDeployment Health = healthy\n\n\
+             Task \"web\" is \"running\"\nRecent Events:\nTime                  Type        Description\n\
+             2026-12-25T12:{minute}:20Z  Started     Task started by client\n\
+             2026-12-25T12:{minute}:00Z  Restarting  Task restarting in 20s\n\
+             2026-12-25T12:{minute}:00Z  Terminated  Exit Code: 1\n\
+             2026-12-25T12:00:01Z  Started     Task started by client\n\
+             2026-12-25T12:00:00Z  Received    Task received by client\n"
+        );
+        of_paste("analyze", &table, &[])
+    };
+    let is_unjudged = |minute| unjudged(&status(minute)).contains(&"healthy-during-restart");
+    assert_eq!([is_unjudged("01"), is_unjudged("40")], [true, false]);
+}

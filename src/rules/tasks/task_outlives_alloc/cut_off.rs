@@ -93,8 +93,8 @@ impl<'h> CutOff<'h> {
             .cause("cut off")
             .sign("cut_off", !is_ignored)
             .event(case.task, start)
-            .record(first.time, [first.source], "the first heartbeat fails")
-            .record(last.time, [last.source], "heartbeats still fail")
+            .cite(first, "the first heartbeat fails")
+            .cite(last, "heartbeats still fail")
             .setting(&spec, setting, "the job's limit")
     }
 }

@@ -173,7 +173,7 @@ impl<'h> AfterOrder<'h> {
         };
         match exit {
             Some(exit) => finding.lasting_until(exit.time).comparing_clocks(),
-            None => case.with_state(finding, "no exit has been reported").lasting_until(None),
+            None => finding.cite_undated(case.task.state, "no exit has been reported").lasting_until(None),
         }
     }
 }
