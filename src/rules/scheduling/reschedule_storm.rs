@@ -37,6 +37,7 @@ pub(super) static RULE: Rule = Rule {
         "template-killed-task",
         "task-start-failure",
         "vault-failure",
+        "task-failed",
         "oom-killed",
     ],
     check,

@@ -29,6 +29,7 @@ pub(super) static RULE: Rule = Rule {
         "template-killed-task",
         "task-start-failure",
         "vault-failure",
+        "task-failed",
         "oom-killed",
         "node-heartbeat-missed",
     ],

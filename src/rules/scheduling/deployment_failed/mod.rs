@@ -33,6 +33,7 @@ pub(super) static RULE: Rule = Rule {
         "template-blocked",
         "alloc-stuck-pending",
         "vault-failure",
+        "task-failed",
         "oom-killed",
         "executor-lost",
         "placement-blocked",
