@@ -1,10 +1,10 @@
-//! Decompresses gzip, zstd, xz and bzip2.
+//! Decompresses gzip, zstd, xz, lzma and bzip2.
 
 use std::io::{self, ErrorKind, Read};
 
 use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
-use lzma_rust2::XzReader;
+use lzma_rust2::{LzmaReader, XzReader};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::expansion::{DEFLATE_RATIO, STRONG_RATIO};
@@ -19,6 +19,7 @@ pub(super) enum Codec {
     Gzip,
     Zstd,
     Xz,
+    Lzma,
     Bzip2,
 }
 
@@ -28,6 +29,8 @@ impl Codec {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            // It has no magic number, but every tool writes these settings.
+            [0x5d, 0, 0, ..] => Some(Self::Lzma),
             [b'B', b'Z', b'h', b'1'..=b'9', block @ ..]
                 if block.starts_with(b"1AY&SY") || block.starts_with(b"\x17rE8P\x90") =>
             {
@@ -46,9 +49,22 @@ impl Codec {
             Self::Gzip => "gzip",
             Self::Zstd => "zstd",
             Self::Xz => "xz",
+            Self::Lzma => "lzma",
             Self::Bzip2 => "bzip2",
         }
     }
+}
+
+/// The name of a format that holds files and is not read.
+pub(super) fn unsupported(head: &[u8]) -> Option<&'static str> {
+    const FORMATS: [(&[u8], &str); 5] = [
+        (b"7z\xbc\xaf\x27\x1c", "7z"),
+        (b"Rar!\x1a\x07", "RAR"),
+        (b"\x04\x22\x4d\x18", "LZ4"),
+        (b"\x1f\x9d", "compress (.Z)"),
+        (b"LZIP\x01", "lzip"),
+    ];
+    FORMATS.iter().find(|(magic, _)| head.starts_with(magic)).map(|(_, name)| *name)
 }
 
 /// Puts a decoder's error into words. The errors of the layers around it, which are `Other`, pass unchanged.
@@ -75,6 +91,7 @@ enum State<'a> {
     Gzip(Box<GzDecoder<Lookahead<'a>>>),
     Zstd(Box<ZstdFrame<'a>>),
     Xz(Box<XzReader<Lookahead<'a>>>),
+    Lzma(Box<LzmaReader<Lookahead<'a>>>),
     Bzip2(BzDecoder<Lookahead<'a>>),
     Trailing(Lookahead<'a>),
 }
@@ -92,6 +109,7 @@ impl<'a> Decompressed<'a> {
         Ok(match self.codec {
             Codec::Gzip => State::Gzip(Box::new(GzDecoder::new(input))),
             Codec::Xz => State::Xz(Box::new(XzReader::new_mem_limit(input, true, XZ_MEMORY_KIB))),
+            Codec::Lzma => State::Lzma(Box::new(LzmaReader::new_mem_limit(input, XZ_MEMORY_KIB, None)?)),
             Codec::Bzip2 => State::Bzip2(BzDecoder::new(input)),
             Codec::Zstd => match *input.peek(8) {
                 [0x50..=0x5f, _, _, _, a, b, c, d, ..] => {
@@ -113,6 +131,7 @@ impl<'a> Decompressed<'a> {
                 State::Gzip(member) => member.read(out)?,
                 State::Zstd(member) => member.read(out)?,
                 State::Xz(member) => member.read(out)?,
+                State::Lzma(member) => member.read(out)?,
                 State::Bzip2(member) => member.read(out)?,
                 State::Trailing(input) => input.read(out)?,
             };
@@ -125,6 +144,7 @@ impl<'a> Decompressed<'a> {
                 State::Gzip(member) => member.into_inner(),
                 State::Zstd(member) => member.input,
                 State::Xz(member) => member.into_inner(),
+                State::Lzma(member) => member.into_inner(),
                 State::Bzip2(member) => member.into_inner(),
             })?);
         }
@@ -135,7 +155,7 @@ impl<'a> Decompressed<'a> {
 impl Read for Decompressed<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         // The xz decoder drops what it has decoded into `out` when it then meets an error, so it gets little at a time.
-        let size = if self.codec == Codec::Xz { out.len().min(4096) } else { out.len() };
+        let size = if matches!(self.codec, Codec::Xz | Codec::Lzma) { out.len().min(4096) } else { out.len() };
         self.decode(&mut out[..size]).map_err(|error| explain(self.codec.name(), error))
     }
 }

@@ -6,10 +6,10 @@ use std::ops::ControlFlow;
 
 use encoding_rs_io::DecodeReaderBytes;
 
-use super::codec::{Codec, Decompressed};
+use super::codec::{self, Codec, Decompressed};
 use super::expansion::Expansion;
 use super::readers::{Inspect, Lookahead, counted};
-use super::{Failure, SourceLimits, Visit, tar, zip};
+use super::{Failure, SourceLimits, Visit, tar, transfer, zip};
 
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 const UTF16_LE_BOM: &[u8] = b"\xff\xfe";
@@ -84,7 +84,8 @@ impl Peeler<'_, '_> {
     }
 
     fn layer(&mut self, place: Place<'_>, mut input: Lookahead<'_>) -> io::Result<()> {
-        let head = input.peek(tar::BLOCK);
+        let head = input.peek(transfer::HEAD);
+        let head = &head[..head.len().min(transfer::HEAD)];
         if tar::is_header(head) {
             let place = if place.just_decompressed { place } else { self.deeper(place)? };
             tar::read(self, place, &mut input)
@@ -96,13 +97,25 @@ impl Peeler<'_, '_> {
             let mut compressed = counted(input, &taken);
             let mut content = self.expansion.guard(Decompressed::new(codec, &mut compressed), codec.ratio(), &taken);
             self.layer(place, Lookahead::new(&mut content))
+        } else if let Some(format) = codec::unsupported(head) {
+            Err(io::Error::other(format!("nforensics cannot open the {format} format; unpack the file first")))
+        } else if transfer::start_of_base64(head).is_some_and(|start| is_known(&start)) {
+            self.layer(self.deeper(place)?, Lookahead::new(&mut transfer::from_base64(input)))
+                .map_err(|error| codec::explain("base64", error))
+        } else if transfer::is_framed(head) {
+            (self.visit)(place.path, &mut transfer::from_frames(input))
+                .map_err(|error| codec::explain("monitor", error))
         } else if head.starts_with(RESOURCE_FORK) {
             Ok(())
         } else if let Some(missing_bom) = utf16(head) {
             (self.visit)(place.path, &mut DecodeReaderBytes::new(missing_bom.chain(input)))
         } else {
+            let has_bare_returns = transfer::has_bare_returns(head);
             if head.starts_with(UTF8_BOM) {
                 input.consume(UTF8_BOM.len());
+            }
+            if has_bare_returns {
+                return (self.visit)(place.path, &mut transfer::with_line_feeds(input));
             }
             (self.visit)(place.path, &mut input)
         }
@@ -117,6 +130,10 @@ impl Peeler<'_, '_> {
         }
         Ok(Place { depth: place.depth + 1, ..place })
     }
+}
+
+fn is_known(head: &[u8]) -> bool {
+    transfer::is_text(head) || Codec::recognise(head).is_some() || zip::is_archive(head) || tar::is_header(head)
 }
 
 /// For UTF-16 text, the byte order mark to put before it: none if it has its own.

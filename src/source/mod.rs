@@ -10,6 +10,7 @@ mod readers;
 mod tar;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod walk;
 mod zip;
 

@@ -320,3 +320,27 @@ proptest! {
         prop_assert_eq!(streams.last(), Some(&("in!sound".to_owned(), text)));
     }
 }
+
+#[test]
+fn lzma_base64_monitor_frames_and_bare_returns_give_the_text() {
+    use base64::Engine;
+    let text = "the deployment is done and every allocation is healthy\n".repeat(200).into_bytes();
+    let base64 = |data: &[u8]| base64::engine::general_purpose::STANDARD.encode(data);
+    let folded = |data: &[u8]| base64(data).as_bytes().chunks(76).collect::<Vec<_>>().join(&b"\r\n"[..]);
+    let options = lzma_rust2::LzmaOptions::with_preset(0);
+    let mut lzma = lzma_rust2::LzmaWriter::new_use_header(Vec::new(), &options, None).unwrap();
+    lzma.write_all(&text).unwrap();
+    let frames: String = text.chunks(100).map(|data| format!("{{}}{{\"Data\":\"{}\"}}", base64(data))).collect();
+    for stored in [
+        lzma.finish().unwrap(),
+        base64(&text).into_bytes(),
+        folded(&text),
+        folded(&gzip(&text)),
+        (frames + "{\"Data\":\"dG9y").into_bytes(),
+        text.iter().map(|byte| if *byte == b'\n' { b'\r' } else { *byte }).collect(),
+    ] {
+        assert_reads(&stored, &[("in", &text)]);
+    }
+    let hashes = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08\n".repeat(3).into_bytes();
+    assert_reads(&hashes, &[("in", &hashes)]);
+}
