@@ -66,8 +66,8 @@ pub fn agent_log(bytes: &[u8]) {
     for line in lines(&text) {
         match log::find(&line, &mut times) {
             Some(record) => {
-                record.continuation(line.text, 80);
-                record.read(&line, &mut out);
+                record.continuation(line.text, true);
+                record.read_as(record.writer(Default::default()), &line, &mut out);
             }
             None => _ = unstamped.line(&line, &mut out),
         }

@@ -25,6 +25,7 @@ worded! {
         CliText = "cli-text",
         DeployLog = "deploy-log",
         Levant = "levant",
+        NeighbourLog = "neighbour-log",
     }
 }
 
@@ -106,7 +107,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub const FORMATS: [Format; 7] = [
+    pub const FORMATS: [Format; 8] = [
         Format::AgentLog,
         Format::EventStream,
         Format::Api,
@@ -114,6 +115,7 @@ impl Tally {
         Format::CliText,
         Format::DeployLog,
         Format::Levant,
+        Format::NeighbourLog,
     ];
 
     pub fn count(&mut self, format: Format, records: u64) {

@@ -10,6 +10,7 @@ pub mod facts;
 pub mod gather;
 pub mod line;
 mod log;
+mod neighbours;
 pub mod passages;
 pub mod prose;
 pub mod read;

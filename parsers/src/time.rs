@@ -256,6 +256,12 @@ pub fn parse_epoch(digits: &str) -> Option<Time> {
     Some(Time { precision, ..Time::from_unix_nanos(digits.parse::<Nanos>().ok()?.checked_mul(unit)?)? })
 }
 
+/// Reads a time as a log store writes it.
+pub(crate) fn parse_stored_time(text: &str) -> Option<Time> {
+    let in_utc = || parse_time(text.strip_suffix(" UTC")?).map(|time| time.at_offset(0));
+    parse_time(text).or_else(in_utc).or_else(|| parse_epoch(text.split('.').next()?))
+}
+
 /// The number of an English month, from its name or the first three letters of it.
 pub fn month_number(name: &str) -> Option<u32> {
     name.parse::<chrono::Month>().ok().map(|month| month.number_from_month())

@@ -66,14 +66,14 @@ fn copy(stream: &mut dyn Read, settings: ReadSettings, mut excerpt: Excerpt<'_>)
             outcome = excerpt.take(passage);
         }
     };
-    let (mut passages, mut is_first) = (Passages::new(settings.records, &mut take), true);
+    let mut passages = Passages::new(settings.records, &mut take);
     for chunk in Chunks::new(&mut stream, settings.chunk_bytes) {
         match chunk {
             Chunk::Lines { bytes, .. } => {
                 String::from_utf8_lossy(&bytes).split_terminator('\n').for_each(|line| passages.line(line));
             }
             Chunk::Piece { bytes, is_last, .. } => {
-                passages.piece(&String::from_utf8_lossy(&bytes), std::mem::replace(&mut is_first, is_last));
+                passages.piece(&String::from_utf8_lossy(&bytes), is_last);
             }
         }
     }

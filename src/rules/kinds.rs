@@ -8,6 +8,7 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     ("Fact.Recording", &[]),
     ("Fact.Neighbour", &[]),
     ("Neighbour", &[]),
+    ("Format.neighbour-log", &[]),
     ("RecordingEntry", &[]),
     ("RecordingStep", &[]),
     ("LevantStep.DeploymentFailed", &[]),

@@ -165,7 +165,7 @@ fn other_programs_are_not_nomad_even_when_they_quote_it() {
     assert_reads_as_clean(&paste, &[]);
     assert_eq!(items(&of_paste("timeline", &paste, &[])["allocations"][0]["tasks"]).count(), 1);
     let consul = format!("2024-06-11T07:14:02.118Z [WARN]  agent: Check is now critical: check=_nomad-check-{ID}\n");
-    assert_eq!(run_with_input(Path::new("."), &["analyze", "-"], consul.as_bytes()).code, 2);
+    assert_eq!(of_paste("analyze", &consul, &[])["inputs"][0]["formats"], json!(["neighbour-log"]));
 }
 
 #[test]

@@ -95,7 +95,9 @@ impl Splitter {
             let key = rest.trim_start().strip_prefix('"').and_then(|key| key.split_once('"'));
             key.is_some_and(|(_, after)| after.trim_start().starts_with(':'))
         };
-        let ends_label = |at: usize| line[at + 1..].trim().is_empty() && line[..at].trim_end().ends_with(':');
+        let ends_label = |at: usize| {
+            line[at + 1..].trim().is_empty() && [":", "=>"].iter().any(|end| line[..at].trim_end().ends_with(end))
+        };
         let at = memchr::memchr_iter(b'{', line.as_bytes())
             .take(8)
             .find(|at| opens_member(&line[at + 1..]) || ends_label(*at))?;
@@ -163,7 +165,7 @@ impl Splitter {
                         self.outer = Outer::List;
                     } else if self.record_depth.is_none()
                         && byte == b'{'
-                        && (self.outer != Outer::Dump || self.depth == 2)
+                        && (self.outer != Outer::Dump || self.depth >= 2)
                     {
                         (self.record_depth, held) = (Some(self.depth), at);
                     }

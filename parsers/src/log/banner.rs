@@ -1,5 +1,6 @@
 //! What an agent prints with no time or level: its banner, signals, monitor warnings and Go panics.
 
+use super::{Wrapping, may_have_broken};
 use crate::facts::{AgentFact, Cite, Code, Text};
 use crate::gather::{Flaw, Format, Gather, clip};
 use crate::line::Line;
@@ -30,6 +31,9 @@ struct Panic {
     goroutines: u32,
     lines: u64,
     names_nomad: bool,
+    /// The start of a frame that was wrapped.
+    broken: String,
+    last_width: usize,
 }
 
 pub(super) fn version_row(row: &str) -> Option<Version> {
@@ -81,7 +85,7 @@ impl UnstampedReader {
     fn panic_line(&mut self, line: &Line<'_>, out: &mut Gather) -> bool {
         let text = line.text.trim();
         if let Some(panic) = &mut self.panic {
-            if panic.take(text, out) {
+            if panic.take_wrapped(line, out) {
                 return true;
             }
             self.interrupt(out);
@@ -89,7 +93,8 @@ impl UnstampedReader {
         if !text.starts_with("panic: ") && !text.starts_with("fatal error: ") {
             return false;
         }
-        let (cite, host, message) = (Cite::of_line(line), line.host.map(|host| out.text(host)), clip(text, 500).into());
+        let (cite, host, message) =
+            (Cite::of_line(line), line.host.map(|host| out.text(host)), clip(line.text.trim_start(), 500).into());
         self.panic = Some(Panic {
             cite,
             time: line.outer_time,
@@ -99,6 +104,8 @@ impl UnstampedReader {
             goroutines: 0,
             lines: 1,
             names_nomad: false,
+            broken: String::new(),
+            last_width: line.written.len(),
         });
         true
     }
@@ -114,7 +121,7 @@ impl UnstampedReader {
         } else {
             return out.tally.skipped += panic.lines;
         }
-        let fact = AgentFact::Panic { message: panic.message, frames: panic.frames }.into();
+        let fact = AgentFact::Panic { message: panic.message.trim_end().into(), frames: panic.frames }.into();
         out.observe_on_host(panic.cite, panic.time, panic.host, fact);
     }
 }
@@ -126,7 +133,35 @@ fn is_in_agents_libraries(frames: &[Text]) -> bool {
 }
 
 impl Panic {
-    /// Whether the line belongs to the trace.
+    /// Whether the line belongs to the trace, whose long lines may be wrapped.
+    fn take_wrapped(&mut self, line: &Line<'_>, out: &mut Gather) -> bool {
+        let (text, width) = (line.text.trim(), std::mem::replace(&mut self.last_width, line.written.len()));
+        let whole = std::mem::take(&mut self.broken) + text;
+        if self.take(&whole, out) {
+            return true;
+        }
+        let may_be_rest = may_have_broken(width, text, 0) && !text.is_empty() && !text.starts_with(['$', '`', '{']);
+        if self.goroutines == 0 {
+            if may_be_rest && self.lines == 1 {
+                let joint = Wrapping::default().joint(&self.message, width, line.text.trim_end());
+                self.message = clip(&format!("{}{joint}{}", self.message, line.text.trim_end()), 500).into();
+            }
+            // Only its message and a signal come before the first goroutine.
+            let is_rest = may_be_rest && self.lines < 8;
+            self.lines += u64::from(is_rest);
+            return is_rest;
+        }
+        let first_word = whole.split(' ').next().unwrap_or("");
+        let is_code =
+            first_word.starts_with(|c: char| c.is_ascii_lowercase() || c == '/') && first_word.contains(['/', '(']);
+        if is_code && whole.len() < 2_000 {
+            self.broken = whole;
+            return true;
+        }
+        // The end of a place in the source: ` +0x10d5`, or `in goroutine 7`.
+        may_be_rest && text.split(' ').count() <= 4 && text.contains(char::is_numeric) && text == text.to_lowercase()
+    }
+
     fn take(&mut self, text: &str, out: &mut Gather) -> bool {
         let function = text.strip_suffix(')').and_then(|call| call.rsplit_once('(')).map(|(function, _)| function);
         let function = function

@@ -9,10 +9,10 @@ use crate::simd;
 use crate::time::{Nanos, checked_duration, parse_duration};
 
 #[derive(Debug, Default)]
-pub(super) struct Fields<'a> {
+pub(crate) struct Fields<'a> {
     pub message: Cow<'a, str>,
     pub pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
-    /// A quoted value never closed, and was left out.
+    /// A quoted value never closed.
     pub open_quote: bool,
     /// The last pair is unquoted, so nothing shows whether it is whole.
     last_is_bare: bool,
@@ -35,13 +35,19 @@ impl<'a> Fields<'a> {
             }
             end += 1;
         }
-        let mut fields = Self { pairs: Vec::with_capacity(6), ..Self::only_message(&text[..end]) };
-        let mut rest = text[end + 1..].trim_ascii();
+        Self { message: text[..end].trim_end().into(), ..Self::from_pairs(&text[end + 1..]) }
+    }
+
+    #[inline(always)]
+    pub fn from_pairs(text: &'a str) -> Self {
+        let mut fields = Self { pairs: Vec::with_capacity(6), ..Self::default() };
+        let mut rest = text.trim_ascii();
         while let Some(key_len) = key_len(rest) {
             let (key, after) = (&rest[..key_len], &rest[key_len + 1..]);
             fields.last_is_bare = !after.starts_with(['"', '\n']);
             let Some((value, after)) = value(after) else {
                 (fields.open_quote, fields.last_is_bare) = (true, false);
+                fields.pairs.extend(start_of_text(key, &after[1..]).map(|value| (key.into(), value)));
                 break;
             };
             fields.has_bare_empty |= value.is_empty() && fields.last_is_bare && !after.is_empty();
@@ -84,8 +90,9 @@ impl<'a> Fields<'a> {
         cut
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.pairs.is_empty()
+    pub fn remove(&mut self, key: &str) -> Option<Cow<'a, str>> {
+        let at = self.pairs.iter().position(|(name, _)| name == key)?;
+        Some(self.pairs.remove(at).1)
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -115,6 +122,10 @@ fn key_len(text: &str) -> Option<usize> {
     let usual = simd::lower_case_prefix(text.as_bytes());
     let len = usual + text.as_bytes()[usual..].iter().position(|byte| *byte == b'=' || !is_in_key(*byte))?;
     (len > 0 && text.as_bytes()[len] == b'=').then_some(len)
+}
+
+pub(super) fn starts_with_field(text: &str) -> bool {
+    key_len(text).is_some()
 }
 
 #[inline]
@@ -151,13 +162,23 @@ fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
     let mut closers = memchr::memchr_iter(b'"', text.as_bytes()).filter(closes);
     // A value that ends in a backslash looks escaped, since newer releases do not double it.
     let end = closers.clone().find(|at| !text[..*at].ends_with('\\')).or_else(|| closers.next())?;
-    let value = &text[..end];
-    let value: Cow<'_, str> = match value {
+    Some((unescaped(&text[..end]), &text[end + 1..]))
+}
+
+fn unescaped(value: &str) -> Cow<'_, str> {
+    match value {
         r#"\"\""# => "".into(),
         _ if value.contains('\\') => value.replace("\\\"", "\"").replace("\\n", "\n").replace("\\t", "\t").into(),
         _ => value.into(),
-    };
-    Some((value, &text[end + 1..]))
+    }
+}
+
+/// What there is of a value whose quote never closes. The start of an error is worth having, while that of a name or
+/// of `Exit Code: 137` would mislead.
+#[cold]
+fn start_of_text<'a>(key: &str, start: &'a str) -> Option<Cow<'a, str>> {
+    const SENTENCE: usize = 40;
+    (matches!(key, "error" | "err") || start.len() >= SENTENCE).then(|| unescaped(start.trim_end_matches('>')))
 }
 
 /// A value of several lines, each behind a bar.

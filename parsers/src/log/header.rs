@@ -3,6 +3,7 @@
 use super::{Body, Record, Writer, json, writer};
 use crate::facts::Level;
 use crate::line::Line;
+use crate::neighbours::hashicorp;
 use crate::simd::find_either;
 use crate::time::TimeReader;
 
@@ -37,9 +38,11 @@ pub fn timed<'a>(text: &'a str, times: &mut TimeReader) -> Option<Record<'a>> {
     }
     let written = times.leading(text)?;
     let (level, rest) = level(text[written.len..].strip_prefix(' ')?)?;
+    let is_behind_no_break_space = rest.starts_with('\u{a0}');
     let (logger, rest) = logger(rest).unwrap_or(("", rest));
     // Old releases of Levant log in the same way.
-    if rest.starts_with("levant/") {
+    // A no-break space has to be made a plain one first.
+    if rest.starts_with("levant/") || is_behind_no_break_space {
         return None;
     }
     let body = if text.as_bytes()[4] == b'/' { Body::Prose(rest) } else { Body::Text(rest) };
@@ -101,11 +104,14 @@ pub fn find<'a>(line: &Line<'a>, times: &mut TimeReader) -> Option<Record<'a>> {
             (prefix, None, rest)
         }
     };
-    let (logger, rest) = logger(rest)?;
+    // systemd names Nomad's unit as a logger would be named.
+    let (logger, rest) = logger(rest).filter(|(logger, _)| !logger.ends_with(".service"))?;
     // Without a header, only the shape of the line tells "client: ..." from a sentence.
     let carried = line.host.is_some() || level.is_some();
     let is_record = match writer(logger) {
-        Writer::Unknown => carried && logger.starts_with("agent"),
+        Writer::Unknown => {
+            carried && logger.starts_with("agent") || level.is_some() && hashicorp::program_of(logger, "").is_some()
+        }
         _ => {
             carried
                 || logger.contains('.') && !logger.ends_with(".com") && rest.contains('=')

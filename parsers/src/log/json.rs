@@ -28,6 +28,10 @@ pub fn record<'a>(object: &'a str, times: &mut TimeReader) -> Option<Record<'a>>
         return Some(build(object, level, message, module, timestamp, times));
     }
     let head: Head<'a> = serde_json::from_str(object).ok()?;
+    // CloudWatch keeps a whole line under `@message`.
+    if head.level.is_empty() && head.module.is_empty() {
+        return None;
+    }
     let message = head.message.get().strip_prefix('"')?.strip_suffix('"')?;
     Some(build(object, head.level, message, head.module, &head.timestamp, times))
 }

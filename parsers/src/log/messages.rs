@@ -310,14 +310,15 @@ pub(super) fn refused_promote(path: &str, error: &str) -> Option<Fact> {
 }
 
 pub(super) fn notice(record: &Record<'_>, fields: &Fields<'_>, line: &Line<'_>, out: &mut Gather) {
+    let notice = notice_of(record.level, record.logger, fields, out);
+    out.observe(line, record.time, Fact::Notice(Box::new(notice)));
+}
+
+pub(crate) fn notice_of(level: Option<Level>, logger: &str, fields: &Fields<'_>, out: &mut Gather) -> Notice {
     /// Enough for a stack trace.
     const MAX_VALUE: usize = 8 << 10;
     let kept = fields.pairs.iter().filter(|(key, value)| !crate::secrets::is_secret_log_field(key, value)).take(24);
     let kept = kept.map(|(key, value)| (out.text(key), out.text(clip(value, MAX_VALUE)))).collect();
-    let (logger, message) = (out.text(record.logger), out.text(clip(&fields.message, MAX_VALUE)));
-    out.observe(
-        line,
-        record.time,
-        Fact::Notice(Box::new(Notice { level: record.level, logger, message, fields: kept, dropped_before: 0 })),
-    );
+    let (logger, message) = (out.text(logger), out.text(clip(&fields.message, MAX_VALUE)));
+    Notice { level, logger, message, fields: kept, dropped_before: 0 }
 }

@@ -1,6 +1,7 @@
 //! Agent log records: hclog text and JSON, the format before Nomad 0.9, and lines that lost their time.
 
 mod banner;
+mod continuation;
 mod fields;
 mod header;
 mod heads;
@@ -8,19 +9,23 @@ mod json;
 mod legacy;
 mod messages;
 mod quiet;
+mod wrapping;
 
 pub use banner::UnstampedReader;
+pub use continuation::{Break, Extent};
+pub(crate) use fields::Fields;
 pub use header::{find, has_date, is_bare_record, level, timed};
-pub use json::record as json_record;
 pub use messages::NOTABLE_MESSAGES;
+pub(crate) use messages::notice_of;
 pub use quiet::{QuietLine, QuietLines};
+pub use wrapping::{Wrapping, may_have_broken};
 
 use crate::facts::Level;
 use crate::gather::{Format, Gather, ZoneHint};
 use crate::line::Line;
+use crate::neighbours::{Program, Tag, Trouble, hashicorp};
 use crate::simd;
 use crate::time::{Anchor, Nanos, Time};
-use fields::Fields;
 
 /// A log record whose header has been read. Most records are rejected on their message, so the rest is read lazily.
 #[derive(Clone, Copy, Debug)]
@@ -47,13 +52,32 @@ enum Body<'a> {
 
 /// Who can have written a logger's lines.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Writer {
+pub enum Writer {
     Client,
     Server,
     AnyAgent,
+    /// Nomad, though not by its logger's name.
+    Vouched,
     /// Consul and Vault have loggers of these names too.
     Unknown,
+    Neighbour(Program),
 }
+
+/// How messages start that only Nomad writes under the logger `agent`.
+const OF_NOMADS_AGENT: [&str; 12] = [
+    "client leave failed",
+    "client shutdown failed",
+    "disk_free_mb ",
+    "error starting agent",
+    "failed to convert ",
+    "failed to reload the config",
+    "not registering Nomad",
+    "parsing TLS certificate",
+    "reloading ",
+    "server leave failed",
+    "server shutdown failed",
+    "shutting down Consul client",
+];
 
 #[inline(always)]
 fn writer(logger: &str) -> Writer {
@@ -66,6 +90,8 @@ fn writer(logger: &str) -> Writer {
         "nomad" | "worker" | "sched" => Writer::Server,
         "http" if logger == "http" => Writer::AnyAgent,
         "consul" if matches!(logger, "consul.sync" | "consul.health") => Writer::AnyAgent,
+        "core" if logger == "core.sched" => Writer::Server,
+        "agent" if logger == "agent.joiner" || logger.starts_with("agent.plugin_loader") => Writer::AnyAgent,
         _ => Writer::Unknown,
     }
 }
@@ -86,40 +112,73 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// How `next` joins onto this record, if it is the rest of it. `width` is the length of the record's first line.
-    pub fn continuation(&self, next: &str, width: usize) -> Option<&'static str> {
-        let Body::Text(text) = self.body else {
-            return (matches!(self.body, Body::Prose(_)) && next.trim_start().starts_with("* ")).then_some("\n");
-        };
-        if fields::continues_block(text, next) {
-            return Some("\n");
+    pub fn level(&self) -> Option<Level> {
+        self.level
+    }
+
+    /// Who wrote it, as far as the record and the `tag` on its wrapper show.
+    #[inline(always)]
+    pub fn writer(&self, tag: Tag) -> Writer {
+        match (tag, writer(self.logger)) {
+            (Tag::Neighbour(program), _) => Writer::Neighbour(program),
+            (Tag::Nomad, Writer::Unknown) => Writer::Vouched,
+            (_, Writer::Unknown) => self.writer_by_message(),
+            (_, writer) => writer,
         }
-        let fields = Fields::from_text(text);
-        let trimmed = next.trim();
-        if text.ends_with('>') || has_date(trimmed) || trimmed.starts_with(['`', '{', '$']) {
-            return None;
+    }
+
+    #[inline(never)]
+    fn writer_by_message(&self) -> Writer {
+        let headline = self.headline();
+        let is_alarm = self.logger == "agent" && self.level >= Some(Level::Warn);
+        if is_alarm && OF_NOMADS_AGENT.iter().any(|start| headline.starts_with(start)) {
+            return Writer::AnyAgent;
         }
-        // A terminal breaks a long line at its width, anywhere.
-        let has_field = trimmed.contains('=') && !trimmed.contains(" = ");
-        let is_tail = has_field && next.len() <= width + 8 || next.len() == width;
-        if fields.open_quote {
-            let is_list = trimmed.is_empty() || next.starts_with('\t') || trimmed.starts_with("* ") || trimmed == "\"";
-            return if is_list { Some("\n") } else { (next.contains('"') || is_tail).then_some("") };
+        hashicorp::program_of(self.logger, headline).map_or(Writer::Unknown, Writer::Neighbour)
+    }
+
+    /// Whoever wrote it, it only adds to the counts.
+    pub fn says_nothing(&self) -> bool {
+        messages::says(self) == messages::Says::Nothing
+    }
+
+    /// It is a message of consul-template, which Nomad embeds.
+    pub fn is_of_template(&self) -> bool {
+        ["(view) ", "(runner) ", "(watcher) ", "(clients) "].iter().any(|start| self.headline().starts_with(start))
+    }
+
+    /// Its writer, unless that takes the lines before it to know, or tells who wrote those after.
+    #[inline(always)]
+    pub fn own_writer(&self, tag: Tag) -> Option<Writer> {
+        match self.writer(tag) {
+            Writer::Neighbour(_) => None,
+            Writer::Unknown if !self.says_nothing() => None,
+            writer => Some(writer),
         }
-        let short_of_its_end = match messages::last_key(self.headline()) {
-            Some(key) => !fields.has(key),
-            None => fields.is_empty() && trimmed.contains("alloc_id="),
-        };
-        (short_of_its_end && (is_tail || messages::starts_with_key(trimmed)))
-            .then_some(if messages::starts_with_key(trimmed) { " " } else { "" })
+    }
+
+    /// False if it has no [writer of its own](Self::own_writer), and is left unread.
+    #[inline(always)]
+    pub fn read_alone(&self, tag: Tag, line: &Line<'_>, out: &mut Gather) -> bool {
+        let Some(writer) = self.own_writer(tag) else { return false };
+        self.read_as(writer, line, out);
+        true
+    }
+
+    #[cold]
+    fn read_as_neighbours(&self, program: Program, line: &Line<'_>, out: &mut Gather) {
+        let trouble = |level| Trouble { time: self.time, level, logger: self.logger, fields: self.fields() };
+        program.read(self.level.filter(|level| *level >= Level::Warn).map(trouble), line, out);
     }
 
     /// Counts the record and observes what it says.
     #[inline(always)]
-    pub fn read(&self, line: &Line<'_>, out: &mut Gather) {
-        let (tally, writer) = (&mut out.tally, writer(self.logger));
+    pub fn read_as(&self, writer: Writer, line: &Line<'_>, out: &mut Gather) {
+        let tally = &mut out.tally;
         match writer {
+            Writer::Neighbour(program) => return self.read_as_neighbours(program, line, out),
             Writer::Unknown => tally.unattributed += 1,
+            Writer::Vouched => tally.count(Format::AgentLog, 1),
             writer => {
                 tally.count(Format::AgentLog, 1);
                 tally.has_client_log |= writer == Writer::Client;

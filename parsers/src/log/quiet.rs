@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use super::heads::{self, Heads, head_of};
 use super::messages::{Says, WAIVES_DELAY};
-use super::{Body, Record, Writer, messages, writer};
+use super::{Body, Record, Writer, messages};
 use crate::gather::{Format, Gather};
 use crate::line::{Line, offset_in};
+use crate::neighbours::Tag;
 use crate::simd;
 use crate::time::{MILLISECOND, MINUTE, Nanos, Time};
 
@@ -102,8 +103,10 @@ impl QuietLines {
         let headline = record.headline();
         let is_whole =
             offset_in(line.written, headline).is_some_and(|at| at + headline.len() == head_start + head.len());
-        self.heads
-            .insert(head, (if is_whole { messages::says(record) } else { Says::Something }, writer(record.logger)));
+        let writer = record.writer(Tag::Unknown);
+        // A neighbour's line shows who wrote the lines after it.
+        let may_be_quiet = is_whole && !matches!(writer, Writer::Neighbour(_));
+        self.heads.insert(head, (if may_be_quiet { messages::says(record) } else { Says::Something }, writer));
     }
 }
 

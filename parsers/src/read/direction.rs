@@ -17,6 +17,11 @@ fn is_in_line_order(observation: &Observation) -> bool {
     }
 }
 
+/// Another program's lines are turned with Nomad's, but their clock says nothing of the direction.
+fn telling_time(observation: &Observation) -> Option<Time> {
+    observation.time.filter(|_| is_in_line_order(observation) && !matches!(observation.fact, Fact::Neighbour(_)))
+}
+
 /// Watches the observations of an input as they come.
 #[derive(Default)]
 pub(super) struct Direction {
@@ -28,7 +33,7 @@ pub(super) struct Direction {
 
 impl Direction {
     pub fn see(&mut self, observation: &Observation) {
-        if let Some(time) = observation.time.filter(|_| is_in_line_order(observation)) {
+        if let Some(time) = telling_time(observation) {
             self.ever_goes_back |= self.last_time.replace(time).is_some_and(|last| time.nanos < last.nanos);
         }
     }
@@ -74,6 +79,6 @@ impl Direction {
 
 /// Above zero if time mostly goes forward from one line to the next, below zero if it goes back.
 fn trend(lines: &Segments<Observation>, range: Range<usize>) -> i64 {
-    let times = lines.within(range).filter_map(|line| line.time);
+    let times = lines.within(range).filter_map(telling_time);
     times.clone().zip(times.skip(1)).filter_map(|(time, next)| next.since(time)).map(|gap| gap.nanos.signum()).sum()
 }

@@ -4,16 +4,22 @@
 //! reads the records that stand by themselves, and leaves the other lines to the reader. Where an input is cut into
 //! chunks changes nothing.
 
+mod carried;
 mod direction;
+mod lines;
+mod pending;
+mod reader;
+mod records;
 mod reduce;
 mod scan;
 mod segments;
 mod sequence;
+pub(crate) mod sink;
 
+pub use reader::Reader;
 pub use scan::{Scanned, Scanner};
 pub use segments::Segments;
-pub(crate) use sequence::MAX_CONTINUED;
-pub use sequence::Reader;
+pub(crate) use sequence::Sequence;
 
 use crate::Limits;
 pub use crate::api::SeenByAll;

@@ -10,6 +10,7 @@ use crate::facts::{Observation, Packer};
 use crate::gather::{Flaw, Format, Gather, Reply, Tally};
 use crate::line::{Line, offset_in};
 use crate::log;
+use crate::neighbours::Tag;
 use crate::time::TimeReader;
 use crate::wrap::{self, Peeled};
 
@@ -17,11 +18,21 @@ use crate::wrap::{self, Peeled};
 pub struct Scanned {
     /// Valid UTF-8.
     pub(super) bytes: Vec<u8>,
+    pub(super) first_line: u64,
     pub(super) observations: Vec<Observation>,
     pub(super) tally: Tally,
     pub(super) leftovers: Vec<Leftover>,
-    /// A record was read after the last leftover.
-    pub(super) ends_in_record: bool,
+    /// What was read after the last leftover.
+    pub(super) ends_in: Passed,
+}
+
+/// What the scan read between two leftovers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Passed {
+    Nothing,
+    /// Records that Consul could have written too.
+    Records,
+    NomadsRecords,
 }
 
 /// Consecutive lines that are left to the reader.
@@ -30,8 +41,8 @@ pub(super) struct Leftover {
     pub first_line: u64,
     /// How many observations come before them.
     pub position: usize,
-    /// A record was read just before them.
-    pub after_record: bool,
+    /// What was read just before them.
+    pub after: Passed,
 }
 
 /// A log record that waits for the next line to show whether it is complete.
@@ -64,6 +75,9 @@ pub struct Scanner {
     outer_times: TimeReader,
     leftovers: Vec<Leftover>,
     after_record: bool,
+    after_object: bool,
+    /// How many of Nomad's log records the chunk had up to the last leftover.
+    nomads_before: u64,
 }
 
 impl Scanner {
@@ -80,12 +94,15 @@ impl Scanner {
         self.scan_lines(text, first_line, limits);
         self.out.forget_last_hints();
         self.packer.pack(&mut self.out.observations);
+        let ends_in = self.passed();
+        self.nomads_before = 0;
         Scanned {
             bytes,
+            first_line,
             observations: self.out.observations.drain(..).collect(),
             tally: take(&mut self.out.tally),
             leftovers: take(&mut self.leftovers),
-            ends_in_record: take(&mut self.after_record),
+            ends_in,
         }
     }
 
@@ -117,7 +134,8 @@ impl Scanner {
                         held = Some(last);
                     }
                 }
-                Err(peeled) if peeled.foreign && !follows_record => self.out.tally.skipped += 1,
+                Err(peeled)
+                    if !follows_record && peeled.tag.pass_over(&peeled.text, &mut self.times, &mut self.out) => {}
                 Err(peeled) => {
                     if let Some(held) = held.take() {
                         self.leave(held.range, held.number);
@@ -135,13 +153,17 @@ impl Scanner {
 
     /// If quiet lines follow the held record: reads it, counts them, and gives the last of them to be held instead.
     fn pass_quiet_lines<'a>(&mut self, held: &Held<'a>, text: &'a str, limits: Limits) -> Option<Held<'a>> {
-        let (record, line) = match &held.found {
-            Found::Bare(record) => (record, Line::bare(held.number, held.written)),
-            Found::Wrapped(record, peeled) if !peeled.filtered => (record, peeled.line(held.number, held.written)),
+        let (record, line, tag) = match &held.found {
+            Found::Bare(record) => (record, Line::bare(held.number, held.written), Tag::Unknown),
+            Found::Wrapped(record, peeled) if !peeled.filtered => {
+                (record, peeled.line(held.number, held.written), peeled.tag)
+            }
             _ => return None,
         };
         let following = (text, held.range.end + 1);
         let run = self.quiet.after(record, &line, following, limits.max_record, &mut self.out)?;
+        // The run counts on the record before it to show the zone, which a neighbour's does not.
+        record.own_writer(tag)?;
         self.release(Some(held));
         run.count_all_but_last(&mut self.out);
         self.after_record |= run.lines > 1;
@@ -151,7 +173,7 @@ impl Scanner {
 
     /// A log record that has a time, and so needs nothing from the line before it.
     fn find_record<'a>(&mut self, peeled: Peeled<'a>, number: u64, written: &'a str) -> Result<Found<'a>, Peeled<'a>> {
-        if peeled.partial || peeled.foreign || peeled.has_several_lines() {
+        if peeled.partial || peeled.tag.is_foreign() || peeled.has_several_lines() {
             return Err(peeled);
         }
         let is_timed = |record: &log::Record<'_>| record.time.or(peeled.outer_time).is_some();
@@ -173,34 +195,36 @@ impl Scanner {
     #[inline(always)]
     fn release(&mut self, held: Option<&Held<'_>>) {
         let Some(held) = held else { return };
-        match &held.found {
-            _ if !held.follows_record => return self.leave(held.range.clone(), held.number),
-            Found::Bare(record) => record.read(&Line::bare(held.number, held.written), &mut self.out),
-            Found::Quiet(line) => line.count(&mut self.out),
-            Found::Wrapped(record, peeled) => self.read_peeled(Some(record), peeled, held),
-            Found::Decoded(peeled) => {
-                let record = log::find(&peeled.line(held.number, held.written), &mut self.times);
-                self.read_peeled(record.as_ref(), peeled, held);
+        let is_read = match &held.found {
+            _ if !held.follows_record => false,
+            Found::Bare(record) => {
+                record.read_alone(Tag::Unknown, &Line::bare(held.number, held.written), &mut self.out)
             }
-        }
-        self.after_record = true;
+            Found::Quiet(line) => {
+                line.count(&mut self.out);
+                true
+            }
+            Found::Wrapped(record, peeled) => self.read_peeled(record, peeled, held),
+            Found::Decoded(peeled) => log::find(&peeled.line(held.number, held.written), &mut self.times)
+                .is_some_and(|record| self.read_peeled(&record, peeled, held)),
+        };
+        if is_read { self.after_record = true } else { self.leave(held.range.clone(), held.number) }
     }
 
-    fn read_peeled(&mut self, record: Option<&log::Record<'_>>, peeled: &Peeled<'_>, held: &Held<'_>) {
-        if peeled.filtered {
+    fn read_peeled(&mut self, record: &log::Record<'_>, peeled: &Peeled<'_>, held: &Held<'_>) -> bool {
+        let is_read = record.read_alone(peeled.tag, &peeled.line(held.number, held.written), &mut self.out);
+        if is_read && peeled.filtered {
             self.out.tally.flaw(Flaw::Filtered, held.number);
         }
-        if let Some(record) = record {
-            record.read(&peeled.line(held.number, held.written), &mut self.out);
-        }
+        is_read
     }
 
     fn json_line(&mut self, peeled: &Peeled<'_>, number: u64, written: &str) -> bool {
-        let read = !peeled.foreign
+        let read = !peeled.tag.is_foreign()
             && !peeled.filtered
             && !peeled.has_several_lines()
             && read_json_line(&peeled.line(number, written), &mut self.api, &mut self.out);
-        self.after_record |= read;
+        self.after_object |= read;
         read
     }
 
@@ -209,9 +233,19 @@ impl Scanner {
         match self.leftovers.last_mut() {
             Some(last) if last.range.end + 1 == range.start => last.range.end = range.end,
             _ => {
-                let (position, after_record) = (self.out.observations.len(), take(&mut self.after_record));
-                self.leftovers.push(Leftover { range, first_line: number, position, after_record });
+                let (position, after) = (self.out.observations.len(), self.passed());
+                self.leftovers.push(Leftover { range, first_line: number, position, after });
             }
+        }
+    }
+
+    fn passed(&mut self) -> Passed {
+        let nomads = self.out.tally.records_of(Format::AgentLog);
+        let has_nomads = std::mem::replace(&mut self.nomads_before, nomads) < nomads;
+        match (has_nomads | take(&mut self.after_object), take(&mut self.after_record)) {
+            (true, _) => Passed::NomadsRecords,
+            (false, true) => Passed::Records,
+            (false, false) => Passed::Nothing,
         }
     }
 }

@@ -2,14 +2,20 @@
 //! Each layer knows one wrapper, and they are applied until none fits.
 
 mod encoded;
+pub mod envelope;
+mod margin;
 mod prefixes;
+mod table;
 
 use std::borrow::Cow;
 
 use crate::line::Line;
+use crate::neighbours::Tag;
 use crate::time::{Time, TimeReader};
 
-pub use encoded::json_envelope;
+use envelope::Labels;
+pub use margin::{Margin, opening_of_output};
+pub use table::{Row, Table};
 
 /// Real lines have two or three wrappers; the bound keeps a line of nothing but wrappers cheap.
 const MAX_LAYERS: usize = 12;
@@ -20,8 +26,8 @@ pub struct Peeled<'a> {
     /// That of the innermost wrapper that has one.
     pub outer_time: Option<Time>,
     pub host: Option<Cow<'a, str>>,
-    /// The wrapper names another program.
-    pub foreign: bool,
+    /// The program that a wrapper names.
+    pub tag: Tag,
     /// The carrier split a long line, and the next record goes on with it.
     pub partial: bool,
     /// The line was picked by a search, so others are missing.
@@ -47,6 +53,12 @@ pub fn peel<'a>(written: &'a str, times: &mut TimeReader) -> Peeled<'a> {
     peel_layers(written, Peeled::default(), times, MAX_LAYERS)
 }
 
+/// For a line that has come out of an envelope.
+pub fn peel_within<'a>(text: &'a str, labels: &'a Labels, times: &mut TimeReader) -> Peeled<'a> {
+    let host = labels.host.as_deref().map(Into::into);
+    peel_layers(text, Peeled { outer_time: labels.time, host, tag: labels.tag, ..Peeled::default() }, times, MAX_LAYERS)
+}
+
 fn peel_layers<'a>(mut text: &'a str, mut found: Peeled<'a>, times: &mut TimeReader, layers: usize) -> Peeled<'a> {
     for layers_left in (0..layers).rev() {
         if let Some(rest) = prefixes::strip(text, &mut found, times) {
@@ -58,15 +70,6 @@ fn peel_layers<'a>(mut text: &'a str, mut found: Peeled<'a>, times: &mut TimeRea
         }
     }
     Peeled { text: text.into(), ..found }
-}
-
-/// Programs that share a journal with Nomad. Any other name may be a script that runs it.
-fn is_foreign(program: &str) -> bool {
-    let program = program.bytes().rposition(|byte| byte == b'/').map_or(program, |slash| &program[slash + 1..]);
-    matches!(
-        program,
-        "kernel" | "CRON" | "cron" | "crond" | "sshd" | "sudo" | "dockerd" | "containerd" | "rsyslogd" | "audit"
-    ) || ["consul", "vault", "systemd"].iter().any(|family| program.starts_with(family))
 }
 
 #[cfg(test)]
@@ -111,7 +114,7 @@ mod tests {
     #[test]
     fn a_journal_prefix_gives_host_program_and_a_time_without_year() {
         let line = peeled("Jun 11 07:14:02 node-7 consul[77]: synced");
-        assert!(line.foreign);
+        assert_eq!(line.tag.word(), Some("consul"));
         assert_eq!(line.host.as_deref(), Some("node-7"));
         assert_eq!(line.outer_time.unwrap().anchor, crate::time::Anchor::NoYear);
     }

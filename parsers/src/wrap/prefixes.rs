@@ -4,7 +4,9 @@ use nom::bytes::complete::{tag, take_while_m_n};
 use nom::character::complete::space1;
 use nom::{IResult, Parser};
 
-use super::{Peeled, is_foreign};
+use super::Peeled;
+use crate::gather::clip;
+use crate::neighbours::Tag;
 use crate::simd;
 use crate::time::{Precision, Time, TimeReader, fraction};
 
@@ -17,9 +19,13 @@ pub(super) fn strip<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeR
             indented.starts_with(char::is_alphabetic).then(|| syslog(indented, found, times)).flatten()
         }),
         b'{' | b'"' | b'\t' => None,
-        b'[' => bracketed(text, found, times),
+        b'[' => bracketed(text, found, times).or_else(|| known_program(text, found)),
         b'0'..=b'9' => timestamped(text, found, times).or_else(|| grep(text, found)),
-        _ => syslog(text, found, times).or_else(|| compose(text, found)).or_else(|| grep(text, found)),
+        _ => syslog(text, found, times)
+            .or_else(|| compose(text, found))
+            .or_else(|| grep(text, found))
+            .or_else(|| job_and_step(text, times))
+            .or_else(|| known_program(text, found)),
     }
 }
 
@@ -55,15 +61,39 @@ fn syslog_time(input: &str) -> IResult<&str, SyslogTime<'_>> {
         .parse(input)
 }
 
-/// ` host program[pid]: `
+/// ` host program[pid]: `, or with `journalctl --no-hostname` the program alone.
 fn host_and_program<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
     let up_to = |text: &'a str, end: u8| text.split_at(simd::find(text.as_bytes(), end).unwrap_or(text.len()));
     let (host, rest) = up_to(text.strip_prefix(' ')?, b' ');
+    if host.ends_with("]:") || host == "kernel:" {
+        found.tag = Tag::of(up_to(host.trim_end_matches(':'), b'[').0);
+        return Some(rest.strip_prefix(' ').unwrap_or(rest));
+    }
     let (program, rest) = up_to(rest.strip_prefix(' ')?, b' ');
     let program = program.strip_suffix(':').filter(|_| host.starts_with(char::is_alphanumeric))?;
-    found.foreign = is_foreign(up_to(program, b'[').0);
+    found.tag = Tag::of(up_to(program, b'[').0);
     found.host = Some(host.into());
     Some(rest.strip_prefix(' ').unwrap_or(rest))
+}
+
+/// `consul[77]: ` or `kernel: `, behind a journal's prefix of any other form or of none.
+fn known_program<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
+    let head = &text[..clip(text, 100).find(": ")?];
+    let (before, program) = head.rsplit_once(' ').unwrap_or(("", head));
+    let name = match program.strip_suffix(']').and_then(|program| program.split_once('[')) {
+        Some((name, pid)) => pid.bytes().all(|byte| byte.is_ascii_digit()).then_some(name),
+        None => (program == "kernel" && (before.is_empty() || before.contains(char::is_numeric))).then_some(program),
+    };
+    let is_quoted = before.contains(['"', '{', ',', ';']) || crate::log::level(before).is_some();
+    found.tag = name.map(Tag::of).filter(|tag| *tag != Tag::Unknown && !is_quoted)?;
+    Some(&text[head.len() + ": ".len()..])
+}
+
+/// `job⇥step⇥` before the time of a line, from `gh run view --log`.
+fn job_and_step<'a>(text: &'a str, times: &mut TimeReader) -> Option<&'a str> {
+    let rest = text.split_once('\t')?.1.split_once('\t')?.1.trim_start_matches('\u{feff}');
+    let written = times.leading(rest).filter(|written| written.time.precision == Precision::Nanos)?;
+    matches!(rest.as_bytes()[written.len..], [] | [b' ', ..]).then_some(rest)
 }
 
 /// A full timestamp in front: RFC 3339 syslog, Kubernetes, `docker logs -t`, a CI log, a log store.
@@ -77,6 +107,11 @@ fn timestamped<'a>(text: &'a str, found: &mut Peeled<'a>, times: &mut TimeReader
     let rest = if let Some(record) = container_record.filter(|record| record.starts_with(['F', 'P'])) {
         found.partial = record.starts_with('P');
         record.get(2..).unwrap_or("")
+    } else if let [b' ', b'0'..=b'9', b'0'..=b'9', b'O' | b'E', after @ ..] = rest.as_bytes()
+        && matches!(after, [] | [b' ' | b'+', ..])
+    {
+        // GitLab numbers its streams, and marks standard output and error.
+        rest.get(5..).unwrap_or("")
     } else if let Some(rest) = host_and_program(rest, found) {
         rest
     } else if written.time.precision != Precision::Seconds {
@@ -111,7 +146,7 @@ fn compose<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
     if !service.starts_with(|c: char| c.is_ascii_lowercase()) || rest.trim_end().ends_with(" |") {
         return None;
     }
-    found.foreign = !service.contains("nomad") && is_foreign(service);
+    found.tag = if service.contains("nomad") { Tag::Unknown } else { Tag::of(service) };
     found.host = Some(service.into());
     Some(rest.strip_prefix(' ').unwrap_or(rest))
 }
@@ -125,7 +160,7 @@ fn grep<'a>(text: &'a str, found: &mut Peeled<'a>) -> Option<&'a str> {
         rest.strip_prefix(mark).filter(|_| rest.len() < text.len())
     };
     let opens_line = |rest: &&str| rest.starts_with("  ") || rest.starts_with(['{', '=']) || crate::log::has_date(rest);
-    let head = crate::gather::clip(text, 256).split(' ').next()?;
+    let head = clip(text, 256).split(' ').next()?;
     let with_path = head.split_once(':').filter(|(path, _)| is_path(path)).and_then(|(path, _)| {
         let rest = &text[path.len() + 1..];
         // A date does not end in a colon, so digits and a colon are a line number.

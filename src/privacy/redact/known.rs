@@ -176,6 +176,15 @@ impl<'a> Said<'a> {
                     }
                 }
             }
+            Fact::Neighbour(line) => {
+                self.messages.insert(&line.notice.message);
+                for (key, value) in &line.notice.fields {
+                    match &**key {
+                        "node" => _ = self.hosts.insert(value),
+                        _ => _ = self.messages.insert(value),
+                    }
+                }
+            }
             _ => {}
         }
     }
