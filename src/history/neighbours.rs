@@ -7,9 +7,9 @@ use nforensics_parsers::time::MILLISECOND;
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
-use super::History;
 use super::agent::only;
 use super::seen::Seen;
+use super::{Alloc, History};
 use crate::evidence::Input;
 
 pub(crate) struct NeighbourLine<'a> {
@@ -38,6 +38,12 @@ impl<'a> NeighbourLine<'a> {
         }
     }
 
+    /// Whether it is the kernel's word that it has killed a process for memory.
+    pub fn is_oom_kill(&self) -> bool {
+        const WORDS: [&str; 3] = ["of memory: Kill", "oom-kill:", "killed as a result of limit"];
+        self.program == "kernel" && WORDS.iter().any(|words| self.notice.message.contains(words))
+    }
+
     /// Its message and the values of its fields.
     pub fn texts(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
         let notice = self.notice.value;
@@ -63,18 +69,30 @@ fn is_same_host(one: &str, other: &str) -> bool {
     one.eq_ignore_ascii_case(other) || is_short_for(one, other) || is_short_for(other, one)
 }
 
+/// The kernel's line of an out-of-memory kill first names the cgroup that asked for memory, which may be another.
+fn about_victim(text: &str) -> &str {
+    text.split_once("task_memcg=").map_or(text, |(_, victim)| victim)
+}
+
 impl<'a> History<'a> {
     pub(super) fn link_neighbours(&mut self) {
         let mut lines = std::mem::take(&mut self.neighbours);
         let hosts: FxHashSet<_> = lines.iter().filter_map(|line| line.host).collect();
         let nodes: rustc_hash::FxHashMap<_, _> = hosts.into_iter().map(|host| (host, self.node_on(host))).collect();
         for line in &mut lines {
-            if let Some((alloc, task)) = line.texts().find_map(|text| self.alloc_named_in(text)) {
+            if let Some((alloc, task)) = line.texts().find_map(|text| self.alloc_named_in(about_victim(text))) {
                 (line.alloc, line.task, line.node_id) = (Some(alloc), task, self.allocs[alloc].node_id);
             }
             line.node_id = line.host.and_then(|host| nodes[host]).or(line.node_id);
         }
         self.neighbours = lines;
+    }
+
+    /// Whether a line is known to come from the host that ran an allocation.
+    pub fn is_from_host_of(&self, line: &NeighbourLine<'_>, alloc: &Alloc<'_>) -> bool {
+        let mut names = alloc.node_name.into_iter().chain(alloc.agent.map(|at| self.agents[at].name));
+        line.node_id.is_some() && line.node_id == alloc.node_id
+            || line.host.is_some_and(|host| names.any(|name| is_same_host(name, host)))
     }
 
     /// The one node that is known to run on a host.
