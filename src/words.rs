@@ -26,8 +26,8 @@ pub(crate) fn short_id(id: &str) -> &str {
 
 /// A word for a command that the reader may paste into a shell.
 pub(crate) fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    // No shell can pass on a zero byte.
+    shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned()
 }
 
 /// `; did you mean "x"?`, or nothing if no known word is close.
@@ -49,6 +49,6 @@ mod tests {
             [list(["a"], 3), list(["a", "b", "c"], 3), list(["a", "b", "c", "d"], 2)],
             ["a", "a, b and c", "a, b and 2 more"]
         );
-        assert_eq!([shell_word("web-1"), shell_word("it's; rm")], ["web-1", r"'it'\''s; rm'"]);
+        assert_eq!([shell_word("web-1"), shell_word("it's; rm")], ["web-1", r#""it's; rm""#]);
     }
 }

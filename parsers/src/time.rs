@@ -1,12 +1,6 @@
 //! Instants and durations. The only module that knows chrono.
 
 use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat};
-use nom::branch::alt;
-use nom::bytes::complete::tag;
-use nom::character::complete::digit0;
-use nom::combinator::{opt, value};
-use nom::sequence::preceded;
-use nom::{IResult, Parser};
 
 /// Nanoseconds: since the Unix epoch for an instant, otherwise a duration.
 pub type Nanos = i64;
@@ -272,35 +266,7 @@ pub fn parse_duration(text: &str) -> Option<Nanos> {
     if text == "0" {
         return Some(0);
     }
-    let (mut rest, mut total) = (text, 0);
-    loop {
-        let (after, (whole, decimals, unit)) = duration_term(rest).ok()?;
-        let decimals = decimals.unwrap_or("");
-        let decimals = &decimals[..decimals.len().min(12)];
-        let digits = whole.bytes().chain(decimals.bytes()).map(|digit| i128::from(digit - b'0'));
-        let scaled = digits.reduce(|number, digit| number * 10 + digit)?;
-        total += scaled.checked_mul(unit.into())? / 10_i128.pow(decimals.len() as u32);
-        if total >= LARGEST.into() {
-            return None;
-        }
-        if after.is_empty() {
-            return total.try_into().ok();
-        }
-        rest = after;
-    }
-}
-
-fn duration_term(input: &str) -> IResult<&str, (&str, Option<&str>, Nanos)> {
-    let unit = alt((
-        value(1, tag("ns")),
-        value(1_000, alt((tag("us"), tag("µs"), tag("μs")))),
-        value(MILLISECOND, tag("ms")),
-        value(SECOND, tag("s")),
-        value(MINUTE, tag("m")),
-        value(HOUR, tag("h")),
-    ));
-    (nom::bytes::complete::take_while_m_n(0, 19, |c: char| c.is_ascii_digit()), opt(preceded(tag("."), digit0)), unit)
-        .parse(input)
+    checked_duration(text.parse::<jiff::SignedDuration>().ok()?.as_nanos().try_into().ok()?)
 }
 
 /// A duration from JSON, if it is plausible.
@@ -373,11 +339,21 @@ mod tests {
     #[test]
     fn durations() {
         assert_eq!(parse_duration("1m30s"), Some(90 * SECOND));
+        assert_eq!(
+            [parse_duration("0"), parse_duration("1.5h"), parse_duration("1h0m0s")],
+            [0, 90 * MINUTE, HOUR].map(Some)
+        );
         assert_eq!(parse_duration("33.013µs"), Some(33_013));
         assert_eq!(parse_duration("9.628130502s"), Some(9_628_130_502));
         assert_eq!(
-            [parse_duration(""), parse_duration("5"), parse_duration("s"), parse_duration("9999999999h")],
-            [None; 4]
+            [
+                parse_duration(""),
+                parse_duration("5"),
+                parse_duration("s"),
+                parse_duration("9999999999h"),
+                parse_duration("-5s")
+            ],
+            [None; 5]
         );
         let shown = [7 * MILLISECOND, 2_940 * MILLISECOND, 6 * SECOND, 59_990 * MILLISECOND, 90 * SECOND, 125 * MINUTE]
             .map(format_duration);

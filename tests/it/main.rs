@@ -6,8 +6,8 @@
 mod bad_input;
 mod bundle;
 mod captures;
-mod causes;
 mod carriers;
+mod causes;
 mod collect;
 mod command_line;
 mod common;
