@@ -52,6 +52,8 @@ pub(crate) struct Input {
     pub origin: Option<Arc<Origin>>,
     /// Set if it is a bundle's slice of a larger input.
     pub cut: Option<Cut>,
+    /// Some of its lines were written without a zone, and were given one that may be wrong around a change of it.
+    pub had_no_zone: bool,
 }
 
 /// How far the evidence reached, on the servers' clock, before a slice was cut from it.

@@ -5,7 +5,7 @@
 
 use nforensics_parsers::facts::{AgentFact, Fact, KnownEvent, Observation, TaskEvent};
 use nforensics_parsers::gather::Format;
-use nforensics_parsers::time::{Anchor, MILLISECOND, MINUTE, Nanos, Time};
+use nforensics_parsers::time::{MILLISECOND, MINUTE, Nanos, Time};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,18 +39,20 @@ pub(crate) enum Continuity<'h> {
     Possible,
 }
 
-/// A time that the agent itself wrote, with its zone. Without a zone, the end of summer time is a step back too.
+/// A time that the agent itself wrote.
 fn own_time(line: &Observation) -> Option<Time> {
     // The newest of many like lines is kept in the place of an older one.
     let is_moved = matches!(&line.fact, Fact::Notice(notice) if notice.dropped_before > 0);
     let is_own = is_log_line(&line.fact) && !line.time_is_outer && !is_moved;
-    line.time.filter(|time| is_own && time.anchor == Anchor::Utc)
+    line.time.filter(|_| is_own)
 }
 
 impl<'h> History<'h> {
     /// The steps of more than `least`.
     pub fn steps_back(&'h self, least: Nanos) -> Vec<StepBack<'h>> {
-        let logs = self.inputs.par_iter().filter(|input| input.tally.records_of(Format::AgentLog) > 0);
+        // Without a zone, the end of daylight saving time is a step back too.
+        let logs =
+            self.inputs.par_iter().filter(|input| input.tally.records_of(Format::AgentLog) > 0 && !input.had_no_zone);
         let of_log = |input: &'h Input| {
             let hosts = hosts_that_go_back(input, least).into_iter();
             hosts.flat_map(move |host| self.steps_of(input, host, least).unwrap_or_default())

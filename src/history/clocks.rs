@@ -17,6 +17,7 @@ pub(crate) fn settle(inputs: &mut [Input], settings: &ClockSettings) {
         let is_unsettled = |seen: &Observation| is_incomplete(seen) || may_be_syslog_copy(seen);
         let needs_settling = input.observations.parts().par_iter().any(|part| part.iter().any(is_unsettled));
         if needs_settling || input.tally.span.is_some_and(|(first, _)| first.anchor != Anchor::Utc) {
+            input.had_no_zone = input.observations.iter().any(|line| !line.time_is_outer && is_incomplete(line));
             complete_times(input, settings, &hints);
             drop_syslog_copies(input);
         }

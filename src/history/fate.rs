@@ -45,7 +45,8 @@ impl<'a> History<'a> {
         let events = alloc.node_id.and_then(|id| self.node(id)).into_iter().flat_map(|node| &node.events);
         let mut misses = events.filter(|event| event.message.starts_with("Node heartbeat missed"));
         let miss = misses.find(|miss| alloc.created.is_some() && miss.time > alloc.created);
-        let is_closer = |missed: Time| own.time.is_none_or(|written| missed.plus(LOSS_LAG).surely_before(written));
+        let lag = if marked.state.client_status == Some(ClientStatus::Lost) { LOSS_LAG } else { 0 };
+        let is_closer = |missed: Time| own.time.is_none_or(|written| missed.plus(lag).surely_before(written));
         Some(miss.filter(|miss| miss.time.is_some_and(is_closer)).map_or(own, |miss| Loss { time: miss.time, ..own }))
     }
 

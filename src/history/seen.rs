@@ -73,10 +73,6 @@ impl Source<'_> {
         self.input.part_at(self.cite.line, u64::from(self.cite.column().saturating_sub(1)))
     }
 
-    pub fn same_part(&self, other: &Self) -> bool {
-        self.same_input(other) && self.part() == other.part()
-    }
-
     /// It is in an event stream, which would show any later change too.
     pub fn is_streamed(&self) -> bool {
         self.input.is_stream(self.part())

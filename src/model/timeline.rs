@@ -144,7 +144,7 @@ pub struct Run {
     /// When it was gone.
     pub exited: Option<Timestamp>,
     /// When the servers marked its allocation as lost, if no exit is known. The process may have run on.
-    pub lost: Option<Timestamp>,
+    pub lost_at: Option<Timestamp>,
     /// Its exit code.
     pub exit_code: Option<i64>,
     /// Why it ended, in a few words.

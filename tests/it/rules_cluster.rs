@@ -1,5 +1,6 @@
 //! The rules on nodes, servers and stored state. A test called synthetic alters a real capture.
 
+mod healthy;
 mod synthetic;
 
 use rayon::prelude::*;

@@ -41,7 +41,7 @@ pub(super) fn allocation<'h>(history: &History<'h>, alloc: &Alloc<'h>, filter: &
     let task = |(lane, of): (usize, &&history::Task<'_>)| {
         let mut task = task(of, filter, lost.is_some(), |at, event| rank(lane, at, event));
         if let Some((run, lost)) = task.runs.last_mut().filter(|run| run.exited.is_none()).zip(lost.as_ref()) {
-            (run.lost, run.cause) = (lost.time, Some("lost with its node".into()));
+            (run.lost_at, run.cause) = (lost.time, Some("lost with its node".into()));
         }
         task
     };
@@ -117,7 +117,7 @@ fn task(
         started: time(run.start),
         requested: time(run.request),
         exited: time(run.end()),
-        lost: None,
+        lost_at: None,
         exit_code: run.exit.and_then(|exit| exit.details.exit_code),
         cause: run.cause(),
         restarted: run.restarting.is_some(),

@@ -34,11 +34,9 @@ fn is_settled(alloc: &Alloc<'_>) -> bool {
 }
 
 /// Whether the older was still live when the newer had been placed, as opposed to having been saved earlier.
-fn coexist(older: &Alloc<'_>, newer: &Alloc<'_>) -> bool {
-    let (mut of_older, of_newer) = (older.revisions.iter(), newer.revisions.iter());
-    newer.create_index.is_some()
-        && (older.last_index() >= newer.create_index
-            || of_older.any(|a| a.index.is_some() && of_newer.clone().any(|b| a.source.same_part(&b.source))))
+fn coexist(history: &History<'_>, older: &Alloc<'_>, newer: &Alloc<'_>) -> bool {
+    let is_listed_after = newer.created.is_some() && history.alloc_observed_until(older) >= newer.created;
+    newer.create_index.is_some() && (older.last_index() >= newer.create_index || is_listed_after)
 }
 
 /// The pairs of live allocations with one name and job version.
@@ -65,7 +63,7 @@ fn twins<'h>(
     if suspect.job_version.is_none() || kind.is_none() && live.iter().all(|alloc| name_index(alloc) == Some(0)) {
         return Err(Need::Job(job.namespace, job.id));
     }
-    pairs.retain(|[a, b]| a.job_version.is_some() && coexist(a, b));
+    pairs.retain(|[a, b]| a.job_version.is_some() && coexist(history, a, b));
     if pairs.is_empty() { Err(ONE_MOMENT) } else { Ok(pairs) }
 }
 

@@ -113,6 +113,11 @@ fn updates<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> ByGr
     replacements(history, history.allocs_at(&deployment.allocs).filter(was_placed), UPDATED)
 }
 
+/// That keeps to any limit, so the job and the nodes are not needed.
+fn is_one_by_one(replacements: &[Replacement<'_>]) -> bool {
+    overlap::beyond(1, replacements.to_vec()).is_none()
+}
+
 fn in_update<'h>(
     history: &'h History<'h>,
     job: &'h Job<'h>,
@@ -120,8 +125,7 @@ fn in_update<'h>(
     group: &str,
     updates: Vec<Replacement<'h>>,
 ) -> Found<'h> {
-    // One replacement cannot pass any limit, so the job is not needed.
-    if updates.len() < 2 {
+    if is_one_by_one(&updates) {
         return Ok(None);
     }
     let spec = stored_group(job, deployment, group).ok_or(Need::Job(job.namespace, job.id))?;
@@ -156,7 +160,7 @@ fn was_draining_gently(node: &Node<'_>, time: Time) -> bool {
 }
 
 fn in_drain<'h>(history: &'h History<'h>, job: &'h Job<'h>, moves: Vec<Replacement<'h>>) -> Found<'h> {
-    let [first, _, ..] = moves[..] else { return Ok(None) };
+    let Some(first) = moves.first().copied().filter(|_| !is_one_by_one(&moves)) else { return Ok(None) };
     // During a deployment the drainer counts the allocations of both versions, and may rightly take more.
     let is_in_rollout = |index: u64| {
         let begun = job.deployments.partition_point(|at| history.deployments[*at].create_index <= Some(index));

@@ -28,7 +28,16 @@ impl Shape for Input {
 /// Its observations and its origin are records of their own, and a task's output is never stored.
 impl Wire<evidence::Input> for Input {
     fn store(input: &evidence::Input) -> Self {
-        let evidence::Input { path: _, tally, first_misread, observations: _, origin: _, task_log: _, cut: _ } = input;
+        let evidence::Input {
+            path: _,
+            tally,
+            first_misread,
+            observations: _,
+            origin: _,
+            task_log: _,
+            cut: _,
+            had_no_zone: _,
+        } = input;
         Self { path: input.path_on_host().into(), tally: Wire::store(tally), first_misread: Wire::store(first_misread) }
     }
 
