@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Options;
 use crate::config::{Config, rule_or_cause};
+use crate::evidence::Failure;
 use crate::ingest::Ingested;
 use crate::rules::{self, Limit};
 use crate::stored::manifest::{Choice, Manifest, Settings};
@@ -21,29 +22,52 @@ pub(super) fn options_for(Ingested { evidence, bundles, .. }: &Ingested, given: 
     let agree =
         |same: fn(&Manifest, &Manifest) -> bool| is_alone && bundles.iter().all(|(_, other)| same(first, other));
     let names = list(bundles.iter().map(|(name, _)| name), 3);
-    let mut note = format!("{names} is a slice of larger evidence, and says nothing of other subjects");
-    if agree(|a, b| a.options == b.options) {
-        apply_settings(&first.options, &mut options);
-    } else if bundles.iter().any(|(_, manifest)| manifest.options != Settings::default()) {
-        note += "; beside other evidence, the options in its manifest are not applied";
-    }
+    let mut note = vec![format!("{names} is a bundle. It has only the records that its sender chose.")];
     if agree(|a, b| a.selection == b.selection) && apply_choice(&first.selection, &mut options) {
-        note += &format!("; shown is what it was cut for ({}), unless you give a filter", first.selection.flags());
+        note.push(format!(
+            "It was made with {}, so only that is shown. Give a filter to change this.",
+            first.selection.flags()
+        ));
     }
-    let own_causes = bundles.iter().flat_map(|(_, manifest)| &manifest.own_causes);
-    let lacking = Vec::from_iter(own_causes.filter(|id| options.catalog.own().iter().all(|row| row.id != **id)));
-    if !lacking.is_empty() {
-        note += &format!("; give its maker's catalogue with --catalog to see {}", list(lacking, 5));
+    if agree(|a, b| a.options == b.options) {
+        apply_assumptions(&first.options, &mut options);
+        if let Some(changes) = first.options.changes_to_rules() {
+            let use_of_them = if options.uses_bundle_settings {
+                apply_changes_to_rules(&first.options, &mut options);
+                "They are used here, unless your own settings differ."
+            } else {
+                "They are not used here. To use them, add --bundle-settings."
+            };
+            note.push(format!("The sender's settings: {changes}. {use_of_them}"));
+        }
+    } else if bundles.iter().any(|(_, manifest)| manifest.options != Settings::default()) {
+        note.push("The sender's options are not used, because there is other input too.".into());
     }
-    options.bundle_note = Some(note);
+    options.bundle_note = Some(note.join(" "));
     options
 }
 
-/// Sets what the user has not. Rules and thresholds that this release lacks are passed over.
-fn apply_settings(settings: &Settings, options: &mut Options) {
+/// Without the sender's own causes, the findings that a bundle was made for would be missing with no sign of it.
+pub(super) fn missing_causes(bundles: &[(String, Manifest)], options: &Options) -> Vec<Failure> {
+    let of_bundle = |(name, manifest): &(String, Manifest)| {
+        let is_missing = |id: &&String| options.catalog.own().iter().all(|row| row.id != **id);
+        let missing = list(manifest.own_causes.iter().filter(is_missing), 5);
+        let cause =
+            format!("it needs the sender's own causes ({missing}). Ask for that file, and give it with --catalog");
+        (!missing.is_empty()).then(|| Failure { path: name.clone(), cause })
+    };
+    bundles.iter().filter_map(of_bundle).collect()
+}
+
+/// These say how to read the records, and hide nothing. The user's own outrank them.
+fn apply_assumptions(settings: &Settings, options: &mut Options) {
     options.assumed.timezone = options.assumed.timezone.take().or_else(|| settings.timezone.clone());
     options.assumed.year = options.assumed.year.or(settings.year);
     options.assumed.nomad_version = options.assumed.nomad_version.take().or_else(|| settings.nomad_version.clone());
+}
+
+/// Sets what the user has not. Rules and thresholds that this release lacks are passed over.
+fn apply_changes_to_rules(settings: &Settings, options: &mut Options) {
     for (rule, values) in settings.thresholds.iter().filter_map(|(id, values)| Some((rules::named(id)?, values))) {
         for threshold in rule.thresholds {
             if let Some(limit) = values.get(threshold.name).and_then(|value| limit(threshold.default, value)) {

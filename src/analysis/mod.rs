@@ -104,6 +104,7 @@ pub(crate) fn with_evidence<T>(
 ) -> Result<T, Error> {
     let options = &bundled::options_for(&ingested, options);
     let mut evidence = ingested.evidence;
+    evidence.failures.extend(bundled::missing_causes(&ingested.bundles, options));
     let resolved = options.resolve()?;
     options.refuse_ambiguous_window(&evidence.inputs)?;
     clocks::settle(&mut evidence.inputs, &resolved.clocks);

@@ -39,6 +39,7 @@ pub struct Options {
     pub(crate) redaction: Redaction,
     /// What the reader must know when the evidence is a bundle.
     pub(crate) bundle_note: Option<String>,
+    pub(crate) uses_bundle_settings: bool,
 }
 
 /// The options that had to be parsed.
@@ -199,6 +200,11 @@ impl Options {
     pub fn baseline_tolerance(mut self, percent: u32) -> Self {
         self.gate.tolerance = percent;
         self
+    }
+
+    /// Uses the thresholds, severities and disabled rules that a bundle was made with. By default every rule runs.
+    pub fn bundle_settings(self, is_used: bool) -> Self {
+        Self { uses_bundle_settings: is_used, ..self }
     }
 
     pub(crate) fn ending_process(self) -> Self {

@@ -9,6 +9,7 @@ mod selection;
 mod slice;
 mod verdicts;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -20,10 +21,13 @@ use self::selection::{Selection, Width};
 use self::verdicts::Verdicts;
 use crate::analysis::Options;
 use crate::analysis::{self, Case, build};
+use crate::catalog::Origin;
+use crate::diagnosis::Found;
 use crate::error::Error;
 use crate::evidence::ReadSettings;
 use crate::ingest;
 use crate::model::Report;
+use crate::privacy::redact::Redact;
 use crate::source::{self, Root};
 
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +51,8 @@ pub(crate) struct Bundle {
     file: NamedTempFile,
     /// Made from those records alone.
     pub report: Report,
+    /// The ids of the causes that only a task's own output shows, if the bundle lacks that.
+    pub causes_left_out: BTreeSet<String>,
 }
 
 /// `output` is left out of the inputs, so that a bundle in their folder is not read into the next one.
@@ -84,20 +90,51 @@ fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
         let mut redactor = unused_redactor.clone();
         let mut draft = Draft::new()?;
         let members = slice::write(case, roots, &selection, &mut redactor, &mut draft)?;
-        let file = draft.finish(&manifest::of(case, &members, &chosen, &mut redactor))?;
+        let manifest = manifest::of(case, &members, &chosen, &mut redactor);
+        let file = draft.finish(&manifest)?;
         let expected = Verdicts::of(case, &found).redacted(&mut redactor);
-        match analyze_slice(file.path(), case.options, &expected)? {
-            Ok(report) => return Ok(Bundle { file, report }),
+        let mut outcome = analyze_slice(file.path(), case.options, true, |slice| {
+            let examined = slice.examine();
+            expected.compare(&Verdicts::of(slice, &examined.diagnosed.found)).map(|()| build::report(slice, examined))
+        })?;
+        // The receiver runs every rule with its defaults. Those must find nothing that only the cutting made.
+        if outcome.is_ok() && manifest.options.changes_to_rules().is_some() {
+            let real = with_default_rules(case).redacted(&mut redactor);
+            let invents_nothing = analyze_slice(file.path(), case.options, false, |slice| {
+                real.hold_all_of(&Verdicts::of(slice, &slice.examine().diagnosed.found))
+            })?;
+            outcome = invents_nothing.and(outcome);
+        }
+        match outcome {
+            Ok(mut report) => {
+                report.mask(&case.options.redaction);
+                return Ok(Bundle { file, report, causes_left_out: causes_in_task_logs(case, &chosen) });
+            }
             Err(differs) => (tried, difference) = (Some(selection), differs),
         }
     }
     Err(Refusal::Differs(difference))
 }
 
-/// Reads the archive as its receiver will, with none of our options but the limits and the catalogue. Gives its report, or else how
-/// its findings differ.
-fn analyze_slice(file: &Path, ours: &Options, expected: &Verdicts) -> Result<Result<Report, String>, Refusal> {
-    let mut options = Options { catalog: ours.catalog.clone(), ..Options::new() };
+fn causes_in_task_logs(case: &Case<'_>, chosen: &[&Found<'_>]) -> BTreeSet<String> {
+    let causes = chosen.iter().flat_map(|(of, _)| &of.causes).filter(|_| case.options.redaction.hides_task_logs);
+    causes.filter(|cause| cause.record.origin == Origin::Stderr).map(|cause| cause.hit.row.id.clone()).collect()
+}
+
+fn with_default_rules(case: &Case<'_>) -> Verdicts {
+    let options = Options { gate: Default::default(), thresholds: Default::default(), ..case.options.clone() };
+    let case = Case { options: &options, ..*case };
+    Verdicts::of(&case, &case.examine().diagnosed.found)
+}
+
+/// Reads the archive as its receiver will, with none of our options but the limits and the catalogue.
+fn analyze_slice<T>(
+    file: &Path,
+    ours: &Options,
+    uses_our_settings: bool,
+    conclude: impl for<'h> FnOnce(&Case<'h>) -> T,
+) -> Result<T, Error> {
+    let mut options = Options { catalog: ours.catalog.clone(), ..Options::new().bundle_settings(uses_our_settings) };
     options.read = ReadSettings { progress: None, ..ours.read };
     let mut ingested = ingest::read(&[file.into()], options.read)?;
     let evidence = &mut ingested.evidence;
@@ -107,8 +144,5 @@ fn analyze_slice(file: &Path, ours: &Options, expected: &Verdicts) -> Result<Res
         *path = path.strip_prefix(&archive).unwrap_or(path).into();
     }
     ingested.bundles.iter_mut().for_each(|(name, _)| *name = "the attachment".into());
-    Ok(analysis::with_evidence(ingested, &options, |case| {
-        let examined = case.examine();
-        expected.compare(&Verdicts::of(case, &examined.diagnosed.found)).map(|()| build::report(case, examined))
-    })?)
+    analysis::with_evidence(ingested, &options, conclude)
 }

@@ -193,7 +193,9 @@ impl<'h> Selection<'h> {
     pub fn wants(&self, facts: &[Observation], path: &str) -> bool {
         facts.iter().any(|observation| {
             self.has_subject_of(&observation.fact).unwrap_or_else(|| match observation.fact {
-                Fact::Notice(_) => self.everything || self.logs.contains(path) && self.is_near(observation.time),
+                Fact::Notice(_) | Fact::Neighbour(_) => {
+                    self.everything || self.logs.contains(path) && self.is_near(observation.time)
+                }
                 Fact::Heartbeat => false,
                 _ => true,
             })

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::analysis::Case;
+use crate::catalog::Origin;
 use crate::diagnosis::Found;
 use crate::model::Severity;
 use crate::privacy::redact::Redactor;
@@ -35,6 +36,8 @@ enum Host {
 pub(super) struct Verdicts {
     chosen: Vec<Verdict>,
     others: Vec<Verdict>,
+    /// The rule of each chosen finding, with the ids of its causes, the most likely first.
+    causes: BTreeSet<(String, Vec<String>)>,
 }
 
 pub(super) fn is_chosen(case: &Case<'_>, (rule, finding): &Found<'_>) -> bool {
@@ -58,6 +61,11 @@ impl Verdicts {
                 ids: [subject.alloc.and_then(|alloc| alloc.id), subject.deployment_id, subject.node_id].map(owned),
                 host: subject.node_name.map(host),
             };
+            if is_chosen(case, found) {
+                // Most bundles lack a task's own output.
+                let causes = rule.causes.iter().filter(|cause| cause.record.origin != Origin::Stderr);
+                verdicts.causes.insert((rule.id.into(), causes.map(|cause| cause.hit.row.id.clone()).collect()));
+            }
             if is_chosen(case, found) { &mut verdicts.chosen } else { &mut verdicts.others }.push(verdict);
         }
         verdicts
@@ -77,15 +85,36 @@ impl Verdicts {
     /// The chosen findings must be the same. A slice may know less of the others' subjects, but must not invent one.
     pub fn compare(&self, of_slice: &Self) -> Result<(), String> {
         let (expected, got) = (BTreeSet::from_iter(&self.chosen), BTreeSet::from_iter(&of_slice.chosen));
-        let real: BTreeSet<_> = self.chosen.iter().chain(&self.others).map(Verdict::identity).collect();
-        let invented = of_slice.others.iter().filter(|verdict| !real.contains(&verdict.identity()));
+        let invented = self.invented_among(of_slice.others.iter());
         let lost = expected.difference(&got).map(|verdict| format!("lost: {verdict}"));
         let gained = got.difference(&expected).copied().chain(invented).map(|verdict| format!("gained: {verdict}"));
         let mut differences: Vec<_> = lost.take(MOST_SHOWN).chain(gained.take(MOST_SHOWN)).collect();
         if differences.is_empty() && self.chosen.len() != of_slice.chosen.len() {
             differences.push(format!("{} findings became {}", self.chosen.len(), of_slice.chosen.len()));
         }
+        if differences.is_empty() {
+            differences.extend(self.lost_causes(of_slice).into_iter().take(MOST_SHOWN));
+        }
         if differences.is_empty() { Ok(()) } else { Err(differences.join("\n")) }
+    }
+
+    /// A slice may lack any finding, but must not invent one.
+    pub fn hold_all_of(&self, of_slice: &Self) -> Result<(), String> {
+        let mut invented = self.invented_among(of_slice.chosen.iter().chain(&of_slice.others));
+        invented.next().map_or(Ok(()), |verdict| Err(format!("gained with the default settings: {verdict}")))
+    }
+
+    fn invented_among<'v>(&'v self, of_slice: impl Iterator<Item = &'v Verdict>) -> impl Iterator<Item = &'v Verdict> {
+        let real: BTreeSet<_> = self.chosen.iter().chain(&self.others).map(Verdict::identity).collect();
+        of_slice.filter(move |verdict| !real.contains(&verdict.identity()))
+    }
+
+    /// The most likely cause of each finding must still be among its causes.
+    fn lost_causes(&self, of_slice: &Self) -> BTreeSet<String> {
+        let most_likely = self.causes.iter().filter_map(|(rule, causes)| Some((rule, causes.first()?)));
+        let is_kept = |rule, cause| of_slice.causes.iter().any(|(of, causes)| of == rule && causes.contains(cause));
+        let lost = most_likely.filter(|(rule, cause)| !is_kept(*rule, *cause));
+        lost.map(|(rule, cause)| format!("lost: the cause {cause} of {rule}")).collect()
     }
 }
 

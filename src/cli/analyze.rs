@@ -9,7 +9,7 @@ use super::page::PageArgs;
 use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::model::{Outcome, Report};
-use crate::report::{github, html, json, junit, markdown, standing, text};
+use crate::report::{github, html, json, jsonl, junit, markdown, standing, text};
 
 /// Say what broke and why, with the lines that prove it
 #[derive(clap::Args)]
@@ -46,6 +46,7 @@ enum Format {
     #[default]
     Text,
     Json,
+    Jsonl,
     Markdown,
     Html,
     Junit,
@@ -86,6 +87,7 @@ fn write(report: &Report, format: Format, page: &markdown::MarkdownOptions, outp
     match format {
         Format::Text => output.write_styled(&text::report(report, output.width())),
         Format::Json => output.write(|out| json::write(report, out)),
+        Format::Jsonl => output.write(|out| jsonl::report(report, out)),
         Format::Markdown => output.write(|out| out.write_all(markdown::report(report, page).as_bytes())),
         Format::Html => output.write(|out| out.write_all(html::report(report, &Default::default()).as_bytes())),
         Format::Junit => output.write(|out| junit::write(report, out)),

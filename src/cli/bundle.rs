@@ -8,7 +8,7 @@ use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::bundle::{self, Refusal};
 use crate::report::{html, markdown};
-use crate::words::count;
+use crate::words::{count, list};
 
 /// Make a zip for a ticket: the reports, and the records that prove their findings
 #[derive(clap::Args)]
@@ -43,7 +43,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
-    let output = Output::for_bundle(&args.output, &args.evidence.paths)?;
+    let output = Output::for_bundle(
+        &args.output,
+        &Vec::from_iter(args.evidence.paths.iter().cloned().chain(args.config.files())),
+    )?;
     if output.is_terminal() {
         return Err("a zip file cannot be shown on a terminal. Give -o a file name.".into());
     }
@@ -66,6 +69,13 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     ];
     output.write(|out| bundle.write(&reports, out))?;
     output::warn_if_incomplete(&report.notes);
+    if !bundle.causes_left_out.is_empty() {
+        let causes = list(&bundle.causes_left_out, 3);
+        output::tell(
+            "warning",
+            &format!("only a task's standard error shows {causes}. To include it, add --task-logs."),
+        );
+    }
     let (findings, inputs) = (count(report.findings.len(), "finding"), count(report.inputs.len(), "input"));
     output::tell("wrote", &format!("{}, with {findings} from {inputs}. Read it before you publish it.", output.name()));
     Ok(if report.is_complete() { Exit::Clean } else { Exit::Incomplete })

@@ -38,6 +38,9 @@ pub(super) struct EvidenceArgs {
     /// The Nomad version to assume when the input does not give one
     #[arg(long, value_name = "VERSION", help_heading = "Reading")]
     nomad_version: Option<String>,
+    /// Use the thresholds, severities and disabled rules that a bundle was made with
+    #[arg(long, help_heading = "Reading")]
+    bundle_settings: bool,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help_heading = "Reading")]
     threads: Option<u16>,
@@ -61,7 +64,8 @@ impl EvidenceArgs {
         fn with<T>(options: Options, value: Option<T>, set: fn(Options, T) -> Options) -> Options {
             value.into_iter().fold(options, set)
         }
-        let mut options = with(Options::new(), self.alloc.clone(), Options::alloc);
+        let mut options =
+            with(Options::new().bundle_settings(self.bundle_settings), self.alloc.clone(), Options::alloc);
         options.read.progress = super::progress::bar(&self.paths);
         options = with(options, self.job.clone(), Options::job);
         options = with(options, self.namespace.clone(), Options::namespace);

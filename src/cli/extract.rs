@@ -21,8 +21,8 @@ Exit codes:
   2  Bad usage, or no evidence.
   3  The file was written, but an input could not be read.")]
 #[command(mut_args = |arg| {
-    let is_filter = arg.get_help_heading() == Some("Filters");
-    arg.hide(is_filter)
+    let has_no_effect = arg.get_help_heading() == Some("Filters") || arg.get_id() == "bundle_settings";
+    arg.hide(has_no_effect)
 })]
 pub(super) struct Args {
     /// The facts file to write; `-` is standard output

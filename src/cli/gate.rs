@@ -73,6 +73,11 @@ impl ConfigArgs {
         self.config.as_deref().or_else(in_folder).filter(|_| !self.no_config)
     }
 
+    /// The files that it reads.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.path().map(Into::into).into_iter().chain(self.catalog.catalogs.clone())
+    }
+
     pub fn apply(&self, options: Options) -> Result<Options, Error> {
         self.path().into_iter().try_fold(self.catalog.apply(options)?, Options::config)
     }
@@ -81,12 +86,7 @@ impl ConfigArgs {
 impl GateArgs {
     /// The files that the gate reads.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.baseline
-            .as_deref()
-            .into_iter()
-            .chain(self.config.path())
-            .map(Into::into)
-            .chain(self.config.catalog.catalogs.clone())
+        self.baseline.clone().into_iter().chain(self.config.files())
     }
 
     pub fn apply(&self, options: Options) -> Result<Options, Error> {

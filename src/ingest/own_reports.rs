@@ -1,8 +1,10 @@
 //! Keeps our own reports from being read as evidence. They quote it, cut short and out of its order.
 
 use std::io::{BufRead, Cursor, Read};
+use std::sync::LazyLock;
 
 use memchr::memmem;
+use regex::bytes::Regex;
 
 use crate::model::{END_MARKER, MARKER};
 use crate::source::Lookahead;
@@ -10,10 +12,28 @@ use crate::source::Lookahead;
 /// How far into a file a pasted report is looked for. A ticket is shorter.
 const TICKET_BYTES: usize = 256 << 10;
 
-/// How the terminal's text can start, apart from a finding.
-const TEXT_OPENINGS: [&str; 5] = ["incomplete: ", "not checked: ", "restarts: without", "no finding in ", "note: "];
-/// How it ends.
-const TEXT_VERDICTS: [&str; 3] = ["\ngate pass: ", "\ngate fail: ", "\ngate incomplete: "];
+/// How the terminal's text can start.
+const TEXT_OPENINGS: [&str; 17] = [
+    "critical[",
+    "error[",
+    "warning[",
+    "info[",
+    "incomplete: ",
+    "unexplained: ",
+    "not checked: ",
+    "restarts: ",
+    "no finding in ",
+    "note: ",
+    "config: ",
+    "baseline: ",
+    "nothing ",
+    "alloc ",
+    "deployment ",
+    "unnamed allocation",
+    "0 allocations",
+];
+/// Only that text has these: the labels under a finding, and the head of a timeline's lanes.
+const TEXT_SIGNS: [&str; 3] = ["  do       ", "  cause    ", "                ┌ "];
 
 /// The stream with blanks for any report that was pasted into it; `None` if it is nothing but a report.
 pub(crate) fn without_reports<'a>(stream: &'a mut Lookahead<'_>) -> Option<impl Read + 'a> {
@@ -35,8 +55,11 @@ pub(crate) fn without_reports<'a>(stream: &'a mut Lookahead<'_>) -> Option<impl 
         blanked.extend(blanks(&head[start..start + len + END_MARKER.len()]));
     }
     if blanked.is_empty() && opens_like_text(head.trim_ascii_start()) {
-        let verdict = TEXT_VERDICTS.iter().filter_map(|verdict| memmem::find(head, verdict.as_bytes())).min();
-        let end = verdict.map_or(0, |at| memchr::memchr(b'\n', &head[at + 1..]).map_or(head.len(), |len| at + 1 + len));
+        let end = end_of_text(head).unwrap_or(0);
+        // Too long to be a paste.
+        if end == 0 && head.len() == TICKET_BYTES && is_laid_out_like_text(&head[head.len() * 3 / 4..]) {
+            return None;
+        }
         blanked.extend(blanks(&head[..end]));
     }
     let is_all = head.len() < TICKET_BYTES && head[blanked.len()..].trim_ascii().is_empty();
@@ -69,6 +92,19 @@ fn is_report(head: &str) -> bool {
 }
 
 fn opens_like_text(head: &[u8]) -> bool {
-    let findings = ["critical[", "error[", "warning[", "info["];
-    findings.iter().chain(&TEXT_OPENINGS).any(|opening| head.starts_with(opening.as_bytes()))
+    TEXT_OPENINGS.iter().any(|opening| head.starts_with(opening.as_bytes()))
+}
+
+fn is_laid_out_like_text(part: &[u8]) -> bool {
+    TEXT_SIGNS.iter().any(|sign| memmem::find(part, sign.as_bytes()).is_some())
+}
+
+/// The end of a report's verdict, or else of a timeline's closing line. Both may be wrapped.
+fn end_of_text(head: &[u8]) -> Option<usize> {
+    static ENDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        ["gate (?:pass|fail|incomplete): ", r"[0-9]+ allocations?(?: · |\r?\n)[0-9]+ files?, [0-9]+ records?"].map(
+            |start| Regex::new(&format!(r"(?m)^{start}.*(?:\n  [^ \n].*)*")).expect("the pattern is a valid constant"),
+        )
+    });
+    ENDS.iter().find_map(|end| end.find(head)).map(|found| found.end())
 }

@@ -1,19 +1,22 @@
-//! Annotations for GitHub Actions: one for the verdict, and one for each incident.
+//! Annotations for GitHub Actions: one for the verdict, one for each incident, and one for the unexplained lines.
 
 use std::io::{self, Write};
 
 use nforensics_parsers::gather::clip;
 
+use super::causes::{Leftovers, unexplained_lines};
 use super::text::{printable, printable_line};
 use super::{standing, wording};
 use crate::model::{Evidence, Finding, Incident, Outcome, Report, Severity, Standing};
 use crate::words::count;
 
-/// GitHub shows ten annotations of each level for a step. The verdict and the list of the rest take one each.
+/// GitHub shows ten annotations of each level for a step. The list of the rest takes one, and so does the verdict
+/// or, among the warnings, the list of unexplained lines.
 const INCIDENTS_OF_A_LEVEL: usize = 8;
 /// The runner cuts a message at 4096 characters.
 const LONGEST_MESSAGE: usize = 4000;
 const LONGEST_PROPERTY: usize = 1000;
+const UNEXPLAINED_SHOWN: usize = 10;
 
 pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let verdict = &report.verdict;
@@ -39,7 +42,9 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             annotate(out, level, &count(more, "more incident"), None, lines)?;
         }
     }
-    Ok(())
+    let Some(leftovers) = Leftovers::of(report, UNEXPLAINED_SHOWN) else { return Ok(()) };
+    let lines = leftovers.shown.iter().flat_map(unexplained_lines).chain(leftovers.rest());
+    annotate(out, "warning", "unexplained", None, [leftovers.introduction()].into_iter().chain(lines))
 }
 
 /// The best example among the findings that fail the gate, or else among all.

@@ -1,11 +1,37 @@
-//! A timeline as one event a line, for `jq` and log stores.
+//! One JSON object a line, for `jq` and log stores.
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 use super::json::Inert;
-use crate::model::{Event, Timeline};
+use crate::model::{Event, Finding, Note, Report, Timeline, Unexplained, Verdict};
+
+/// A part of a report, with the name of its kind in `record`.
+#[derive(Serialize)]
+#[serde(tag = "record", rename_all = "lowercase")]
+enum Part<'r> {
+    Finding(&'r Finding),
+    Unexplained(&'r Unexplained),
+    Note(&'r Note),
+    Verdict(&'r Verdict),
+}
+
+#[derive(Serialize)]
+struct Versioned<'r> {
+    schema_version: u32,
+    #[serde(flatten)]
+    part: Part<'r>,
+}
+
+/// Writes each finding with its causes, the unexplained lines, the notes, and last the verdict.
+pub(crate) fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let parts = (report.findings.iter().map(Part::Finding))
+        .chain(report.unexplained.iter().map(Part::Unexplained))
+        .chain(report.notes.iter().map(Part::Note))
+        .chain([Part::Verdict(&report.verdict)]);
+    write(parts.map(|part| Versioned { schema_version: report.schema_version, part }), out)
+}
 
 /// An event with all that places it, so that each line stands alone.
 #[derive(Serialize)]
@@ -46,9 +72,13 @@ pub(crate) fn timeline(timeline: &Timeline, out: &mut dyn Write) -> io::Result<(
         let time = line.event.time.map(|time| (time.0.anchor, time.0.nanos));
         (time.is_none(), time, *position, line.event.rank)
     });
+    write(lines.iter().map(|(_, line)| line), out)
+}
+
+fn write(lines: impl Iterator<Item = impl Serialize>, out: &mut dyn Write) -> io::Result<()> {
     let mut out = io::BufWriter::with_capacity(64 << 10, Inert(out));
-    for (_, line) in &lines {
-        serde_json::to_writer(&mut out, line)?;
+    for line in lines {
+        serde_json::to_writer(&mut out, &line)?;
         out.write_all(b"\n")?;
     }
     out.flush()

@@ -1,5 +1,7 @@
-//! JUnit XML: a suite for each rule, a case for each finding, and a suite for the verdict.
+//! JUnit XML: a suite for each rule or cause, a case for each finding, and suites for the verdict and the unexplained
+//! lines.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use nforensics_parsers::gather::clip;
@@ -7,6 +9,7 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use rustc_hash::FxHashMap;
 
+use super::causes::{Leftovers, unexplained_lines};
 use super::standing;
 use super::text::printable_line;
 use crate::model::{Coverage, Finding, Outcome, Report, Standing};
@@ -16,6 +19,7 @@ use crate::words::{count, short_id};
 const FINDINGS_BUDGET: usize = 4_000_000;
 const LONGEST_BODY: usize = 16_000;
 const LONGEST_ATTRIBUTE: usize = 1000;
+const UNEXPLAINED_SHOWN: usize = 50;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
@@ -44,8 +48,11 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let of_coverage = coverage_case(report, row, found.is_empty());
         Suite { name: &row.rule, cases: found.into_iter().chain(of_coverage).collect() }
     });
-    let suites: Vec<_> =
+    let mut suites: Vec<_> =
         [Suite { name: "gate", cases: vec![verdict_case(report)] }].into_iter().chain(of_rules).collect();
+    // A cause that is a finding by itself has no row in the coverage.
+    suites.extend(BTreeMap::from_iter(of_findings).into_iter().map(|(name, cases)| Suite { name, cases }));
+    suites.extend(unexplained_case(report).map(|case| Suite { name: "unexplained", cases: vec![case] }));
 
     let mut xml = Writer::new_with_indent(io::BufWriter::new(out), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
@@ -69,6 +76,12 @@ fn verdict_case(report: &Report) -> Case {
     let message = report.verdict.reason.clone();
     let body = [message.clone()].into_iter().chain(standing::grounds(report)).collect();
     Case { name: "verdict".into(), status, message, body }
+}
+
+fn unexplained_case(report: &Report) -> Option<Case> {
+    let leftovers = Leftovers::of(report, UNEXPLAINED_SHOWN)?;
+    let body = leftovers.shown.iter().flat_map(unexplained_lines).chain(leftovers.rest()).collect();
+    Some(Case { name: "errors and warnings".into(), status: Status::Skipped, message: leftovers.introduction(), body })
 }
 
 /// By rule. Those that fail the gate come first, so that they are the last to be left out.
@@ -112,7 +125,11 @@ fn finding_case(finding: &Finding) -> Case {
     let subject = parts.into_iter().flatten().map(|part| clip(part, 100)).collect::<Vec<_>>().join("/");
     let name = format!("{} {subject}", finding.rule).trim_end().into();
     let (status, message) = match (finding.standing, &finding.standing_reason) {
-        (Standing::Failing, _) => (Status::Failure, finding.message.clone()),
+        (Standing::Failing, _) => {
+            let cause = finding.causes.first().filter(|cause| !finding.message.contains(&cause.summary));
+            let cause = cause.map(|cause| format!(". Cause ({}): {}", cause.confidence.word(), cause.summary));
+            (Status::Failure, finding.message.clone() + &cause.unwrap_or_default())
+        }
         (Standing::BelowSeverity, _) | (_, None) => {
             (Status::Skipped, format!("{}, which does not fail the gate: {}", finding.severity.word(), finding.message))
         }

@@ -1,5 +1,6 @@
 //! One module for each output format. They see only the public result types.
 
+mod causes;
 pub(crate) mod github;
 pub(crate) mod html;
 pub(crate) mod json;

@@ -100,7 +100,7 @@ pub(crate) fn details(finding: &Finding, standing: Option<&str>) -> Vec<String> 
     lines.extend(standing.map(|standing| format!("gate: {standing}")));
     lines.push(finding.impact.clone());
     lines.extend(finding.upstream.iter().map(|bug| format!("known: {}", wording::known(bug))));
-    lines.push(format!("do: {}", finding.advice));
+    lines.extend(super::causes::plain_lines(finding));
     for step in finding.evidence.chunk_by(|a, b| a.step == b.step).map(|sightings| &sightings[0]) {
         lines.push(format!("{}: {}", wording::location(step), step.note));
         lines.push(format!("  | {}", step.excerpt));

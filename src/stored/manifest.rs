@@ -75,6 +75,19 @@ pub(crate) struct Settings {
     pub disabled_rules: Vec<String>,
 }
 
+impl Settings {
+    /// What differs from the defaults and can hide a finding, in words.
+    pub fn changes_to_rules(&self) -> Option<String> {
+        let disabled = self.disabled_rules.iter().map(|rule| format!("{rule} is off"));
+        let severities = self.severities.iter().map(|(rule, to)| format!("{rule} has severity {}", to.word()));
+        let thresholds = self
+            .thresholds
+            .iter()
+            .flat_map(|(rule, values)| values.iter().map(move |(name, value)| format!("{rule} has {name} = {value}")));
+        Some(Vec::from_iter(disabled.chain(severities).chain(thresholds)).join(", ")).filter(|all| !all.is_empty())
+    }
+}
+
 /// What the bundle was cut for, in the names that its records have.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -117,8 +130,8 @@ impl Manifest {
         let whole: serde_json::Value = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
         match whole[SIGNATURE].as_u64() {
             Some(version) if version > VERSION => Err(format!(
-                "the bundle has format version {version}, and this nforensics reads up to version {VERSION}; \
-                 use a newer release"
+                "the bundle has format version {version}, and this nforensics reads up to version {VERSION}. \
+                 Install a newer nforensics"
             )),
             _ => serde_json::from_value(whole).map_err(|error| damaged(&error)),
         }

@@ -21,6 +21,7 @@ mod neighbours;
 mod outputs;
 mod parts;
 mod pastes;
+mod report_causes;
 mod reports;
 mod rules_cluster;
 mod rules_lifecycle;

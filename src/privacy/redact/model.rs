@@ -124,7 +124,7 @@ redact! {
         => new_fingerprint!()
     }
     Evidence { path: path, excerpt: excerpt, sentence: note, name: task, }
-    Cause { sentence: summary, text: quote, advice: action, [evidence] }
+    Cause { text: quote links, sentence: summary action, [evidence] }
     Unexplained { text: template, agent: hosts, [evidence] }
     Coverage { advice: needs, }
     Restart { text: alloc_id cause, name: task, [evidence] }

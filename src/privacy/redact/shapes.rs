@@ -42,8 +42,12 @@ const OF_NAMES: [(Kind, &str); 6] = [
     (Kind::Path, r"no secret exists at ([0-9A-Za-z_./-]*[0-9A-Za-z])"),
 ];
 
-/// Nomad's own messages and stack traces name these.
-const PUBLIC: [&str; 8] = [
+/// Nomad's own messages and stack traces name these, or our advice links to them.
+const PUBLIC: [&str; 12] = [
+    "docs.docker.com",
+    "kernel.org",
+    "man7.org",
+    "cni.dev",
     "github.com",
     "golang.org",
     "hashicorp.com",

@@ -104,6 +104,14 @@ fn causes_and_names_are_left_alone() {
     }
 }
 
+#[test]
+fn the_catalogues_own_advice_is_left_alone() {
+    let catalog = crate::catalog::Catalog::default();
+    let texts = catalog.rows().flat_map(|row| [&row.summary, &row.why, &row.action].into_iter().chain(&row.links));
+    let masked = Vec::from_iter(texts.map(|text| mask(text)).filter(|text| text.contains(MASK)));
+    assert!(masked.is_empty(), "{masked:#?}");
+}
+
 proptest! {
     #[test]
     fn any_text_can_be_masked(text in r#"(token|password|-|é|[ :="'\\?&/\n]|abcd|\[masked\]){0,12}"#) {

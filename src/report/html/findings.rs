@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use super::markup::{fact, folded, text};
-use crate::model::{Finding, Incident, Input, Notice, Report, Settings, Stderr, Timestamp};
+use super::markup::{fact, folded, text, with_code};
+use crate::model::{Finding, Incident, Input, Notice, Report, Settings, Stderr, Timestamp, Unexplained};
+use crate::report::causes::{self, Leftovers, Teller, Told};
 use crate::report::standing;
 use crate::report::wording::{self, Allocations, Lacking, location};
 use crate::words::{count, list};
@@ -18,7 +19,7 @@ const CHOSEN_SHOWN: usize = 20;
 const ROWS_SHOWN: usize = 200;
 
 pub(super) fn incidents(report: &Report) -> String {
-    let (mut page, allocations) = (String::new(), Allocations::of(report));
+    let (mut page, allocations, mut teller) = (String::new(), Allocations::of(report), Teller::default());
     for (at, incident) in report.incidents.iter().enumerate() {
         if page.len() > BRIEF_BYTES {
             let more = count(report.incidents.len() - at, "more incident");
@@ -40,7 +41,12 @@ pub(super) fn incidents(report: &Report) -> String {
             text(&finding.headline),
         );
         if page.len() <= FULL_BYTES {
-            _ = write!(page, "<p>{}</p><dl>{}</dl>", text(&finding.impact), facts(report, &allocations, incident));
+            let causes = teller.causes(report, incident);
+            let todo = causes::advice(finding)
+                .map(|advice| fact(if causes.is_empty() { "What to do" } else { "Next" }, &instruction(advice)));
+            let first: String = causes.iter().map(cause_facts).chain(todo).collect();
+            let facts = facts(report, &allocations, incident);
+            _ = write!(page, "<p>{}</p><dl>{first}{facts}</dl>", with_code(&finding.impact));
             page.push_str(&proof(finding));
             let position = finding.settings.or_else(|| allocations.example(finding)?.settings);
             page.extend(position.and_then(|at| report.settings.get(at)).map(settings));
@@ -57,7 +63,7 @@ fn facts<'r>(report: &'r Report, allocations: &Allocations<'r>, incident: &Incid
     facts.extend(wording::others(report, incident).map(|others| fact("Also", &text(&others))));
     let when = match (incident.start, incident.end) {
         (Some(start), _) if incident.ongoing => {
-            format!("since {}, and still when the evidence ends", time(start, true))
+            format!("since {}. Not over at the end of the input", time(start, true))
         }
         (Some(start), Some(end)) if start != end => {
             format!("{} to {}", time(start, true), time(end, start.date() != end.date()))
@@ -82,9 +88,35 @@ fn facts<'r>(report: &'r Report, allocations: &Allocations<'r>, incident: &Incid
         facts += &fact(if bug.unique { "Known bug" } else { "Consistent with" }, &format!("{link}: {about}"));
     }
     facts.extend(standing::of_incident(report, incident).map(|standing| fact("Gate", &text(&standing))));
-    let (advice, command) = wording::split_command(&finding.advice);
-    let command = command.map_or_else(String::new, |command| format!(": <code>{}</code>", text(command)));
-    facts + &fact("What to do", &(text(advice) + &command))
+    facts
+}
+
+fn cause_facts(told: &Told<'_>) -> String {
+    let title = with_code(&told.title());
+    if let Some(id) = told.earlier {
+        return fact("Cause", &format!("as in <a href=\"#incident-{id}\">incident {id}</a>: {title}"));
+    }
+    let quote =
+        told.quote.map(|quote| format!("<pre>{}</pre><p class=\"place\">{}</p>", text(quote), text(&told.place())));
+    let link = told.link().map(|link| format!(" <a href=\"{}\" rel=\"noreferrer\">Read more</a>", text(link)));
+    fact("Cause", &(title + &quote.unwrap_or_default()))
+        + &fact("What to do", &(instruction(&told.cause.action) + &link.unwrap_or_default()))
+}
+
+fn instruction(advice: &str) -> String {
+    let (advice, command) = wording::split_command(advice);
+    with_code(advice) + &command.map_or_else(String::new, |command| format!(": <code>{}</code>", text(command)))
+}
+
+pub(super) fn unexplained(report: &Report) -> String {
+    let Some(leftovers) = Leftovers::of(report, ROWS_SHOWN) else { return String::new() };
+    let entry = |group: &Unexplained| {
+        let (origin, place) = (text(&causes::origin(group)), text(&causes::first_place(group)));
+        format!("<p>{origin} <span class=\"place\">{place}</span></p><pre>{}</pre>", text(&group.template))
+    };
+    let entries: String =
+        leftovers.shown.iter().map(entry).chain(leftovers.rest().map(|rest| format!("<p>{rest}</p>"))).collect();
+    format!("<section id=\"unexplained\"><h2>Unexplained</h2><p>{}</p>{entries}</section>\n", leftovers.introduction())
 }
 
 /// The script rewrites a time that has `datetime` into the reader's zone.
@@ -136,7 +168,7 @@ pub(super) fn chosen(report: &Report) -> String {
     };
     let rows: String = report.notices.iter().take(ROWS_SHOWN).map(row).collect();
     let remark = match report.notices.len() {
-        0 => "<p>The evidence holds none.</p>".into(),
+        0 => "<p>There are none in the input.</p>".into(),
         all if all > ROWS_SHOWN => {
             format!("<p>And {} more; <code>--format json</code> lists them.</p>", all - ROWS_SHOWN)
         }
@@ -160,7 +192,7 @@ pub(super) fn limits(report: &Report) -> String {
     for (lack, Lacking { rules, commands }) in wording::lacks(&report.coverage) {
         let rules = list(rules.iter().map(|rule| format!("<code>{}</code>", text(rule))), 12);
         let add: String = commands.iter().take(3).map(|command| format!("<pre>{}</pre>", text(command))).collect();
-        _ = write!(items, "<li>For want of {}: {rules}{add}", text(lack));
+        _ = write!(items, "<li>{rules}. Missing: {}{add}", text(lack));
     }
     if items.is_empty() && report.is_complete() {
         items.push_str("<li>Every rule had the evidence that it needs.");

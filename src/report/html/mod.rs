@@ -65,7 +65,7 @@ pub(crate) fn report(report: &Report, options: &HtmlOptions) -> String {
 <body>
 <header><p class="product">nforensics</p><h1>{verdict}</h1><p>Nomad {versions} · {read}{gate}</p>{cautions}</header>
 <main>
-{PICTURE}{empty}{incidents}{chosen}{limits}</main>
+{PICTURE}{empty}{incidents}{unexplained}{chosen}{limits}</main>
 <script type="application/json" id="data">{data}</script>
 <script type="module">{script}</script>
 </body>
@@ -80,11 +80,12 @@ pub(crate) fn report(report: &Report, options: &HtmlOptions) -> String {
         },
         cautions = cautions(report),
         empty = if report.allocations.is_empty() && report.findings.is_empty() && report.summary.allocations > 0 {
-            "<p><code>nforensics timeline --format html</code> draws every allocation, findings or not.</p>\n"
+            "<p><code>nforensics timeline --format html</code> draws every allocation, with or without a finding.</p>\n"
         } else {
             ""
         },
         incidents = findings::incidents(report),
+        unexplained = findings::unexplained(report),
         chosen = findings::chosen(report),
         limits = findings::limits(report),
         data = picture::data(report),

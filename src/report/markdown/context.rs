@@ -95,7 +95,7 @@ pub(super) fn deployment(deployment: &Deployment) -> String {
         what: format!("{:<10}  {}", state.status, wording::progress(state)),
     };
     let rows: Vec<_> = deployment.states.iter().map(row).collect();
-    format!("Course of deployment {}:\n\n{}", prose(short_id(&deployment.id)), excerpt(&rows, STATES_SHOWN))
+    format!("History of deployment {}:\n\n{}", prose(short_id(&deployment.id)), excerpt(&rows, STATES_SHOWN))
 }
 
 pub(super) fn settings(settings: &Settings) -> String {
@@ -117,7 +117,7 @@ pub(super) fn stderr(stderr: &Stderr) -> String {
 pub(super) fn notices(notices: &[Notice]) -> String {
     let heading = "### Warnings and errors logged around it\n\n";
     if notices.is_empty() {
-        return format!("{heading}The evidence holds none.\n\n");
+        return format!("{heading}There are none in the input.\n\n");
     }
     let mut shown: Vec<_> = notices.iter().enumerate().collect();
     shown.sort_by_key(|(_, notice)| notice.level != "ERROR");

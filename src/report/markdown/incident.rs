@@ -5,8 +5,9 @@ use std::fmt::Write;
 use rustc_hash::FxHashSet;
 
 use super::context::{self, clock, folded};
-use super::inert::{block, code, prose};
+use super::inert::{block, code, prose, with_code};
 use crate::model::{Allocation, Deployment, Finding, Incident, Report};
+use crate::report::causes::{self, Teller, Told};
 use crate::report::standing;
 use crate::report::wording::{self, Allocations, location};
 use crate::words::{count, list, short_id};
@@ -18,6 +19,7 @@ const SOURCES_OF_A_STEP: usize = 2;
 pub(super) struct Sections<'r> {
     report: &'r Report,
     allocations: Allocations<'r>,
+    teller: Teller<'r>,
     shown_allocs: FxHashSet<Option<&'r str>>,
     shown_deployments: FxHashSet<&'r str>,
     shown_settings: FxHashSet<usize>,
@@ -27,11 +29,28 @@ fn item(text: &mut String, label: &str, inert: &str) {
     _ = writeln!(text, "- **{label}:** {inert}");
 }
 
+fn cause_items(text: &mut String, told: &Told<'_>) {
+    let earlier = told.earlier.map_or_else(String::new, |id| format!("as in incident {id}: "));
+    item(text, "Cause", &(earlier + &with_code(&told.title())));
+    if told.earlier.is_none() {
+        told.quote.iter().for_each(|quote| _ = writeln!(text, "  - {} at {}", code(quote), code(&told.place())));
+        let link = told.link().map_or_else(String::new, |link| format!(" [Read more]({link})"));
+        item(text, "What to do", &(instruction(&told.cause.action) + &link));
+    }
+}
+
+/// Advice, with its commands as code: the one that it ends in, and those between backticks.
+fn instruction(advice: &str) -> String {
+    let (advice, command) = wording::split_command(advice);
+    with_code(advice) + &command.map_or_else(String::new, |command| format!(": {}", code(command)))
+}
+
 impl<'r> Sections<'r> {
     pub fn new(report: &'r Report) -> Self {
         Self {
             report,
             allocations: Allocations::of(report),
+            teller: Teller::default(),
             shown_allocs: FxHashSet::default(),
             shown_deployments: FxHashSet::default(),
             shown_settings: FxHashSet::default(),
@@ -44,9 +63,11 @@ impl<'r> Sections<'r> {
         let level = if incident.caused_by.is_some() { "####" } else { "###" };
         let cause = incident.caused_by.map_or_else(String::new, |cause| format!(", caused by {cause}"));
         let (id, severity) = (incident.id, incident.severity.word());
-        let mut text = format!("{level} {id}. {severity}{cause}: {}\n\n", prose(&finding.headline));
+        let mut text = format!("{level} {id}. {severity}{cause}: {}\n\n", with_code(&finding.headline));
+        let causes = self.teller.causes(self.report, incident);
+        causes.iter().for_each(|told| cause_items(&mut text, told));
         item(&mut text, "Rule", &format!("{}, {}", code(&finding.rule), count(incident.findings.len(), "finding")));
-        item(&mut text, "Why it matters", &prose(&finding.impact));
+        item(&mut text, "Why it matters", &with_code(&finding.impact));
         item(&mut text, "Where", &prose(&wording::subject(finding)));
         wording::others(self.report, incident).iter().for_each(|others| item(&mut text, "Also", &prose(others)));
         item(&mut text, "When", &prose(&wording::extent(incident)));
@@ -63,12 +84,9 @@ impl<'r> Sections<'r> {
             item(&mut text, label, &format!("[{}]({}): {summary}; {status}", bug.id, bug.url));
         }
         standing::of_incident(self.report, incident).inspect(|standing| item(&mut text, "Gate", &prose(standing)));
-        let (advice, command) = wording::split_command(&finding.advice);
-        item(
-            &mut text,
-            "What to do",
-            &(prose(advice) + &command.map_or_else(String::new, |command| format!(": {}", code(command)))),
-        );
+        if let Some(advice) = causes::advice(finding) {
+            item(&mut text, if causes.is_empty() { "What to do" } else { "Next" }, &instruction(advice));
+        }
         text.push('\n');
         text.extend(finding.deployment_id.as_deref().and_then(|id| self.deployment_named(id)));
         text.extend(

@@ -54,6 +54,25 @@ pub(super) fn prose(text: &str) -> String {
     words.chunk_by(|a, b| a.0 == b.0).map(run).collect::<Vec<_>>().join(" ")
 }
 
+/// Like [`prose`], but what the text puts between backticks becomes one code span.
+pub(super) fn with_code(text: &str) -> String {
+    let text = shortened(text, WIDEST);
+    let parts: Vec<_> = text.split('`').collect();
+    let is_in_pairs = parts.len() % 2 == 1 && parts.iter().skip(1).step_by(2).all(|code| !code.trim().is_empty());
+    if !is_in_pairs {
+        return prose(&text);
+    }
+    let mut markdown = String::new();
+    for (at, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
+        let inert = if at % 2 == 1 { code(part) } else { prose(part) };
+        let is_punctuation = at % 2 == 0 && !part.starts_with(' ') && !inert.starts_with('`');
+        // Spans that touch would run into one another.
+        markdown.extend((!markdown.is_empty() && !is_punctuation && !inert.is_empty()).then_some(" "));
+        markdown += &inert;
+    }
+    markdown
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -81,6 +100,14 @@ mod tests {
         ] {
             assert_eq!(prose(word), format!("`{word}`"));
         }
+    }
+
+    #[test]
+    fn commands_between_backticks_stay_whole() {
+        let advice = "Run `nomad acl token self`, or `vault status`.";
+        assert_eq!(with_code(advice), advice);
+        assert_eq!(with_code("`a``b`@bob"), "`a` `b` `@bob`");
+        assert_eq!(with_code("a ` @bob"), "a `` ` @bob ``");
     }
 
     #[test]

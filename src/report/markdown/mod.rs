@@ -9,7 +9,8 @@ use std::fmt::Write;
 use nforensics_parsers::gather::clip;
 
 use self::incident::Sections;
-use self::inert::{code, prose};
+use self::inert::{block, code, prose};
+use super::causes::{Leftovers, unexplained_lines};
 use super::standing;
 use super::text::shortened;
 use super::wording::{self, Lacking};
@@ -29,6 +30,7 @@ const CUT_NOTICE_BYTES: usize = 700;
 const CHOSEN_SHOWN: usize = 10;
 
 const NOTES_SHOWN: usize = 5;
+const UNEXPLAINED_SHOWN: usize = 15;
 
 #[derive(Clone, Debug)]
 pub(crate) struct MarkdownOptions {
@@ -65,6 +67,11 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
     let mut sections = Sections::new(report);
     let shown = report.incidents.iter().take_while(|incident| page.add(&sections.incident(incident))).count();
     left_out.extend(incidents_left_out(report, &report.incidents[shown..]));
+    if let Some(leftovers) = Leftovers::of(report, UNEXPLAINED_SHOWN)
+        && !page.add(&unexplained(&leftovers))
+    {
+        left_out.push("the errors and warnings with no known cause".into());
+    }
     if report.filtered {
         let chosen: Vec<_> = report.allocations.iter().filter(|alloc| !sections.has_shown(alloc)).collect();
         let notices = context::notices(&report.notices);
@@ -115,6 +122,11 @@ fn cautions(report: &Report) -> String {
         .collect()
 }
 
+fn unexplained(leftovers: &Leftovers<'_>) -> String {
+    let lines = leftovers.shown.iter().flat_map(unexplained_lines).chain(leftovers.rest());
+    format!("### Unexplained\n\n{}\n\n{}", leftovers.introduction(), block(lines))
+}
+
 fn incidents_left_out(report: &Report, incidents: &[Incident]) -> Option<String> {
     let worst = incidents.iter().map(|incident| incident.severity).max()?;
     let findings: usize = incidents.iter().map(|incident| incident.findings.len()).sum();
@@ -136,12 +148,12 @@ fn limits(report: &Report) -> String {
     let mut text = String::new();
     for (lack, Lacking { rules, commands }) in wording::lacks(&report.coverage) {
         let add = commands.first().map_or_else(String::new, |command| format!(". Add: {}", code(command)));
-        _ = writeln!(text, "- For want of {}: {}{add}", prose(lack), list(rules.into_iter().map(code), 6));
+        _ = writeln!(text, "- {}. Missing: {}{add}", list(rules.into_iter().map(code), 6), prose(lack));
     }
     if !report.unjudged_restarts.is_empty() {
         _ = writeln!(
             text,
-            "- For want of the job, no `shutdown_delay` was held against {}.",
+            "- The `shutdown_delay` of {}. Missing: the job spec.",
             count(report.unjudged_restarts.len(), "restart")
         );
     }

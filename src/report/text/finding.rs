@@ -2,6 +2,7 @@
 
 use super::screen::{BOLD, DIM, PLAIN, Screen, padded, shortened, style_of, width_of};
 use crate::model::{Evidence, Incident, Report, Stderr};
+use crate::report::causes::{self, Told};
 use crate::report::wording::{Allocations, extent, known, location, others, subject};
 use crate::words::list;
 
@@ -13,6 +14,7 @@ pub(super) fn incident<'r>(
     report: &'r Report,
     allocations: &Allocations<'r>,
     incident: &Incident,
+    causes: &[Told<'_>],
 ) {
     let finding = &report.findings[incident.findings[0]];
     let so = if incident.caused_by.is_some() { "and so " } else { "" };
@@ -22,6 +24,8 @@ pub(super) fn incident<'r>(
     screen.paragraph((PLAIN, "  "), 2, (DIM, &subject(finding)));
     screen.paragraph((PLAIN, "  "), 2, (DIM, &extent(incident)));
     screen.paragraph((PLAIN, "  "), 2, (PLAIN, &finding.impact));
+    screen.gap();
+    causes.iter().for_each(|told| cause(screen, told));
     screen.gap();
     proof(screen, &finding.evidence);
     screen.gap();
@@ -44,10 +48,23 @@ pub(super) fn incident<'r>(
         labelled(screen, "known", &known(bug));
         labelled(screen, "", &bug.summary);
     }
-    labelled(screen, "do", &finding.advice);
+    if let Some(advice) = causes::advice(finding) {
+        labelled(screen, if causes.is_empty() { "do" } else { "next" }, advice);
+    }
     if let Some(standing) = crate::report::standing::of_incident(report, incident) {
         labelled(screen, "gate", &standing);
     }
+}
+
+fn cause(screen: &mut Screen, told: &Told<'_>) {
+    if told.earlier.is_some() {
+        return labelled(screen, "cause", &format!("as above: {}", told.title()));
+    }
+    labelled(screen, "cause", &told.title());
+    if let Some(quote) = told.quote {
+        screen.located(LABEL, &format!("\"{quote}\""), &told.place());
+    }
+    labelled(screen, "do", &told.cause.action);
 }
 
 /// Where a task's standard error is, and how to see it if it is not shown.

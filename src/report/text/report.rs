@@ -3,12 +3,14 @@
 use super::finding;
 use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, style_of, width_of};
 use crate::model::{Coverage, Outcome, Report, Restart, Severity, Verdict};
+use crate::report::causes::{Leftovers, Teller, first_place, origin};
 use crate::report::standing;
 use crate::report::wording::{Allocations, Lacking, lacks, location, main_lack, tally};
 use crate::words::{list, short_id};
 
 /// How many unjudged restarts are listed.
 const RESTARTS_SHOWN: usize = 30;
+const UNEXPLAINED_SHOWN: usize = 10;
 
 pub(crate) fn report(report: &Report, width: usize) -> String {
     let mut screen = Screen::new(width);
@@ -16,12 +18,13 @@ pub(crate) fn report(report: &Report, width: usize) -> String {
     if let Some(lack) = main_lack(report) {
         screen.paragraph((style_of(Severity::Warning), "incomplete: "), 2, (PLAIN, &lack));
     }
-    let allocations = Allocations::of(report);
+    let (allocations, mut teller) = (Allocations::of(report), Teller::default());
     for incident in &report.incidents {
         screen.margin = if incident.caused_by.is_some() { 2 } else { 0 };
-        finding::incident(&mut screen, report, &allocations, incident);
+        finding::incident(&mut screen, report, &allocations, incident, &teller.causes(report, incident));
     }
     screen.margin = 0;
+    unexplained(&mut screen, report);
     restarts(&mut screen, &report.unjudged_restarts);
     screen.gap();
     not_checked(&mut screen, &report.coverage);
@@ -44,6 +47,17 @@ fn verdict(screen: &mut Screen, verdict: &Verdict) {
     screen.paragraph((style, &format!("gate {}: ", verdict.outcome.word())), 2, (PLAIN, &verdict.reason));
 }
 
+fn unexplained(screen: &mut Screen, report: &Report) {
+    let Some(leftovers) = Leftovers::of(report, UNEXPLAINED_SHOWN) else { return };
+    screen.gap();
+    screen.paragraph((BOLD, "unexplained: "), 2, (PLAIN, &leftovers.introduction()));
+    for group in leftovers.shown {
+        screen.paragraph((PLAIN, "  "), 4, (DIM, &origin(group)));
+        screen.located(4, &group.template, &first_place(group));
+    }
+    leftovers.rest().iter().for_each(|rest| screen.line(&[(PLAIN, "  "), (DIM, rest)]));
+}
+
 fn restarts(screen: &mut Screen, restarts: &[Restart]) {
     if restarts.is_empty() {
         return;
@@ -52,7 +66,7 @@ fn restarts(screen: &mut Screen, restarts: &[Restart]) {
     screen.paragraph(
         (BOLD, "restarts: "),
         2,
-        (PLAIN, "without the job, compare each time from request to exit with the task's shutdown_delay yourself"),
+        (PLAIN, "the job spec is missing. Compare each time from request to exit with the task's shutdown_delay."),
     );
     // A requested restart is one that a delay applies to, so those are never crowded out by crashes.
     let mut shown: Vec<_> = restarts.iter().enumerate().collect();
@@ -70,8 +84,8 @@ fn restarts(screen: &mut Screen, restarts: &[Restart]) {
             format_args!("{:task_width$}", restart.task.as_deref().unwrap_or("?"))
         );
         let what = match (&restart.request_to_exit, restart.requested) {
-            (Some(gap), _) => format!("{}, gone {gap} later", restart.cause),
-            (None, true) => "restarted; request not logged".into(),
+            (Some(gap), _) => format!("{}, exited {gap} later", restart.cause),
+            (None, true) => "restarted; the log does not show the request".into(),
             (None, false) => restart.cause.clone(),
         };
         let place = location(&restart.evidence);
@@ -88,7 +102,7 @@ fn restarts(screen: &mut Screen, restarts: &[Restart]) {
 
 fn not_checked(screen: &mut Screen, coverage: &[Coverage]) {
     for (lack, Lacking { rules, commands }) in lacks(coverage) {
-        screen.paragraph((BOLD, "not checked: "), 2, (PLAIN, &format!("{}, for want of {lack}", list(rules, 4))));
+        screen.paragraph((BOLD, "not checked: "), 2, (PLAIN, &format!("{}. Missing: {lack}", list(rules, 4))));
         commands.iter().take(3).for_each(|command| screen.line(&[(DIM, "    add: "), (PLAIN, command)]));
     }
 }

@@ -127,6 +127,16 @@ impl Screen {
         }
     }
 
+    /// An indented text with its place in the input: beside it if both fit, or else below.
+    pub fn located(&mut self, indent: usize, text: &str, place: &str) {
+        let lead = " ".repeat(indent);
+        if indent + width_of(text) + 2 + width_of(place) <= self.room() {
+            return self.line(&[(PLAIN, &lead), (PLAIN, text), (PLAIN, "  "), (DIM, place)]);
+        }
+        self.paragraph((PLAIN, &lead), indent, (PLAIN, text));
+        self.line(&[(PLAIN, &lead), (DIM, place)]);
+    }
+
     /// Like a paragraph, but a command at its end is never broken, so that it can be copied.
     pub fn instruction(&mut self, lead: (Style, &str), text: &str) {
         let indent = width_of(lead.1);

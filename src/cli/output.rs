@@ -1,7 +1,5 @@
 //! Where results and messages go.
 
-mod earlier;
-
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +10,7 @@ use same_file::Handle;
 use super::Failure;
 use crate::model::Note;
 use crate::report::text::{printable, printable_line};
-use crate::{bundle, source};
+use crate::{bundle, ingest, source};
 
 /// The width of text that does not go to a terminal.
 const FILE_WIDTH: usize = 120;
@@ -38,7 +36,7 @@ enum Way {
 impl Output {
     /// Fails if the file is among the inputs. An earlier report in an input folder may be replaced.
     pub fn new(path: Option<&Path>, inputs: &[PathBuf]) -> Result<Self, Failure> {
-        Self::guarded(path, inputs, earlier::is_report)
+        Self::guarded(path, inputs, is_only_a_report)
     }
 
     /// An earlier bundle in an input folder may be replaced, since `bundle` does not read it.
@@ -138,6 +136,10 @@ fn way_to(path: &Path) -> Way {
     } else {
         Way::Replace
     }
+}
+
+fn is_only_a_report(path: &Path) -> bool {
+    File::open(path).is_ok_and(|mut file| ingest::without_reports(&mut source::Lookahead::new(&mut file)).is_none())
 }
 
 /// Compares files and not names, so no link, archive or `--redact` hides an input.
