@@ -72,6 +72,8 @@ impl<'c> Hit<'c> {
         };
         let is_network_step = step.is_some_and(|step| step.component == Component::Network);
         let component = match step {
+            // A command sends what the user wrote.
+            Some(step) if std::ptr::eq(step, &chain::COMMAND) && kind.row().id == "error-invalid" => Component::Job,
             // Nomad answered, so the network works.
             _ if is_network_step && kind.row().id == "error-denied" => Component::Acl,
             Some(step) if step.component == Component::Node && kind.component == Component::Network => kind.component,
@@ -131,6 +133,12 @@ impl<'c> Hit<'c> {
     pub fn can_alarm(&self, is_pasted: bool) -> bool {
         let least = if is_pasted { Alarm::IfPasted } else { Alarm::IfLasting };
         !self.is_guess() || self.kind.is_some_and(|kind| kind.alarm >= least)
+    }
+
+    /// Its words name one component beyond doubt, and not how that failed.
+    pub fn names_only_step(&self) -> bool {
+        self.step.is_some_and(|step| !step.is_outer)
+            && self.kind.is_some_and(|kind| std::ptr::eq(kind, &kinds::UNKNOWN))
     }
 
     /// The kind, where it adds to what the row or the step says.

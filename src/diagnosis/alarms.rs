@@ -161,6 +161,7 @@ fn finding<'h>(history: &'h History<'h>, group: &[(&Series<'_, 'h>, Course)]) ->
         .times(usize::try_from(times).unwrap_or(usize::MAX))
         .concerning(others)
         .doubt(hit.is_guess().then_some("the error is not a known one, so this is read from its words"))
+        .doubt(first.context)
         .doubt(is_unresolved.then_some("the log ends too soon to show whether the error passes"))
         .record(first.time, first.sources(), first.note());
     if last.time > first.time {
@@ -176,7 +177,11 @@ fn finding<'h>(history: &'h History<'h>, group: &[(&Series<'_, 'h>, Course)]) ->
     let (record, hit) = most_typical(
         all().rev().max_by_key(|it| (!it.first().is_of_elsewhere(), it.records.len())).unwrap_or(earliest),
     );
-    let cause = Explanation { hit, record: record.clone(), is_proven: hit.precision() == Precision::Whole };
+    let cause = Explanation {
+        hit,
+        record: record.clone(),
+        is_proven: hit.precision() == Precision::Whole && record.context.is_none(),
+    };
     let caused_by = hit.row.caused_by.iter().map(String::as_str).collect();
     (Diagnosis { id: &hit.row.id, caused_by, row: Some(hit.row), causes: vec![cause] }, finding)
 }

@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::ptr;
 
+use nforensics_parsers::facts::Scrap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::reach::{self, Reach, Window};
 use super::records::{self, Record, Weight};
 use super::series::Series;
-use crate::catalog::{Catalog, Hit, Origin, Precision};
+use crate::catalog::{Candidate, Catalog, Hit, Origin, Precision};
 use crate::history::{History, Source};
 use crate::model::{Component, Severity};
 use crate::rules::Finding;
@@ -67,7 +68,9 @@ fn identify<'h>(catalog: &'h Catalog, record: &Record<'_>, text: &str) -> Option
     let candidate = record.candidate(text);
     // Whatever keeps an agent from starting is no noise.
     let of_row = catalog.best(&candidate).filter(|hit| !hit.is_noise() || !record.stops_start());
-    of_row.or_else(|| record.reports_failure().then(|| Hit::guess(&candidate))?)
+    let as_start = Candidate { origin: Origin::Scrap, kind: Scrap::Startup.word(), ..candidate };
+    let guess = || Hit::guess(if record.stops_start() { &as_start } else { &candidate });
+    of_row.or_else(|| record.reports_failure().then(guess)?)
 }
 
 /// Finds the series that bear on a finding.
@@ -134,9 +137,9 @@ impl<'s, 'r, 'h> Index<'s, 'r, 'h> {
         for link in &mut links {
             let (record, hit) = self.quoted(link);
             let (precision, cause) = (self.precision(link), (&*hit.row.id, hit.component));
-            // A rule about order cites exits that are not why the order was wrong.
-            let is_apt =
-                reach.is_some() || hit.component == Component::Nomad || !hit.is_guess() && record.kind != "Terminated";
+            // A rule about order cites the events of tasks, which are not why the order was wrong.
+            let is_of_task = record.origin == Origin::Event && record.subject.alloc.is_some();
+            let is_apt = reach.is_some() || hit.component == Component::Nomad || !hit.is_guess() && !is_of_task;
             let adds = shown.is_empty() || precision == Precision::Whole && hit.row.lasting == 0;
             if is_apt && adds && shown.len() < MOST_PER_FINDING && !shown.contains(&cause) {
                 shown.push(cause);

@@ -1,14 +1,18 @@
 //! The records that may name a cause: warnings and errors, events that report a failure, failed placements, and the
 //! last words of a task that crashed.
 
+mod cni;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use nforensics_parsers::facts::{AgentFact, EventKind, KnownEvent, Level, Notice, PlacementFailure, Scrap, Text};
+use nforensics_parsers::gather::clip;
 use nforensics_parsers::time::Time;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use self::cni::waiting;
 use crate::catalog::chain::on_one_line;
 use crate::catalog::{Candidate, NOMAD, Origin};
 use crate::history::{Agent, AgentAt, Alloc, Event, History, NeighbourLine, Node, Run, Seen, Source, Task, Trigger};
@@ -32,6 +36,8 @@ pub(crate) struct Record<'h> {
     /// The position of the agent that logged it, or that ran its task.
     pub agent: Option<usize>,
     pub weight: Weight,
+    /// What other evidence adds to a line. Rows match it too, and a finding names it as inferred.
+    pub context: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -64,6 +70,7 @@ impl<'h> Record<'h> {
             subject: Subject::default(),
             agent: None,
             weight: Weight::Cited,
+            context: None,
         }
     }
 
@@ -96,7 +103,8 @@ impl<'h> Record<'h> {
     }
 
     pub fn stops_start(&self) -> bool {
-        self.line().is_some_and(|line| line.scrap() == Some(Scrap::Startup))
+        let is_fatal = |line: &Notice| clip(&line.message, 20).eq_ignore_ascii_case("error starting agent");
+        self.line().is_some_and(|line| line.scrap() == Some(Scrap::Startup) || is_fatal(line))
     }
 
     /// The fault is not that of the machine that shows it: a command printed it, or an agent logged it of a caller.
@@ -145,6 +153,7 @@ impl<'h> Record<'h> {
         for (key, value) in &line.fields {
             text.extend([" ", &**key, "=", if ID_KEYS.contains(&&**key) { "" } else { &**value }]);
         }
+        text.extend(self.context.into_iter().flat_map(|context| [" ", context]));
         if text.contains(['\n', '\t']) || text.contains("  ") { on_one_line(&text) } else { text }
     }
 
@@ -183,7 +192,13 @@ pub(crate) fn all<'h>(history: &'h History<'h>) -> impl ParallelIterator<Item = 
     let hosts = hosts(history);
     let of_lines = history.notices.par_iter().map(move |line| of_notice(history, &hosts, line));
     let of_neighbours = history.neighbours.par_iter().map(|line| of_neighbour(history, line));
-    let others = history.nodes.iter().flat_map(of_node).chain(placements(history)).chain(panics(history));
+    let others = history
+        .nodes
+        .iter()
+        .flat_map(of_node)
+        .chain(placements(history))
+        .chain(panics(history))
+        .chain(without_cni(history));
     of_allocs.chain(of_lines).chain(of_neighbours).chain(Vec::from_iter(others))
 }
 
@@ -358,6 +373,14 @@ fn obstacle(failure: &PlacementFailure) -> Option<String> {
         (None, Some((filter, nodes))) => format!("Constraint \"{filter}\": {} nodes excluded by filter", number(nodes)),
         _ if failure.nodes_evaluated == Some(0) => "No nodes were eligible for evaluation".into(),
         _ => failure.remarks.first()?.to_string(),
+    })
+}
+
+fn without_cni<'h>(history: &'h History<'h>) -> impl Iterator<Item = Record<'h>> {
+    waiting(history).into_iter().map(|(job, group, line)| Record {
+        subject: Subject { group: Some(&group.name), ..Subject::job(job) },
+        context: Some("the group needs CNI plugins, and no log shows its tasks"),
+        ..Record::of_line(line)
     })
 }
 

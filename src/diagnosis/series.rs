@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::records::{Record, Weight};
 use crate::catalog::{Hit, Origin};
-use crate::history::{Agent, History};
+use crate::history::{Agent, AgentAt, History};
 use crate::model::{Component, Severity};
 
 /// Fields that name what a line is about. Errors about one after another of those are not one long error.
@@ -26,6 +26,8 @@ const RESTART: Nanos = 2 * MINUTE;
 const AT_THE_END: Nanos = 5 * SECOND;
 /// So many separate bursts are worth a look, although each passed.
 const RECURRING: usize = 10;
+
+const IN_SYNC: &str = "successfully updated services in Consul";
 
 pub(super) struct Series<'r, 'h> {
     /// Of its first record.
@@ -52,7 +54,15 @@ pub(super) fn gather<'r, 'h>(records: &'r [(Record<'h>, Option<Hit<'h>>)]) -> Ve
         let subject = &record.subject;
         let about = ABOUT_KEYS.iter().find_map(|key| record.field(key)).or_else(|| record.dependency());
         let what = (&*hit.row.id, hit.component, hit.precision(), record.origin, record.program, record.weight);
-        let whose = (subject.alloc.map(std::ptr::from_ref), subject.task, subject.node_name, record.agent, about);
+        let whose = (
+            subject.alloc.map(std::ptr::from_ref),
+            subject.job,
+            subject.group,
+            subject.task,
+            subject.node_name,
+            record.agent,
+            about,
+        );
         let position = *positions.entry((what, whose)).or_insert(all.len());
         if position == all.len() {
             all.push(Series { hit, records: Vec::new() });
@@ -107,6 +117,8 @@ pub(super) struct Circumstances<'h> {
     stops: Vec<(Time, bool)>,
     starts: Vec<Time>,
     elections_won: Vec<Time>,
+    /// When each agent updated Consul again, stopped or started, in order.
+    ends_of_sync_errors: Vec<(Option<usize>, Time)>,
     is_small: bool,
 }
 
@@ -117,8 +129,14 @@ impl<'h> Circumstances<'h> {
             stops.filter_map(|fact| Some((fact.time?, agent.is_server())))
         });
         let won = history.notices.iter().filter(|line| line.message == "cluster leadership acquired");
+        let in_sync = history.notices.iter().filter(|line| line.message == IN_SYNC).map(|line| (line.agent, line.time));
+        let facts = history.agents.iter().flat_map(|agent| &agent.facts);
+        let ends = in_sync.chain(facts.map(|fact| (fact.agent, fact.time)));
+        let mut ends = Vec::from_iter(ends.filter_map(|(agent, time)| Some((agent.map(AgentAt::get), time?))));
+        ends.sort_unstable();
         Self {
             history,
+            ends_of_sync_errors: ends,
             stops: stops.collect(),
             starts: history.agents.iter().flat_map(Agent::banners).filter_map(|(time, _)| time).collect(),
             elections_won: won.filter_map(|line| line.time).collect(),
@@ -131,7 +149,8 @@ impl<'h> Circumstances<'h> {
         let no_alarm = if hit.is_guess() { Course::Unclear } else { Course::Harmless };
         match last.origin {
             _ if last.weight < Weight::Alarming => return no_alarm,
-            Origin::Scrap if self.is_small || last.stops_start() => return Course::Alarm,
+            _ if last.stops_start() => return Course::Alarm,
+            Origin::Scrap if self.is_small => return Course::Alarm,
             // The rules judge every failure of a task, and a neighbour's unknown errors are its own affair.
             _ if hit.is_guess() && (last.origin == Origin::Event || last.program != crate::catalog::NOMAD) => {
                 return no_alarm;
@@ -139,7 +158,8 @@ impl<'h> Circumstances<'h> {
             _ => {}
         }
         let is_pasted = self.is_excerpt(last);
-        if !hit.can_alarm(is_pasted) {
+        let is_picked_error = is_pasted && last.line().is_some_and(|line| line.level == Some(Level::Error));
+        if !(hit.can_alarm(is_pasted) || is_picked_error && hit.names_only_step()) {
             return no_alarm;
         }
         let lasting = hit.row.lasting;
@@ -153,7 +173,11 @@ impl<'h> Circumstances<'h> {
                 || self.follows_start(burst[0].1) && !is_left_behind;
             length(burst) >= Some(if is_planned { lasting.max(RESTART) } else { lasting })
         };
-        if lasting == 0 || !hit.is_guess() && did_harm(series) || bursts.iter().enumerate().any(is_long) {
+        if lasting == 0
+            || !hit.is_guess() && did_harm(series)
+            || self.time_out_of_sync(series) >= Some(lasting)
+            || bursts.iter().enumerate().any(is_long)
+        {
             return Course::Alarm;
         }
         let burst = bursts[bursts.len() - 1];
@@ -190,6 +214,28 @@ impl<'h> Circumstances<'h> {
         let is_between = |time: Time| earlier.time < Some(time) && Some(time) <= later.time;
         pause.is_some_and(|pause| pause <= series.longest_pause())
             && (later.count() > 1 || !self.stops.iter().any(|(time, is_server)| *is_server && is_between(*time)))
+    }
+
+    /// Nomad logs that it cannot update Consul once, then at every tenth try, and again when it can. So the error holds
+    /// between its lines.
+    fn time_out_of_sync(&self, series: &Series<'_, 'h>) -> Option<Nanos> {
+        let lines = series.records.iter().map(|(_, record, _)| record);
+        let lines =
+            lines.filter(|line| line.kind == "consul.sync" && line.note().ends_with("update services in Consul"));
+        let length = |line: &&Record<'h>| {
+            let input = line.source.input;
+            let is_shown = input.tally.level.is_some_and(|level| level <= Level::Info) && !input.is_lossy();
+            let is_known =
+                input.origin.as_ref().is_none_or(|origin| origin.lacks.iter().all(|kind| !kind.ends_with(IN_SYNC)));
+            let mut ends = self
+                .ends_of_sync_errors
+                .iter()
+                .filter(|(agent, time)| *agent == line.agent && Some(*time) >= line.time);
+            let end = ends.next().map(|(_, time)| *time).or(input.tally.span.map(|(_, end)| end));
+            between(line.time, end).filter(|_| is_shown && is_known)
+        };
+        // Consul itself takes a while to restart.
+        lines.filter_map(length).max().filter(|length| *length >= RESTART)
     }
 
     fn follows_stop(&self, record: &Record<'_>) -> bool {

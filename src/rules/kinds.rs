@@ -23,6 +23,8 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     ("Tally.replies", &[]),
     ("Reply", &[]),
     ("GroupSpec.has_old_stop_setting", &[]),
+    ("GroupSpec.uses_cni", &[]),
+    ("Message.successfully updated services in Consul", &[]),
     ("PlacementFailure.counts_masked", &[]),
     ("PlacementFailure.remarks", &[]),
     ("NodeState.unhealthy_drivers", &[]),

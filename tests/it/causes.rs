@@ -222,3 +222,13 @@ fn a_secret_is_masked_before_a_quote_or_a_template_loses_the_words_that_mark_it(
     assert!(text(&report["findings"][0]["causes"][0]["quote"]).ends_with("connection refused"));
     assert!(!report.to_string().contains("hunter"));
 }
+
+#[test]
+fn a_kill_for_memory_is_no_fault_of_the_tasks_program() {
+    for (exit, id) in
+        [("Exit Code: 137, Exit Message: \"OOM Killed\"", "limits-task-oom"), ("Exit Code: 137", "limits-task-killed")]
+    {
+        let cause = only_cause(&(event(0, "Started", "Task started by client") + &event(9, "Terminated", exit)));
+        assert_eq!(cause["id"], id);
+    }
+}

@@ -77,6 +77,8 @@ struct Group<'a> {
     stop_after_client_disconnect: Option<Raw<'a>>,
     #[serde(deserialize_with = "or_default")]
     disconnect: Disconnect<'a>,
+    #[serde(deserialize_with = "or_default")]
+    networks: Vec<Network<'a>>,
     update: Option<Update<'a>>,
     migrate: Option<Migrate>,
     reschedule_policy: Option<Reschedule>,
@@ -98,6 +100,12 @@ struct Update<'a> {
     canary: Int,
     auto_revert: Option<bool>,
     auto_promote: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Network<'a> {
+    mode: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -325,6 +333,7 @@ impl<'a> Reading<'_, 'a> {
             has_old_stop_setting: submission.is_some()
                 && group.disconnect.stop_on_client_after.is_none()
                 && group.stop_after_client_disconnect.is_some(),
+            uses_cni: group.networks.iter().any(|network| crate::facts::is_cni_mode(&network.mode)),
             update: has_update.then(|| self.update(updates)),
             migrate_max_parallel: inherited([group.migrate.as_ref(), job.migrate.as_ref()], |block| {
                 block.max_parallel.get()

@@ -146,6 +146,8 @@ pub struct GroupSpec {
     pub stop_on_client_after: Setting<Nanos>,
     /// That is written as `stop_after_client_disconnect` in a job as submitted, which Nomad ignores from 1.10 on.
     pub has_old_stop_setting: bool,
+    /// Its network mode is `bridge` or `cni/NAME`.
+    pub uses_cni: bool,
     /// `None` when the group has no update strategy, as in a batch job.
     pub update: Option<UpdateSpec>,
     pub migrate_max_parallel: Option<u32>,
@@ -154,6 +156,10 @@ pub struct GroupSpec {
     pub tasks: Vec<TaskSpec>,
     /// Some tasks or services are generated (`dynamic` blocks, templating), so the lists may be short.
     pub incomplete: bool,
+}
+
+pub(crate) fn is_cni_mode(network_mode: &str) -> bool {
+    network_mode == "bridge" || network_mode.starts_with("cni/")
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -89,6 +89,7 @@ pub const NOTABLE_MESSAGES: &[&str] = &[
     "plan for node rejected, refer to https",
     "plan for node rejected",
     "OOM Killed",
+    "successfully updated services in Consul",
 ];
 
 pub(super) fn last_key(headline: &str) -> Option<&'static str> {
@@ -284,8 +285,12 @@ fn about_agent(logger: &str, headline: &str) -> Option<AgentReading> {
         ("agent", _) if headline.trim_start() == "Version" => {
             |record, _, _| Some(AgentFact::Banner(banner::version_row(&record.fields().message)?).into())
         }
-        ("http", "request failed") => |record, _, _| {
+        ("http", "request failed") => |record, line, out| {
             let fields = record.fields();
+            // A refused token is logged only at DEBUG.
+            if record.level == Some(Level::Debug) && fields.get("code") == Some("403") {
+                notice(record, &fields, line, out);
+            }
             refused_promote(fields.get("path")?, fields.get("error")?)
         },
         ("http", "request complete") => |record, line, out| {

@@ -1,6 +1,7 @@
 //! Nomad's errors, made fit for a sentence. An error is a chain of wrappers, joined by colons, with its cause at the end.
 
 use nforensics_parsers::gather::clip;
+use nforensics_parsers::template;
 
 const JOINT: &str = ": ";
 
@@ -35,13 +36,10 @@ pub(crate) fn gist(error: &str) -> String {
 
 /// The first words of an error's cause, without the ids, paths and addresses that differ each time. Status codes stay.
 pub(crate) fn kind_of_error(error: &str) -> String {
-    let is_stable = |word: &&str| {
-        let is_code = word.len() <= 3 && word.bytes().all(|byte| byte.is_ascii_digit());
-        is_code || !word.contains(|c: char| c.is_ascii_digit() || c == '/')
-    };
+    let is_stable = |word: &&str| !word.contains(['<', '/']);
     let words_of = |part: &str| part.split(' ').filter(is_stable).take(8).collect::<Vec<_>>().join(" ");
     // Container runtimes end every error with this word.
-    let mut parts = gist(error).rsplit(JOINT).map(words_of).collect::<Vec<_>>().into_iter();
+    let mut parts = template::of(&gist(error)).rsplit(JOINT).map(words_of).collect::<Vec<_>>().into_iter();
     parts.find(|words| !words.is_empty() && words != "unknown").unwrap_or_default()
 }
 

@@ -69,3 +69,12 @@ fn a_new_error_is_found_among_many_of_the_same_message() {
     let log = String::from_iter((0..500).map(|at| line(at, if at == 400 { &rare } else { &flood })));
     assert!(rules(&of_paste("analyze", &log, &[])).contains(&"node-id-duplicate"));
 }
+
+#[test]
+fn consul_is_out_of_reach_until_nomad_says_otherwise() {
+    let lost = r#"[WARN]  consul.sync: failed to update services in Consul: error="dial tcp 127.0.0.1:8500: connect: connection refused""#;
+    let back = "[INFO]  consul.sync: successfully updated services in Consul";
+    assert!(!is_alarm(&server_log(3600, vec![(600, lost), (620, back)])));
+    assert!(is_alarm(&server_log(3600, vec![(600, lost), (900, back)])));
+    assert!(is_alarm(&server_log(3600, vec![(600, lost)])));
+}

@@ -3,7 +3,7 @@
 use super::tree::{Block, Scope, is_templated};
 use crate::facts::{
     DEFAULT_KILL_TIMEOUT, GroupSpec, HealthCheck, JobKind, JobSpec, RescheduleSpec, RestartMode, RestartSpec, Role,
-    ServiceSpec, Setting, TaskSpec, Text, UpdateSpec,
+    ServiceSpec, Setting, TaskSpec, Text, UpdateSpec, is_cni_mode,
 };
 use crate::time::{Nanos, SECOND, parse_duration};
 
@@ -74,6 +74,9 @@ fn group_spec(job: &Block, kind: Option<JobKind>, group: &Block, tasks: Vec<&Blo
             own.setting("stop_after_client_disconnect", parse_duration, Some(0))
         },
         has_old_stop_setting,
+        uses_cni: Scope::inherited("network", &[group])
+            .value("mode", text, None)
+            .is_some_and(|mode| is_cni_mode(&mode)),
         update: update_spec(&inherited("update"), kind),
         migrate_max_parallel: inherited("migrate").value(
             "max_parallel",

@@ -13,7 +13,7 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
         ),
         "group" => (
             &["count", "shutdown_delay", "stop_after_client_disconnect"],
-            &["task", "service", "update", "reschedule", "migrate", "restart", "scaling", "disconnect"],
+            &["task", "service", "update", "reschedule", "migrate", "restart", "scaling", "disconnect", "network"],
         ),
         "task" => (
             &["driver", "leader", "shutdown_delay", "kill_timeout", "kill_signal"],
@@ -35,6 +35,7 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
         "reschedule" => (&["attempts", "interval", "unlimited"], &[]),
         "restart" => (&["attempts", "interval", "delay", "mode"], &[]),
         "disconnect" => (&["stop_on_client_after"], &[]),
+        "network" => (&["mode"], &[]),
         "migrate" => (&["max_parallel"], &[]),
         "periodic" => (&["prohibit_overlap"], &[]),
         "lifecycle" => (&["hook", "sidecar"], &[]),

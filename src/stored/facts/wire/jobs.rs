@@ -67,6 +67,7 @@ record!(GroupSpec = facts::GroupSpec {
     reschedule: Option<RescheduleSpec>,
     stop_on_client_after: Setting<Duration>,
     has_old_stop_setting: bool,
+    uses_cni: bool,
     services: Vec<ServiceSpec>,
     tasks: Vec<TaskSpec>,
     incomplete: bool,
