@@ -1,52 +1,88 @@
 use nforensics_parsers::version::Version;
 
+use super::gate::ConfigArgs;
 use super::output::Output;
-use super::pages;
+use super::pages::{lists, markdown, on_screen, search};
 use super::{Exit, Failure};
-use crate::catalog::bugs;
+use crate::analysis::Options;
+use crate::catalog::{Catalog, bugs};
 use crate::rules;
+use crate::words::suggestion;
 
-/// List the rules, or the known bugs of a Nomad release
+/// List the rules, the known causes, or the known bugs of a Nomad version
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  nforensics rules --nomad-version 1.6.3")]
+#[command(after_help = "Examples:\n  nforensics rules --causes\n  nforensics rules --nomad-version 1.6.3")]
 pub(super) struct ListArgs {
-    /// List the known bugs of this release, such as 1.6.3 or 1.8.12+ent
+    /// List the known causes
+    #[arg(long, conflicts_with = "nomad_version")]
+    causes: bool,
+    /// List the known bugs of this version, such as 1.6.3 or 1.8.12+ent
     #[arg(long, value_name = "VERSION", value_parser = version)]
     nomad_version: Option<Version>,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 fn version(text: &str) -> Result<Version, &'static str> {
     Version::parse(text).ok_or("expected a release such as 1.6.3")
 }
 
-/// Print the page of a rule or of a known bug
+/// Explain a rule, a cause, a known bug, a symptom or an error text
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  nforensics explain shutdown-delay-skipped\n  nforensics explain 7320")]
+#[command(after_help = "\
+Examples:
+  nforensics explain shutdown-delay-skipped
+  nforensics explain 7320
+  nforensics explain stuck in pending
+  nforensics explain 'x509: certificate has expired or is not yet valid'")]
 pub(super) struct ExplainArgs {
-    /// A rule's id, as `nforensics rules` lists them, or the number of an upstream bug
-    #[arg(value_name = "RULE|BUG")]
-    name: String,
+    /// An id from `nforensics rules`, the number of a Nomad bug, or words to search for
+    #[arg(value_name = "WHAT", required = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+/// The built-in causes, and the user's own.
+fn catalog(config: &ConfigArgs) -> Result<Catalog, Failure> {
+    Ok(config.apply(Options::new())?.catalog)
 }
 
 pub(super) fn list(args: &ListArgs) -> Result<Exit, Failure> {
     let output = Output::standard();
     output.write_styled(&match args.nomad_version {
-        Some(version) => pages::bug_list(version, output.width()),
-        None => pages::rule_list(output.width()),
+        Some(version) => lists::bug_list(version, output.width()),
+        None if args.causes => lists::cause_list(&catalog(&args.config)?, output.width()),
+        None => lists::rule_list(&catalog(&args.config)?, output.width()),
     })?;
     Ok(Exit::Clean)
 }
 
 pub(super) fn explain(args: &ExplainArgs) -> Result<Exit, Failure> {
-    let output = Output::standard();
-    let page = match bugs::referred_to(&args.name) {
-        Some(bugs) if bugs.is_empty() => {
-            let hint = "`nforensics rules --nomad-version VERSION` lists those of a release";
-            return Err(format!("no known bug is called {:?}; {hint}", args.name).into());
+    let (output, what) = (Output::standard(), args.words.join(" "));
+    let page = |markdown: String| on_screen(&markdown, output.width());
+    let text = match (rules::named(&what), bugs::referred_to(&what)) {
+        (Some(rule), _) => page(markdown::of_rule(rule)),
+        (_, Some(bugs)) if !bugs.is_empty() => page(Vec::from_iter(bugs.into_iter().map(markdown::of_bug)).join("\n")),
+        (_, bugs) => {
+            let catalog = catalog(&args.config)?;
+            let ids = || rules::ALL.iter().map(|rule| rule.id).chain(catalog.rows().map(|row| &*row.id));
+            let is_like_id = what.contains('-') && !what.contains(' ');
+            let typo = if is_like_id { suggestion(&what, ids()) } else { String::new() };
+            match (catalog.get(&what).or_else(|| catalog.search(&what).first().copied()), search::by_symptom(&what, &catalog)) {
+                (Some(cause), _) => page(markdown::of_cause(cause)),
+                _ if bugs.is_some() => {
+                    let hint = "`nforensics rules --nomad-version VERSION` lists those of a version";
+                    return Err(format!("no known bug is called {what:?}; {hint}").into());
+                }
+                _ if !typo.is_empty() => return Err(format!("no rule is called {what:?}{typo}").into()),
+                (_, found) if found.is_empty() => {
+                    return Err(format!("no rule or cause fits {what:?}; `nforensics rules` lists them").into());
+                }
+                (_, found) => lists::matches(&found, output.width()),
+            }
         }
-        Some(bugs) => pages::bug_pages(&bugs, output.width()),
-        None => pages::rule_page(rules::lookup(&args.name)?, output.width()),
     };
-    output.write_styled(&page)?;
+    output.write_styled(&text)?;
     Ok(Exit::Clean)
 }

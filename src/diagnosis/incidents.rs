@@ -1,11 +1,10 @@
 //! Folds like findings into incidents, and puts consequences under their causes.
 
 use std::cmp::Reverse;
-use std::ptr;
 
 use rustc_hash::FxHashMap;
 
-use super::Found;
+use super::{Found, graph};
 use crate::model::{Finding, Incident, Severity};
 use nforensics_parsers::facts::launcher_id;
 
@@ -26,7 +25,7 @@ pub(crate) fn fold(found: &[Found<'_>], findings: &mut [Finding]) -> Vec<Inciden
     for group in &mut groups {
         group.sort_by_key(|at| Reverse((findings[*at].severity, findings[*at].confidence)));
     }
-    let causes = causes(found, &group_of, groups.len());
+    let causes = graph::causes(found, &group_of, groups.len());
     let root_of = |group: usize| std::iter::successors(Some(group), |group| causes[*group]).last().unwrap_or(group);
     let mut worst_of_chain = vec![Severity::Info; groups.len()];
     let mut consequences = vec![Vec::new(); groups.len()];
@@ -55,41 +54,4 @@ pub(crate) fn fold(found: &[Found<'_>], findings: &mut [Finding]) -> Vec<Inciden
         pending.extend(consequences[group].iter().rev().map(|consequence| (*consequence, Some(id))));
     }
     incidents
-}
-
-/// For each group, the group that caused it: that of the first of its rule's causes found on an allocation it concerns,
-/// or on its deployment.
-fn causes<'f>(found: &[Found<'f>], group_of: &[usize], groups: usize) -> Vec<Option<usize>> {
-    #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-    enum Link<'h> {
-        Alloc(usize),
-        Deployment(&'h str),
-    }
-    let links = |at: usize| {
-        let finding = &found[at].1;
-        let allocs = finding.subject.alloc.iter().chain(&finding.allocs);
-        let allocs = allocs.map(|alloc| Link::Alloc(ptr::from_ref(*alloc).addr()));
-        allocs.chain(finding.subject.deployment_id.map(Link::Deployment))
-    };
-    let mut linked = FxHashMap::default();
-    for (at, (rule, _)) in found.iter().enumerate().filter(|(_, (_, finding))| finding.severity > Severity::Info) {
-        for (link, task) in links(at).flat_map(|link| [(link, None), (link, Some(found[at].1.subject.task))]) {
-            linked.entry((rule.id, link, task)).or_insert(group_of[at]);
-        }
-    }
-    let mut causes: Vec<Option<usize>> = vec![None; groups];
-    for (at, (rule, _)) in found.iter().enumerate() {
-        let group = group_of[at];
-        // What befell one task explains nothing about another.
-        let tasks = found[at].1.subject.task.map_or([None; 2], |task| [Some(Some(task)), Some(None)]);
-        let keys = |cause: &&'f str| {
-            let cause = *cause;
-            links(at).flat_map(move |link| tasks.map(|task| (cause, link, task)))
-        };
-        let mut candidates = rule.caused_by.iter().flat_map(keys).filter_map(|key| linked.get(&key).copied());
-        let makes_no_circle =
-            |cause: &usize| std::iter::successors(Some(*cause), |group| causes[*group]).all(|above| above != group);
-        causes[group] = causes[group].or_else(|| candidates.find(makes_no_circle));
-    }
-    causes
 }

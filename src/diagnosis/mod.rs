@@ -2,6 +2,7 @@
 
 mod alarms;
 mod causes;
+mod graph;
 pub(crate) mod incidents;
 mod reach;
 pub(crate) mod records;

@@ -21,6 +21,7 @@ pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, i
         about_gaps(report, &unchecked_rules, outcome),
         excused(report),
         grown(report),
+        unexplained(report),
         blind_spots(report).filter(|_| outcome == Outcome::Pass),
     ];
     Verdict {
@@ -50,7 +51,7 @@ fn about_findings(gate: &Gate, report: &Report) -> String {
     let failing = || report.findings.iter().filter(|finding| finding.standing == Standing::Failing);
     let rules: BTreeSet<_> = failing().map(|finding| &finding.rule).collect();
     match failing().count() {
-        0 if excused(report).is_some() => format!("no {noun} at or above {least} counts"),
+        0 if excused(report).is_some() => format!("no {noun} fails the gate"),
         0 => format!("no {noun} at or above {least}"),
         failing => format!("{} at or above {least} ({})", count(failing, noun), list(rules, 3)),
     }
@@ -67,10 +68,15 @@ fn about_gaps(report: &Report, unchecked_rules: &[String], outcome: Outcome) -> 
     (!gaps.is_empty()).then(|| format!(", {} {gaps}", if outcome == Outcome::Fail { "and" } else { "but" }))
 }
 
+fn unexplained(report: &Report) -> Option<String> {
+    let lines = report.unexplained.iter().map(|group| group.count).fold(0, u64::saturating_add);
+    (lines > 0).then(|| format!("; {} with no known cause", count(lines, "warning or error line")))
+}
+
 /// A pass must not read as if everything had been checked.
 fn blind_spots(report: &Report) -> Option<String> {
     let rules = report.unchecked_rules();
-    (rules > 0).then(|| format!("; {} lacked evidence", count(rules, "rule")))
+    (rules > 0).then(|| format!("; {} could not run on this kind of evidence", count(rules, "rule")))
 }
 
 /// What the baseline accepts although it happens more often now.

@@ -118,6 +118,6 @@ pub struct Gone {
     pub task: Option<String>,
     /// What they share.
     pub fingerprint: String,
-    /// False if it may only be out of sight: the rule is off or lacked evidence, or a filter is set.
+    /// False if it may still exist: the rule is off or lacked evidence, or a filter is set.
     pub confirmed: bool,
 }

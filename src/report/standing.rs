@@ -70,7 +70,7 @@ fn gone(gone: &Gone) -> (&'static str, String) {
     if gone.confirmed {
         ("gone", what)
     } else {
-        ("not seen", format!("{what}; it may only be out of sight, since not all was checked"))
+        ("not seen", format!("{what}; it may still exist, because some checks did not run"))
     }
 }
 

@@ -76,7 +76,7 @@ pub(crate) fn fix_status(bug: &Upstream) -> String {
 /// What leaves most unjudged, for the reader who stops after one line.
 pub(crate) fn main_lack(report: &Report) -> Option<String> {
     let (summary, unchecked) = (&report.summary, report.verdict.unchecked_rules.len());
-    let so = format!("so {} could not be fully checked. What to add is listed at the end.", count(unchecked, "rule"));
+    let so = format!("so {} could not be checked. The end of this report says what to add.", count(unchecked, "rule"));
     match (summary.allocations_without_job, summary.allocations) {
         _ if unchecked == 0 => None,
         (0, 0) => Some(format!("the evidence shows no allocation, {so}")),
@@ -94,7 +94,7 @@ pub(crate) fn tally(report: &Report) -> String {
         (Severity::Critical, "critical finding"),
         (Severity::Error, "error"),
         (Severity::Warning, "warning"),
-        (Severity::Info, "remark"),
+        (Severity::Info, "info finding"),
     ];
     let found: Vec<_> = counts
         .iter()
@@ -103,7 +103,8 @@ pub(crate) fn tally(report: &Report) -> String {
         .collect();
     let allocations = count(report.summary.allocations, "allocation");
     match (found.is_empty(), report.unchecked_rules() > 0 || !report.is_complete()) {
-        (true, true) => format!("no finding in what could be checked of {allocations}"),
+        (true, _) if report.summary.allocations == 0 => "no finding in the evidence, which has no allocation".into(),
+        (true, true) => format!("no finding in {allocations}, but some checks did not run"),
         (true, false) => format!("no finding in {allocations}"),
         (false, _) if report.summary.allocations == 0 => list(found, 4),
         (false, _) => format!("{}, {allocations} seen", list(found, 4)),
@@ -148,8 +149,8 @@ pub(crate) fn stretch(from: Timestamp, to: Timestamp) -> String {
 /// An incident's start, and its end or that it goes on.
 pub(crate) fn when(incident: &Incident) -> String {
     match (incident.start, incident.end) {
-        (Some(start), _) if incident.ongoing => format!("since {start}, and still when the evidence ends"),
-        (None, _) if incident.ongoing => "since an unknown time, and still when the evidence ends".into(),
+        (Some(start), _) if incident.ongoing => format!("since {start}, and not over at the end of the evidence"),
+        (None, _) if incident.ongoing => "since an unknown time, and not over at the end of the evidence".into(),
         (Some(start), Some(end)) if start.to_string() != end.to_string() => stretch(start, end),
         (Some(start), _) => format!("at {start}"),
         (None, _) => "at an unknown time".into(),
@@ -161,7 +162,7 @@ pub(crate) fn running(incident: &Incident) -> Option<String> {
     let desired = incident.desired?;
     Some(match incident.lowest_running {
         Some(lowest) if lowest < desired => format!("down to {lowest} of {desired} running"),
-        Some(lowest) => format!("never under {lowest} of {desired} running"),
+        Some(lowest) => format!("at least {lowest} of {desired} running"),
         None => format!("{desired} desired, lowest running count unknown"),
     })
 }

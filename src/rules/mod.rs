@@ -27,9 +27,15 @@ pub(crate) use page::Page;
 
 use crate::history::History;
 
-/// In the order in which they are listed.
-pub(crate) static ALL: LazyLock<Vec<&Rule>> =
-    LazyLock::new(|| [lifecycle::RULES, tasks::RULES, scheduling::RULES, cluster::RULES].concat());
+/// The rules under their titles, in the order in which they are listed.
+pub(crate) static AREAS: [(&str, &[&Rule]); 4] = [
+    ("Restarts, stops and health", lifecycle::RULES),
+    ("Tasks", tasks::RULES),
+    ("Scheduling and deployments", scheduling::RULES),
+    ("Nodes and servers", cluster::RULES),
+];
+
+pub(crate) static ALL: LazyLock<Vec<&Rule>> = LazyLock::new(|| AREAS.map(|(_, rules)| rules).concat());
 
 pub(crate) struct Rule {
     pub id: &'static str,
@@ -88,6 +94,10 @@ mod tests {
     fn every_rule_has_a_page_and_names_only_real_causes() {
         for rule in ALL.iter() {
             assert!(rule.page.0.starts_with(&format!("# {}\n", rule.id)), "{}", rule.id);
+            assert!(rule.page.symptoms().count() >= 2, "{}", rule.id);
+            for heading in ["What it is", "Example", "Why it matters", "What to do", "Evidence it needs"] {
+                assert!(rule.page.section(heading).is_some_and(|text| text.len() > 15), "{}: {heading}", rule.id);
+            }
             assert!(rule.caused_by.iter().all(|id| named(id).is_some()), "{}", rule.id);
             assert_eq!(ALL.iter().filter(|other| other.id == rule.id).count(), 1, "{}", rule.id);
         }

@@ -8,9 +8,13 @@ impl Page {
         self.0.lines().nth(2).unwrap_or_default().trim_end_matches('.')
     }
 
-    /// Each heading with its text.
-    pub fn sections(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let sections = self.0.split("\n## ").skip(1).filter_map(|section| section.split_once('\n'));
-        sections.map(|(heading, text)| (heading, text.trim_matches('\n')))
+    /// What an operator would see or say.
+    pub fn symptoms(&self) -> impl Iterator<Item = &'static str> {
+        self.section("Symptoms").unwrap_or_default().lines().filter_map(|line| line.strip_prefix("- "))
+    }
+
+    pub(super) fn section(&self, heading: &str) -> Option<&'static str> {
+        let mut sections = self.0.split("\n## ").filter_map(|section| section.split_once('\n'));
+        sections.find(|(title, _)| *title == heading).map(|(_, text)| text.trim())
     }
 }

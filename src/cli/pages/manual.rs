@@ -1,16 +1,34 @@
-//! Writes `docs/rules.md` from the rules' pages, the known bugs and the labels of the captures.
+//! Writes `docs/rules/` from the rules' pages, the known bugs and the labels of the captures.
 
-use std::fmt::Write;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::{releases, rule_sections};
+use super::markdown;
 use crate::catalog::bugs::{self, Bug};
 use crate::rules::{self, Rule};
 
-const UPDATE: &str = "NFORENSICS_UPDATE";
+const UPDATE: &str = "NFORENSICS_UPDATE=1 cargo test --lib rule_pages";
+
+const HOW_BUGS_MATCH: &str = "\
+## Known bugs
+
+A finding cites a bug of Nomad only if it has that bug's traits. The version that the agent ran at that time gives the status.
+
+| Status | Meaning |
+|---|---|
+| `affected` | That version lacks the fix |
+| `fixed-in-this-version` | It has the fix, so this is another cause or a regression |
+| `version-unknown` | The evidence does not name the version. Pass `--nomad-version` |
+
+- A bug is not cited on a version from before it.
+- A fix is in the listed version, in the rest of its series, and in every series newer than all those listed.
+- A fix listed as `1.9.8+ent` counts only for Enterprise agents.
+- A pre-release such as `1.11.0-rc.1` has the bugs of `1.11.0`, and not yet its fixes.
+- A report says \"consistent with\" when other causes can look the same.
+";
 
 /// A finding that a real capture must give: the capture's name, and the label.
 type Label = (String, Value);
@@ -37,60 +55,53 @@ fn capture_of<'l>(labels: &'l [Label], rule: &str, bug: Option<&Bug>) -> Option<
     labels.iter().find(|(_, label)| fits(label)).map(|(name, _)| &**name)
 }
 
-fn link(capture: Option<&str>) -> String {
-    capture.map_or_else(|| "none".into(), |name| format!("[{name}](../fixtures/captures/{name})"))
+fn page(rule: &Rule, labels: &[Label]) -> String {
+    let link = |name| format!("[{name}](../../fixtures/captures/{name})");
+    let of_bugs = bugs::all().iter().filter(|bug| bug.rule == rule.id).filter_map(|bug| {
+        Some(format!("- Bug {}: {}\n", bug.number, link(capture_of(labels, rule.id, Some(bug))?)))
+    });
+    let captures = capture_of(labels, rule.id, None)
+        .map(|name| format!("\n## Real captures\n\n- {}\n{}", link(name), String::from_iter(of_bugs)));
+    markdown::of_rule(rule) + &captures.unwrap_or_default()
 }
 
-fn write_page(text: &mut String, rule: &Rule, labels: &[Label]) -> std::fmt::Result {
-    writeln!(text, "\n## {}\n\n{}.", rule.id, rule.page.summary())?;
-    for (heading, is_list, paragraphs) in rule_sections(rule).iter().filter(|(.., paragraphs)| !paragraphs.is_empty()) {
-        match is_list {
-            true => writeln!(text, "\n**{heading}:**\n\n- {}", paragraphs.join("\n- "))?,
-            false => writeln!(text, "\n**{heading}.** {}", paragraphs.join(" "))?,
-        }
-    }
-    let mut bugs = bugs::all().iter().filter(|bug| bug.rule == rule.id).peekable();
-    if bugs.peek().is_some() {
-        writeln!(text, "\n| Known bug | What goes wrong | Releases | Real capture |\n|---|---|---|---|")?;
-    }
-    bugs.try_for_each(|bug| {
-        let capture = link(capture_of(labels, rule.id, Some(bug)));
-        writeln!(text, "| [{}]({}) | {} | {} | {capture} |", bug.number, bug.url(), bug.summary, releases(bug))
-    })
-}
-
-fn manual(labels: &[Label]) -> Result<String, std::fmt::Error> {
+fn index(labels: &[Label]) -> String {
     let distinct = |is_counted: &dyn Fn(&Bug) -> bool| {
-        bugs::all().iter().filter(|bug| is_counted(bug)).map(Bug::id).collect::<std::collections::BTreeSet<_>>().len()
+        bugs::all().iter().filter(|bug| is_counted(bug)).map(Bug::id).collect::<BTreeSet<_>>().len()
     };
-    let mut text = format!(
-        "# Rules\n\n\
-         <!-- Generated: run `{UPDATE}=1 cargo test --lib rules_md_is_current`. -->\n\n\
-         `nforensics explain RULE` prints the same pages. [upstream.md](upstream.md) says how known bugs are matched.\n\n\
-         \"Real capture\" names a recording of real Nomad whose labels require that finding, or that bug by its number: {} of \
-         the {} rules and {} of the {} bugs have one. The other rules are tested on evidence derived from a recording. The \
-         traces of the other bugs are mostly worked out from their reports and fixes.\n\n\
-         | Rule | Fires when | Real capture |\n|---|---|---|\n",
+    let areas = rules::AREAS.iter().map(|(title, rules)| {
+        let rows = rules.iter().map(|rule| {
+            let symptoms = Vec::from_iter(rule.page.symptoms()).join("<br>");
+            format!("| {symptoms} | [{0}]({0}.md) | {1} |\n", rule.id, rule.page.summary())
+        });
+        format!("## {title}\n\n| You see | Rule | Fires when |\n|---|---|---|\n{}\n", String::from_iter(rows))
+    });
+    format!(
+        "# Rules by symptom\n\n`nforensics explain` prints these pages, and searches them: `nforensics explain stuck in pending`.\n\n\
+         {}{HOW_BUGS_MATCH}\n\
+         {} of the {} rules and {} of the {} bugs are tested on a recording of real Nomad. The others are tested on derived \
+         evidence. The traces of those bugs are worked out from their reports and fixes.\n",
+        String::from_iter(areas),
         rules::ALL.iter().filter(|rule| capture_of(labels, rule.id, None).is_some()).count(),
         rules::ALL.len(),
         distinct(&|bug| capture_of(labels, &bug.rule, Some(bug)).is_some()),
         distinct(&|_| true),
-    );
-    for Rule { id, page, .. } in rules::ALL.iter() {
-        let summary = page.summary();
-        writeln!(text, "| [`{id}`](#{id}) | {summary} | {} |", link(capture_of(labels, id, None)))?;
-    }
-    rules::ALL.iter().try_for_each(|rule| write_page(&mut text, rule, labels))?;
-    Ok(text)
+    )
 }
 
 #[test]
-fn rules_md_is_current() {
+fn the_rule_pages_of_the_manual_are_current() {
     let project = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (path, text) = (project.join("docs/rules.md"), manual(&labels(project)).unwrap());
-    if std::env::var_os(UPDATE).is_some() {
-        fs::write(&path, &text).unwrap();
+    let (folder, labels) = (project.join("docs/rules"), labels(project));
+    let pages = rules::ALL.iter().map(|rule| (rule.id, page(rule, &labels))).chain([("README", index(&labels))]);
+    let pages = pages.map(|(name, text)| (folder.join(format!("{name}.md")), format!("<!-- Generated: {UPDATE} -->\n\n{text}")));
+    let pages = BTreeMap::from_iter(pages);
+    if std::env::var_os("NFORENSICS_UPDATE").is_some() {
+        _ = fs::remove_dir_all(&folder);
+        fs::create_dir(&folder).unwrap();
+        pages.iter().for_each(|(path, text)| fs::write(path, text).unwrap());
     }
-    let is_current = fs::read_to_string(path).is_ok_and(|kept| kept == text);
-    assert!(is_current, "docs/rules.md is stale; run `{UPDATE}=1 cargo test --lib rules_md_is_current`");
+    let kept = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+    let kept = BTreeMap::from_iter(kept.map(|path| (path.clone(), fs::read_to_string(path).unwrap())));
+    assert!(kept == pages, "docs/rules is stale; run `{UPDATE}`");
 }

@@ -17,7 +17,7 @@ pub(super) fn incident<'r>(
     causes: &[Told<'_>],
 ) {
     let finding = &report.findings[incident.findings[0]];
-    let so = if incident.caused_by.is_some() { "and so " } else { "" };
+    let so = if incident.caused_by.is_some() { "caused: " } else { "" };
     let title = format!("{so}{}[{}]: ", finding.severity.word(), finding.rule);
     screen.gap();
     screen.paragraph((style_of(finding.severity), &title), 2, (BOLD, &finding.headline));

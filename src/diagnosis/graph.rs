@@ -1,0 +1,100 @@
+//! Links each incident to the one that caused it.
+
+use std::ptr;
+
+use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
+use rustc_hash::FxHashMap;
+
+use super::Found;
+use crate::catalog::Scope;
+use crate::model::Severity;
+use crate::rules::Finding;
+
+/// Clocks differ, and Nomad records some effects before their causes.
+const SLACK: Nanos = 30 * SECOND;
+/// How long after its end a cause can still have an effect, unless a row says otherwise.
+const WITHIN: Nanos = 10 * MINUTE;
+
+/// What a cause and its effect have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Via<'h> {
+    Alloc(usize),
+    Deployment(&'h str),
+    Node(&'h str),
+    Cluster,
+}
+
+/// For each group of findings, the group that caused it: the first in its `caused_by` that shares a subject with it and
+/// came before it. There are no circles.
+pub(super) fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<usize>> {
+    let mut sharing = FxHashMap::<_, Vec<_>>::default();
+    for (at, cause) in found.iter().enumerate().filter(|(_, (_, finding))| finding.severity > Severity::Info) {
+        reach(cause).for_each(|via| sharing.entry((cause.0.id, via)).or_default().push(at));
+    }
+    let mut causes: Vec<Option<usize>> = vec![None; groups];
+    for (effect, group) in found.iter().zip(group_of) {
+        let exposure = || subjects(&effect.1).chain(nodes(&effect.1)).chain([Via::Cluster]);
+        let keys = effect.0.caused_by.iter().flat_map(|id| exposure().map(|via| (*id, via)));
+        let pairs = keys.flat_map(|key| sharing.get(&key).into_iter().flatten().map(move |at| (*at, key.1)));
+        let mut linked = pairs.filter(|(at, via)| leads_to(&found[*at], effect, *via)).map(|(at, _)| group_of[at]);
+        let makes_no_circle =
+            |cause: &usize| std::iter::successors(Some(*cause), |group| causes[*group]).all(|above| above != *group);
+        causes[*group] = causes[*group].or_else(|| linked.find(makes_no_circle));
+    }
+    causes
+}
+
+fn subjects<'h>(finding: &Finding<'h>) -> impl Iterator<Item = Via<'h>> {
+    let allocs = finding.subject.alloc.iter().chain(&finding.allocs);
+    let allocs = allocs.map(|alloc| Via::Alloc(ptr::from_ref(*alloc).addr()));
+    allocs.chain(finding.subject.deployment_id.map(Via::Deployment))
+}
+
+fn nodes<'h>(finding: &Finding<'h>) -> impl Iterator<Item = Via<'h>> {
+    [finding.subject.node_id, finding.subject.node_name].into_iter().flatten().map(Via::Node)
+}
+
+/// What a finding can be a cause for. That of a rule is about a node or the cluster if it names no job.
+fn reach<'h>((of, finding): &Found<'h>) -> impl Iterator<Item = Via<'h>> {
+    let names_work = finding.subject.job.is_some() || finding.subject.alloc.is_some();
+    let scope = match of.row {
+        Some(row) => row.scope,
+        None if names_work => Scope::Task,
+        None if nodes(finding).next().is_some() => Scope::Node,
+        None => Scope::Cluster,
+    };
+    let nodes = nodes(finding).filter(move |_| scope == Scope::Node);
+    subjects(finding).chain(nodes).chain((scope == Scope::Cluster).then_some(Via::Cluster))
+}
+
+fn leads_to((of_cause, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via: Via<'_>) -> bool {
+    let is_close = matches!(via, Via::Alloc(_) | Via::Deployment(_));
+    // A rule lists the allocations that it concerns, so another rule's finding on the same node is a coincidence.
+    if !is_close && of_cause.row.or(of_effect.row).is_none() {
+        return false;
+    }
+    // What happened to one task explains nothing about another.
+    if is_close && cause.subject.task.zip(effect.subject.task).is_some_and(|(one, other)| one != other) {
+        return false;
+    }
+    // A time that is unknown rules nothing out.
+    let Some(began) = times(effect).min() else { return true };
+    let is_too_late = times(cause).min().is_some_and(|time| began.plus(SLACK).surely_before(time));
+    // A deployment fails at its deadline, however long ago its allocations did.
+    let is_still_held = cause.ongoing || is_close && (effect.subject.alloc.is_none() || of_effect.row.is_none() && has_ended(cause));
+    let within = of_effect.row.map_or(WITHIN, |row| row.within);
+    let is_long_over = times(cause).max().is_some_and(|ended| ended.plus(within).surely_before(began));
+    !is_too_late && (is_still_held || !is_long_over)
+}
+
+/// An allocation that has ended stays so.
+fn has_ended(finding: &Finding<'_>) -> bool {
+    let ends_with_it = |last: Time| times(finding).any(|time| !time.plus(WITHIN).surely_before(last));
+    finding.subject.alloc.is_some_and(|alloc| {
+        alloc.client_status().is_some_and(|status| status.is_terminal()) && alloc.last_time().is_some_and(ends_with_it)
+    })
+}
+
+fn times(finding: &Finding<'_>) -> impl Iterator<Item = Time> {
+    [finding.time, finding.until].into_iter().chain(finding.also_at.iter().copied()).flatten()
+}
