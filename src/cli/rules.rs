@@ -69,7 +69,10 @@ pub(super) fn explain(args: &ExplainArgs) -> Result<Exit, Failure> {
             let ids = || rules::ALL.iter().map(|rule| rule.id).chain(catalog.rows().map(|row| &*row.id));
             let is_like_id = what.contains('-') && !what.contains(' ');
             let typo = if is_like_id { suggestion(&what, ids()) } else { String::new() };
-            match (catalog.get(&what).or_else(|| catalog.search(&what).first().copied()), search::by_symptom(&what, &catalog)) {
+            match (
+                catalog.get(&what).or_else(|| catalog.search(&what).first().copied()),
+                search::by_symptom(&what, &catalog),
+            ) {
                 (Some(cause), _) => page(markdown::of_cause(cause)),
                 _ if bugs.is_some() => {
                     let hint = "`nforensics rules --nomad-version VERSION` lists those of a version";

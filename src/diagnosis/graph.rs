@@ -81,7 +81,8 @@ fn leads_to((of_cause, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via:
     let Some(began) = times(effect).min() else { return true };
     let is_too_late = times(cause).min().is_some_and(|time| began.plus(SLACK).surely_before(time));
     // A deployment fails at its deadline, however long ago its allocations did.
-    let is_still_held = cause.ongoing || is_close && (effect.subject.alloc.is_none() || of_effect.row.is_none() && has_ended(cause));
+    let is_still_held =
+        cause.ongoing || is_close && (effect.subject.alloc.is_none() || of_effect.row.is_none() && has_ended(cause));
     let within = of_effect.row.map_or(WITHIN, |row| row.within);
     let is_long_over = times(cause).max().is_some_and(|ended| ended.plus(within).surely_before(began));
     !is_too_late && (is_still_held || !is_long_over)

@@ -24,6 +24,8 @@ pub(crate) enum Need<'h> {
     Job(Option<&'h str>, &'h str),
     /// Anything else: what it is, a colon, and the command.
     Other(&'static str),
+    /// The same, where nothing hints that there is something to judge.
+    ToSee(&'static str),
 }
 
 pub(super) fn namespace_flag(namespace: Option<&str>) -> String {
@@ -33,6 +35,10 @@ pub(super) fn namespace_flag(namespace: Option<&str>) -> String {
 }
 
 impl Need<'_> {
+    pub fn only_to_see(self) -> Self {
+        if let Self::Other(need) = self { Self::ToSee(need) } else { self }
+    }
+
     /// What is missing, then the command.
     pub fn describe(&self) -> String {
         let alloc_json = |alloc: &Alloc<'_>| {
@@ -55,7 +61,7 @@ impl Need<'_> {
             Self::Deployment(id) => format!("the deployment: nomad deployment status -json {}", shell_word(short_id(id))),
             Self::Deployments => "the deployments: nomad operator api '/v1/deployments?namespace=*'".into(),
             Self::Job(namespace, job) => format!("the job's versions: nomad job history -json {}{}", namespace_flag(namespace), shell_word(job)),
-            Self::Other(need) => need.into(),
+            Self::Other(need) | Self::ToSee(need) => need.into(),
         }
     }
 }

@@ -123,7 +123,7 @@ impl<'h> Outcomes<'h> {
     }
 
     fn list(&mut self, need: Need<'h>) {
-        let is_general = matches!(need, Need::Other(_) | Need::ClientLog(_));
+        let is_general = matches!(need, Need::Other(_) | Need::ToSee(_) | Need::ClientLog(_));
         let of_its_kind = self.needs.iter().filter(|(known, _)| discriminant(known) == discriminant(&need)).count();
         if is_general || of_its_kind < NEEDS_OF_A_KIND {
             let description = need.describe();
@@ -149,6 +149,7 @@ impl<'h> Outcomes<'h> {
         }
         match lacking {
             _ if found || !any => {}
+            Some(need @ Need::ToSee(_)) => self.cannot_see(need),
             Some(need) => self.cannot_tell(need),
             None => self.clear(),
         }

@@ -31,7 +31,8 @@ fn pages() -> BTreeMap<String, PathBuf> {
 /// The rule's own small input, or else the first capture that is labelled with it.
 fn evidence_of(rule: &str) -> PathBuf {
     let is_shown = |capture: &Capture| {
-        items(&capture.labels()["must"]).any(|label| label["rule"] == rule && items(&label["views"]).any(|view| view == "all"))
+        items(&capture.labels()["must"])
+            .any(|label| label["rule"] == rule && items(&label["views"]).any(|view| view == "all"))
     };
     let own = Some(project().join("fixtures/examples").join(rule)).filter(|folder| folder.is_dir());
     let folder = own.or_else(|| Capture::all().into_iter().find(is_shown).map(|capture| capture.input));
@@ -84,7 +85,8 @@ fn the_readme_shows_true_output() {
 fn the_causes_of_the_manual_pass_their_check() {
     let page = fs::read_to_string(project().join("docs/causes.md")).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("own.toml"), page.split("```toml").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+    fs::write(folder.path().join("own.toml"), page.split("```toml").nth(1).unwrap().split("```").next().unwrap())
+        .unwrap();
     let ran = crate::common::run(folder.path(), &["catalog", "check", "own.toml"]);
     assert_eq!(ran.code, 0, "{}", ran.stderr);
 }
@@ -92,14 +94,17 @@ fn the_causes_of_the_manual_pass_their_check() {
 #[test]
 fn the_links_of_the_docs_lead_somewhere() {
     let docs = WalkDir::new(project().join("docs")).into_iter().map(|file| file.unwrap().into_path());
-    let pages = docs.chain([project().join("README.md")]).filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    let pages =
+        docs.chain([project().join("README.md")]).filter(|path| path.extension().is_some_and(|ending| ending == "md"));
     let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     for page in pages {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
             let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
             let has_heading = |anchor: regex::Match<'_>| {
                 let text = fs::read_to_string(&target).unwrap().to_lowercase();
-                text.lines().filter_map(|line| line.rsplit_once("# ")).any(|(_, title)| title.replace(' ', "-") == anchor.as_str())
+                text.lines()
+                    .filter_map(|line| line.rsplit_once("# "))
+                    .any(|(_, title)| title.replace(' ', "-") == anchor.as_str())
             };
             assert!(target.exists() && found.get(2).is_none_or(has_heading), "{}: {}", page.display(), &found[0]);
         }

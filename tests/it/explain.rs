@@ -34,7 +34,10 @@ fn a_cause_is_found_by_its_id_or_its_error_text() {
 #[test]
 fn a_page_keeps_its_example_and_its_job_file_as_they_are() {
     let page = printed(&["explain", "crash-loop"]);
-    assert!(page.contains("[crash-loop]: ") && page.contains("\n    restart {\n      ") && !page.contains("```"), "{page}");
+    assert!(
+        page.contains("[crash-loop]: ") && page.contains("\n    restart {\n      ") && !page.contains("```"),
+        "{page}"
+    );
 }
 
 #[test]

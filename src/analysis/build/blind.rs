@@ -1,26 +1,31 @@
 //! A report that judged nothing must not read as a pass.
 
+use nforensics_parsers::gather::Format;
+
 use super::recording;
 use crate::analysis::Case;
-use crate::model::{Note, Report};
+use crate::history::History;
+use crate::model::{Note, Report, Severity};
+
+const NOTHING_RAN: &str = "nothing ran during the recording. Check NOMAD_ADDR and the namespace";
+const NOTHING_JUDGED: &str = "the evidence shows no work that a rule can judge. Record the cluster: nforensics collect -o evidence --duration 2m";
 
 pub(super) fn note(case: &Case<'_>, report: &Report) -> Option<Note> {
-    let (kind, message) = if !report.findings.is_empty() && report.coverage.iter().all(|row| row.checked == 0) {
-        // A known cause is an answer, although no rule gave it.
-        return None;
-    } else if recording::nothing_ran(case.history) && report.is_complete() {
-        (
-            "nothing-ran",
-            "nothing ran during the recording; check that NOMAD_ADDR and the namespace are those of your jobs",
-        )
-    } else if report.coverage.iter().all(|row| row.checked == 0) {
-        (
-            "nothing-judged",
-            "the evidence shows nothing that a rule can judge; record the cluster: nforensics collect -o evidence --duration 2m",
-        )
+    let has_answer = report.findings.iter().any(|finding| finding.severity > Severity::Info);
+    let judged_nothing = report.coverage.iter().all(|row| row.checked == 0) || !shows_work(case.history);
+    let (kind, message) = if recording::nothing_ran(case.history) && report.is_complete() {
+        ("nothing-ran", NOTHING_RAN)
+    } else if judged_nothing && !has_answer {
+        ("nothing-judged", NOTHING_JUDGED)
     } else {
         return None;
     };
     let incomplete = !case.options.gate.may_pass_blind();
     Some(Note { kind: kind.into(), message: message.into(), inputs: Vec::new(), incomplete })
+}
+
+/// A list of healthy nodes or of jobs says nothing of what ran.
+fn shows_work(history: &History<'_>) -> bool {
+    let has_objects = !(history.allocs.is_empty() && history.deployments.is_empty() && history.evals.is_empty());
+    has_objects || history.has_format(Format::AgentLog)
 }

@@ -38,7 +38,11 @@ pub(crate) fn rule_list(catalog: &Catalog, width: usize) -> String {
 pub(crate) fn cause_list(catalog: &Catalog, width: usize) -> String {
     let causes = catalog.rows().filter(|row| row.severity.is_some());
     let rows = causes.map(|row| {
-        [row.component.map_or_else(|| "any".into(), |component| component.to_string()), row.id.clone(), row.summary.clone()]
+        [
+            row.component.map_or_else(|| "any".into(), |component| component.to_string()),
+            row.id.clone(),
+            row.summary.clone(),
+        ]
     });
     let mut rows = Vec::from_iter(rows);
     rows.sort();

@@ -57,9 +57,10 @@ fn capture_of<'l>(labels: &'l [Label], rule: &str, bug: Option<&Bug>) -> Option<
 
 fn page(rule: &Rule, labels: &[Label]) -> String {
     let link = |name| format!("[{name}](../../fixtures/captures/{name})");
-    let of_bugs = bugs::all().iter().filter(|bug| bug.rule == rule.id).filter_map(|bug| {
-        Some(format!("- Bug {}: {}\n", bug.number, link(capture_of(labels, rule.id, Some(bug))?)))
-    });
+    let of_bugs = bugs::all()
+        .iter()
+        .filter(|bug| bug.rule == rule.id)
+        .filter_map(|bug| Some(format!("- Bug {}: {}\n", bug.number, link(capture_of(labels, rule.id, Some(bug))?))));
     let captures = capture_of(labels, rule.id, None)
         .map(|name| format!("\n## Real captures\n\n- {}\n{}", link(name), String::from_iter(of_bugs)));
     markdown::of_rule(rule) + &captures.unwrap_or_default()
@@ -94,7 +95,8 @@ fn the_rule_pages_of_the_manual_are_current() {
     let project = Path::new(env!("CARGO_MANIFEST_DIR"));
     let (folder, labels) = (project.join("docs/rules"), labels(project));
     let pages = rules::ALL.iter().map(|rule| (rule.id, page(rule, &labels))).chain([("README", index(&labels))]);
-    let pages = pages.map(|(name, text)| (folder.join(format!("{name}.md")), format!("<!-- Generated: {UPDATE} -->\n\n{text}")));
+    let pages = pages
+        .map(|(name, text)| (folder.join(format!("{name}.md")), format!("<!-- Generated: {UPDATE} -->\n\n{text}")));
     let pages = BTreeMap::from_iter(pages);
     if std::env::var_os("NFORENSICS_UPDATE").is_some() {
         _ = fs::remove_dir_all(&folder);

@@ -32,7 +32,9 @@ pub(crate) fn of_rule(rule: &Rule) -> String {
 
 pub(crate) fn of_cause(row: &Row) -> String {
     let grade = [
-        Some(row.severity.map_or("This line is harmless.".into(), |severity| format!("Severity: {}.", severity.word()))),
+        Some(
+            row.severity.map_or("This line is harmless.".into(), |severity| format!("Severity: {}.", severity.word())),
+        ),
         row.component.map(|component| format!("Component: {component}.")),
         (row.lasting > 0).then(|| format!("It counts when it goes on for {}.", format_duration(row.lasting))),
     ];

@@ -7,7 +7,8 @@ use crate::rules;
 
 const MOST: usize = 8;
 /// Words that tell no symptom from another.
-const FILLERS: &str = "a an and are at be but by do does for from has have i in is it its my of on or that the to was why with";
+const FILLERS: &str =
+    "a an and are at be but by do does for from has have i in is it its my of on or that the to was why with";
 
 /// Crude, but enough to join "hang", "hangs" and "hanging", or "deploy" and "deployment".
 fn stems(text: &str) -> Vec<String> {

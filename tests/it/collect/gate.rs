@@ -81,7 +81,7 @@ fn a_fault_that_began_before_the_recording_and_goes_on_counts() {
         [
             json!({"Type": "Started", "Time": at(second)}),
             json!({"Type": "Terminated", "Time": at(second + 1), "ExitCode": 1, "Details": {"exit_code": "1"}}),
-            json!({"Type": "Restarting", "Time": at(second + 2), "StartDelay": 8_000_000_000_i64}),
+            json!({"Type": "Restarting", "Time": at(second + 2), "RestartReason": "Restart within policy", "StartDelay": 8_000_000_000_i64}),
         ]
     };
     let mut looping = allocation(json!([0, 10, 20, 30].map(round).concat()));
@@ -104,7 +104,8 @@ fn a_whole_recording_covers_every_rule_and_a_part_of_one_does_not() {
     recording.assert_incomplete("recording-gap", "lacks logs/server.global.log");
 
     let without_logs = Recording::of(&mock, &["--duration=1ms", "--max-agents=0"]);
-    assert_eq!(without_logs.analyze(&["evidence"]).code, 0);
+    let ran = without_logs.analyze(&["evidence"]);
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
     assert_eq!(without_logs.analyze(&["evidence", "--require=all"]).code, 3);
 }
 

@@ -146,5 +146,5 @@ fn what_is_no_baseline_is_refused() {
     }
     assert_refused(&Folder::new().analyze(SOUND, &["--baseline=absent.json"]), "absent.json: cannot read");
     let onto_itself = ["--baseline=known.json", "--report=json=known.json"];
-    assert_refused(&with_baseline(&[]).analyze(SOUND, &onto_itself), "known.json: is an input");
+    assert_refused(&with_baseline(&[]).analyze(SOUND, &onto_itself), "known.json: this file is an input");
 }

@@ -85,7 +85,7 @@ fn expired_and_unused_suppressions_are_named() {
 fn a_mistake_is_refused_with_its_line_and_a_suggestion() {
     for (config, words) in [
         ("\n[rule.x]", ":2: unknown key \"rule\"; did you mean \"rules\"?"),
-        ("zzz = 1", ":1: unknown key \"zzz\"; known here: allow_unchecked, rules and suppress"),
+        ("zzz = 1", ":1: unknown key \"zzz\"; known here: allow_unchecked, catalog, rules and suppress"),
         ("[rules.stop-out-of-ordr]", ":1: no rule is called \"stop-out-of-ordr\"; did you mean \"stop-out-of-order\"?"),
         ("[rules.stop-out-of-order]\nmargn = '2s'", ":2: unknown key \"margn\"; did you mean \"margin\"?"),
         ("[rules.stop-out-of-order]\nmargin = 2", ":2: margin: expected a duration"),

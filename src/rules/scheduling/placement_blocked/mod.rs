@@ -133,7 +133,11 @@ impl<'h> Scene<'h> {
         let queues_nothing =
             has_none_queued(job) && !(kind == Some(JobKind::System) && is_known_to_place_none(history, job));
         let is_launcher = job.states.last().is_some_and(|state| state.launcher);
-        if has_dated_evals || queues_nothing || is_launcher { Ok(None) } else { Err(EVALS) }
+        if has_dated_evals || queues_nothing || is_launcher {
+            return Ok(None);
+        }
+        // Without the job's summary, nothing hints that an allocation waits.
+        Err(if job.states.iter().all(|state| state.queued.is_empty()) { EVALS.only_to_see() } else { EVALS })
     }
 
     fn of_spell(&self, job: &'h Job<'h>, spell: Spell<'h>, stopped: bool) -> Option<Unplaced<'h>> {
