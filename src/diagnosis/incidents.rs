@@ -15,8 +15,14 @@ pub(crate) fn fold(found: &[Found<'_>], findings: &mut [Finding]) -> Vec<Inciden
     let mut known = FxHashMap::default();
     for (at, (rule, finding)) in found.iter().enumerate() {
         let subject = &finding.subject;
-        let key =
-            (rule.id, subject.namespace, subject.job.map(launcher_id), subject.group, subject.task, &finding.cause);
+        let key = (
+            rule.id,
+            subject.namespace,
+            subject.job.map(launcher_id),
+            subject.group,
+            subject.task,
+            [&finding.cause, &finding.episode],
+        );
         let group = *known.entry(key).or_insert(groups.len());
         groups.resize_with(groups.len().max(group + 1), Vec::new);
         groups[group].push(at);

@@ -80,6 +80,8 @@ pub(crate) struct Finding<'h> {
     /// Tells apart findings of one rule, job and task, in incidents and in baselines. Short, and the same in every run
     /// and from every source: `exit 3`.
     pub cause: String,
+    /// The same, but no part of the fingerprint, because it names a node or the like.
+    pub episode: String,
     /// Named traits that the conditions of upstream bugs test.
     pub signs: Vec<(&'static str, String)>,
     /// Of the agent whose behaviour this is.
@@ -117,6 +119,7 @@ impl<'h> Finding<'h> {
             ),
             steps: Vec::new(),
             cause: String::new(),
+            episode: String::new(),
             signs: Vec::new(),
             release: Release::default(),
             allocs: Vec::new(),
@@ -186,6 +189,10 @@ impl<'h> Finding<'h> {
 
     pub fn cause(self, cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..self }
+    }
+
+    pub fn episode(self, episode: String) -> Self {
+        Self { episode, ..self }
     }
 
     pub fn doubt(mut self, doubt: impl Into<Option<&'static str>>) -> Self {

@@ -6,9 +6,6 @@ use crate::analysis::Case;
 use crate::evidence::Input;
 use crate::model::Note;
 
-/// Names that show a packing which is not opened here.
-const PACKED: [&str; 5] = ["7z", "rar", "lz4", "lz", "Z"];
-
 pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
     let inputs = case.history.inputs;
     let has_failed = |path: &str| case.failures.iter().any(|failure| is_within(&failure.path, path));
@@ -34,12 +31,7 @@ fn is_within(path: &str, outer: &str) -> bool {
 }
 
 fn note(path: &str, was_named: bool) -> Note {
-    let is_packed = Path::new(path).extension().is_some_and(|ending| PACKED.iter().any(|packed| ending == *packed));
-    let advice = match (is_packed, was_named) {
-        (true, _) => "; unpack it first",
-        (false, true) => "; save it again as plain text, or leave it out",
-        (false, false) => "",
-    };
+    let advice = if was_named { "; save it again as plain text, or leave it out" } else { "" };
     let message = format!("no Nomad evidence was found there{advice}");
     Note { kind: "gave-nothing".into(), message, inputs: vec![path.into()], incomplete: was_named }
 }

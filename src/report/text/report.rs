@@ -2,14 +2,15 @@
 
 use super::finding;
 use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, style_of, width_of};
-use crate::model::{Coverage, Outcome, Report, Restart, Severity, Verdict};
+use crate::model::{Outcome, Report, Restart, Severity, Verdict};
 use crate::report::causes::{Leftovers, Teller, first_place, origin};
 use crate::report::standing;
 use crate::report::wording::{Allocations, Lacking, lacks, location, main_lack, tally};
-use crate::words::{list, short_id};
+use crate::words::{count, list, short_id};
 
 /// How many unjudged restarts are listed.
 const RESTARTS_SHOWN: usize = 30;
+const OTHER_LACKS_SHOWN: usize = 2;
 const UNEXPLAINED_SHOWN: usize = 10;
 
 pub(crate) fn report(report: &Report, width: usize) -> String {
@@ -27,7 +28,7 @@ pub(crate) fn report(report: &Report, width: usize) -> String {
     unexplained(&mut screen, report);
     restarts(&mut screen, &report.unjudged_restarts);
     screen.gap();
-    not_checked(&mut screen, &report.coverage);
+    not_checked(&mut screen, report);
     screen.notes(report.notes.iter().filter(|note| !note.incomplete));
     for (label, remark) in standing::remarks(&report.verdict) {
         screen.paragraph((BOLD, &format!("{label}: ")), 2, (PLAIN, &remark));
@@ -100,9 +101,22 @@ fn restarts(screen: &mut Screen, restarts: &[Restart]) {
     }
 }
 
-fn not_checked(screen: &mut Screen, coverage: &[Coverage]) {
-    for (lack, Lacking { rules, commands }) in lacks(coverage) {
+/// What keeps the gate from passing comes first. A long rest would bury the answer, and one recording supplies it all.
+fn not_checked(screen: &mut Screen, report: &Report) {
+    let lacking = report.coverage.iter().filter(|row| row.not_checked > 0).cloned();
+    let (mut listed, mut rest): (Vec<_>, Vec<_>) =
+        lacking.partition(|row| report.verdict.unchecked_rules.contains(&row.rule));
+    if lacks(&rest).len() <= OTHER_LACKS_SHOWN {
+        listed.append(&mut rest);
+    }
+    for (lack, Lacking { rules, commands }) in lacks(&listed) {
         screen.paragraph((BOLD, "not checked: "), 2, (PLAIN, &format!("{}. Missing: {lack}", list(rules, 4))));
         commands.iter().take(3).for_each(|command| screen.line(&[(DIM, "    add: "), (PLAIN, command)]));
+    }
+    if !rest.is_empty() {
+        let rules = count(rest.len(), if listed.is_empty() { "rule" } else { "more rule" });
+        let text = format!("{rules}. They need other kinds of evidence; --format json lists them");
+        screen.paragraph((BOLD, "not checked: "), 2, (PLAIN, &text));
+        screen.line(&[(DIM, "    add: "), (PLAIN, "nforensics collect -o evidence --duration 2m")]);
     }
 }

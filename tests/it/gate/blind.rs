@@ -83,17 +83,16 @@ fn evidence_in_which_nothing_was_judged_does_not_pass() {
 
 #[test]
 fn a_file_that_gave_nothing_is_named_and_if_it_was_asked_for_the_gate_does_not_pass() {
-    let folder = Folder::new().with("client.7z", b"7z\xbc\xaf'\x1c\0\x04rest").with("empty.log", "");
+    let folder = Folder::new().with("client.bin", b"\x8f\x01\xfe\x02\x9c\x03").with("empty.log", "");
     fs::create_dir(folder.path("no-logs")).unwrap();
-    for name in ["client.7z", "empty.log", "no-logs"] {
+    for name in ["client.bin", "empty.log", "no-logs"] {
         let (code, report) = folder.report(SOUND, &[name]);
         let note = note(&report, "gave-nothing");
         assert_eq!((code, &note["inputs"]), (3, &json!([name])));
-        assert_eq!(note["message"].as_str().unwrap().contains("unpack it"), name == "client.7z");
     }
     fs::write(folder.path("events.ndjson"), Capture::named(SOUND).text("events.ndjson")).unwrap();
     let ran = folder.analyze(SOUND, &["."]);
-    assert!(ran.code == 0 && ran.stdout.contains("client.7z") && ran.stdout.contains("empty.log"), "{}", ran.stdout);
+    assert!(ran.code == 0 && ran.stdout.contains("client.bin") && ran.stdout.contains("empty.log"), "{}", ran.stdout);
 }
 
 #[test]
