@@ -38,8 +38,11 @@ impl<'a> Deployment<'a> {
                 .map(|group| u64::from(group.placed) + u64::from(group.healthy) + u64::from(group.unhealthy))
                 .sum::<u64>()
         };
-        revisions
-            .sort_by_key(|revision| (revision.status.is_terminal(), revision.index, progress(revision), revision.time));
+        // Of equal revisions the first is kept. A stream's copy also shows how long an unfinished deployment stayed so.
+        revisions.sort_by_key(|revision| {
+            let is_over = revision.status.is_terminal();
+            (is_over, revision.index, progress(revision), revision.time, is_over || !revision.source.is_streamed())
+        });
         revisions.dedup_by(|later, earlier| {
             later.index.is_some() && later.index == earlier.index || later.value == earlier.value
         });

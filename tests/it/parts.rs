@@ -74,3 +74,11 @@ fn a_list_of_allocations_that_jq_took_apart_is_still_one_list() {
     assert!(!whole.is_empty());
     assert_eq!(verdicts(&of_paste("analyze", &entries, &[])), whole);
 }
+
+#[test]
+fn replies_beside_a_stream_do_not_weaken_what_the_stream_proves() {
+    for view in ["events", "all"] {
+        let report = Capture::named("verdict-never-comes@1.11.3").report(view);
+        assert_eq!(alarms(&report, "deployment-stalled")[0]["confidence"], "proven", "{view}");
+    }
+}

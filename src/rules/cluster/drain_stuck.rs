@@ -9,8 +9,8 @@ use super::records::{self, DRAIN_COMPLETE, DRAIN_SET, kind_of, node_events, node
 use crate::history::{Alloc, History, Node, Seen};
 use crate::model::Severity;
 use crate::rules::scheduling::standing::{LONGER, NODES, stop_record};
-use crate::rules::scheduling::wording::{alloc_command, command, of_job, timed};
-use crate::rules::shared::{is_live, nanos_between, near};
+use crate::rules::scheduling::wording::{command, of_job, timed};
+use crate::rules::shared::{alloc_command, is_live, nanos_between, near};
 use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::count;
 

@@ -5,8 +5,8 @@ use super::records::{self, first_event};
 use crate::history::{Alloc, History, Seen};
 use crate::model::Severity;
 use crate::rules::scheduling::standing::{LONGER, NODES};
-use crate::rules::scheduling::wording::{alloc_command, alloc_label, command};
-use crate::rules::shared::{is_live, nanos_between, near, stopped_as};
+use crate::rules::scheduling::wording::{alloc_label, command};
+use crate::rules::shared::{alloc_command, is_live, nanos_between, near, stopped_as};
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 
 pub(super) static RULE: Rule = Rule {

@@ -8,8 +8,8 @@ use super::records::{self, HEARTBEAT_MISSED, node_events};
 use crate::history::{Alloc, History, Seen, Spec};
 use crate::model::Severity;
 use crate::rules::scheduling::standing::LONGER;
-use crate::rules::scheduling::wording::{alloc_command, alloc_label, command};
-use crate::rules::shared::{is_live, nanos_between};
+use crate::rules::scheduling::wording::{alloc_label, command};
+use crate::rules::shared::{alloc_command, is_live, nanos_between};
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::shell_word;
 

@@ -6,10 +6,10 @@ use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::standing::{RESCHEDULED, is_stopped, is_whole, judge_jobs, kind_of};
-use super::wording::{alloc_command, timed};
+use super::wording::timed;
 use crate::history::{Alloc, Basis, History, Job};
 use crate::model::Severity;
-use crate::rules::shared::{is_live, nanos_between, stopped_as};
+use crate::rules::shared::{alloc_command, is_live, nanos_between, stopped_as};
 use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
 use crate::words::{count, list, short_id};
 

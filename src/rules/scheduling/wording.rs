@@ -31,10 +31,6 @@ pub(in crate::rules) fn command(words: &str, namespace: Option<&str>, id: &str) 
     format!("nomad {words} {}{}", namespace_flag(namespace), shell_word(id))
 }
 
-pub(in crate::rules) fn alloc_command(verb: &str, alloc: &Alloc<'_>) -> String {
-    command(&format!("alloc {verb}"), alloc.namespace, alloc.short_id())
-}
-
 pub(super) fn deployment_command(verb: &str, deployment: &Deployment<'_>) -> String {
     command(&format!("deployment {verb}"), deployment.namespace, deployment.short_id())
 }

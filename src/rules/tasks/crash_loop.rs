@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
 use nforensics_parsers::facts::{KnownEvent, Level, MarkKind, TaskPhase};
-use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{Gap, MINUTE, Nanos, SECOND, Time, format_duration};
 
 use super::client_lines::ClientLines;
@@ -137,8 +136,7 @@ fn state_after(case: TaskCase<'_>, last: Crash<'_>, longest_run: Option<Gap>, wi
         None => quiet > usual_run + START_UP,
     };
     let has_ended = is_over(case.alloc) || phase(case.task) == Some(TaskPhase::Dead);
-    let was_recorded = last.end.logged.is_some()
-        || last.end.sources.iter().any(|source| source.input.tally.records_of(Format::EventStream) > 0);
+    let was_recorded = last.end.logged.is_some() || last.end.sources.iter().any(|source| source.is_streamed());
     if last.run.exit.is_some() && !has_ended && !is_overdue {
         State::GoesOn
     } else if quiet > window && !was_recorded {

@@ -1,7 +1,6 @@
 //! The tasks that a rule judges, and what to answer for one in which it found nothing.
 
 use nforensics_parsers::facts::{AllocShape, TaskSpec};
-use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::Time;
 
 use crate::history::{Alloc, History, Run, Task};
@@ -60,7 +59,7 @@ pub(super) fn hides_tasks(alloc: &Alloc<'_>) -> bool {
 /// as some always are in a busy cluster. A snapshot may have been taken hours into it.
 pub(super) fn ends_too_early(alloc: &Alloc<'_>) -> Lack<'static> {
     let need = Need::Other("a recording that goes on for longer: nforensics collect -o evidence --duration 10m");
-    let is_streamed = alloc.revisions.iter().any(|seen| seen.source.input.tally.records_of(Format::EventStream) > 0);
+    let is_streamed = alloc.revisions.iter().any(|seen| seen.source.is_streamed());
     let is_logged = alloc.tasks.iter().flat_map(|task| &task.events).any(|event| event.logged.is_some());
     if is_streamed || is_logged { Unseen(need) } else { Unjudged(need) }
 }

@@ -2,7 +2,6 @@ use std::collections::BTreeMap;
 use std::ptr;
 
 use nforensics_parsers::facts::{AllocShape, KnownEvent};
-use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -176,9 +175,8 @@ fn waves<'h>(history: &'h History<'h>, together: Nanos) -> FxHashMap<usize, (&'h
 /// How many allocations the group had, if the evidence would show that. Single replies may be of just a few.
 fn group_size(restart: &Restart<'_>, seen_alive: usize) -> Option<usize> {
     let alloc = restart.case.alloc;
-    let is_listed = alloc.revisions.iter().any(|revision| {
-        revision.shape == AllocShape::Stub || revision.source.input.tally.records_of(Format::EventStream) > 0
-    });
+    let is_listed =
+        alloc.revisions.iter().any(|revision| revision.shape == AllocShape::Stub || revision.source.is_streamed());
     let wanted = alloc.spec_at(restart.event.time).and_then(|spec| spec.group.count).map(|count| count as usize);
     // A system job has a count of one on every node.
     wanted.filter(|count| *count > 1).or(is_listed.then_some(0)).map(|wanted| wanted.max(seen_alive))

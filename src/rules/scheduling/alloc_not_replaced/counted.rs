@@ -14,8 +14,8 @@ use crate::model::Severity;
 use crate::rules::scheduling::standing::{
     EVALS, ONE_MOMENT, RESCHEDULED, current_version, evals_of, group_sets, is_triggered_by, name_index, waited,
 };
-use crate::rules::scheduling::wording::{alloc_command, command, timed};
-use crate::rules::shared::{is_live, stopped_as};
+use crate::rules::scheduling::wording::{command, timed};
+use crate::rules::shared::{alloc_command, is_live, stopped_as};
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::count;
 

@@ -9,8 +9,8 @@ use super::Scene;
 use crate::history::{Alloc, History, Job, Node, Seen, Watched};
 use crate::model::Severity;
 use crate::rules::scheduling::standing::{EVALS, NODES, current_version, evals_of, waited, was_drained};
-use crate::rules::scheduling::wording::{alloc_command, command};
-use crate::rules::shared::is_live;
+use crate::rules::scheduling::wording::command;
+use crate::rules::shared::{alloc_command, is_live};
 use crate::rules::{Answer, Finding, Need, Subject};
 use crate::words::short_id;
 

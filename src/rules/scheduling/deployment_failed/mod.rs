@@ -8,10 +8,10 @@ use nforensics_parsers::time::{SECOND, Time};
 
 use super::rollout::{cite_state, wanted, with_counters};
 use super::standing::{job_of, was_drained};
-use super::wording::{alloc_command, command, deployment_command, of_job};
+use super::wording::{command, deployment_command, of_job};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
 use crate::model::Severity;
-use crate::rules::shared::is_live;
+use crate::rules::shared::{alloc_command, is_live};
 use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
 use crate::words::{count, list, short_id};
 use health::{Symptom, Trouble, services, trouble, verdict_in};
