@@ -46,6 +46,7 @@ impl<'h> Case<'h> {
         let gate = &self.options.gate;
         let mut outcomes = rules::check_all(self.history, &self.options.thresholds);
         outcomes.retain(|outcomes| gate.is_on(outcomes.rule.id));
+        rules::silence_fallbacks(&mut outcomes);
         let of_rules = outcomes.iter_mut().flat_map(|of| of.findings.drain(..).map(|finding| (of.rule, finding)));
         let mut diagnosed = diagnose(self.history, &self.options.catalog, of_rules.collect());
         diagnosed.found.retain(|(of, _)| gate.is_on(of.id));

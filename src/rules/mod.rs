@@ -24,6 +24,7 @@ pub(crate) use finding::{Finding, Subject};
 pub(crate) use need::Need;
 pub(crate) use outcomes::{Answer, Outcomes, Thresholds};
 pub(crate) use page::Page;
+pub(crate) use tasks::silence_fallbacks;
 
 use crate::history::History;
 
@@ -82,7 +83,6 @@ pub(crate) fn check_all<'h>(history: &'h History<'h>, thresholds: &'h Thresholds
     sweep::finish(&history.allocs, &mut outcomes);
     outcomes.iter_mut().for_each(|outcomes| outcomes.distrust_old_facts_files(history));
     cluster::doubt_compared_clocks(&mut outcomes);
-    tasks::silence_fallbacks(&mut outcomes);
     outcomes
 }
 
