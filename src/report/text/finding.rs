@@ -108,7 +108,7 @@ fn proof(screen: &mut Screen, evidence: &[Evidence]) {
         if width_of(&what) <= what_width {
             screen.line(&[(PLAIN, &lead), (PLAIN, &padded(&what, what_width + 2)), (DIM, &place(step))]);
         } else {
-            screen.paragraph((PLAIN, &lead), indent + 2, (PLAIN, &shortened(&what, 3 * screen.room())));
+            screen.paragraph((PLAIN, &lead), indent + 2, (PLAIN, &what));
             screen.line(&[(PLAIN, &" ".repeat(indent + what_width + 2)), (DIM, &place(step))]);
         }
     }
