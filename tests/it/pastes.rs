@@ -1,6 +1,7 @@
 //! Pastes of the kinds that people put into tickets, each with its right answer. All are made up.
 
 mod drivers;
+mod logs;
 mod placement;
 mod scraps;
 
@@ -41,6 +42,40 @@ fn the_alarm<'r>(report: &'r Value, rule: &str, words: &[&str]) -> &'r Value {
     let message = finding["message"].as_str().unwrap();
     assert!(words.iter().all(|words| message.contains(words)), "{message}");
     finding
+}
+
+#[track_caller]
+fn the_only_alarm(report: &Value) -> &Value {
+    let [finding] = all_alarms(report)[..] else { panic!("not one finding: {}", report["findings"]) };
+    finding
+}
+
+/// Its first cause has this id, and these words in its quote and in its action.
+#[track_caller]
+fn assert_cause(finding: &Value, id: &str, quoted: &str, advised: &str) {
+    let cause = &finding["causes"][0];
+    let has = |key: &str, words: &str| cause[key].as_str().is_some_and(|text| text.contains(words));
+    assert!(cause["id"] == id && has("quote", quoted) && has("action", advised), "{}", finding["causes"]);
+}
+
+#[test]
+fn cause_cut_from_long_error() {
+    let report = report("cause-cut-from-long-error.txt");
+    let finding = the_alarm(&report, "task-start-failure", &["wrong fs type, bad option, bad superblock"]);
+    assert_cause(finding, "volume-wrong-file-system", "bad superblock", "fs_type");
+}
+
+#[test]
+fn duplicate_heartbeat_finding() {
+    let report = report("duplicate-heartbeat-finding.txt");
+    let finding = the_alarm(&report, "node-heartbeat-missed", &["3e8a1b77"]);
+    assert_eq!(finding["time"], "2025-02-04T08:30:11.204Z");
+    assert!(["node TTL expired", "stop     lost"].iter().all(|cited| finding.to_string().contains(cited)), "{finding}");
+}
+
+#[test]
+fn forced_kill_called_oom() {
+    assert_eq!(the_only_alarm(&report("forced-kill-called-oom.txt"))["rule"], "kill-timeout-exceeded");
 }
 
 #[test]

@@ -55,14 +55,20 @@ pub fn type_and_message(text: &str, in_table: bool) -> Option<(&str, &str)> {
     let is_cell = rest.starts_with("  ") || rest.starts_with('\t') || rest.trim_start().starts_with('|');
     let is_parted = is_cell || rest.starts_with(':');
     let opens_as_error = || message.split(' ').take(2).any(reports_failure);
-    let is_failure = FAILURES.contains(&kind) && (is_cell || is_parted && reports_failure(message) || opens_as_error());
+    let is_failure = FAILURES.contains(&kind)
+        && (is_cell || is_parted && (reports_failure(message) || message.contains(": ")) || opens_as_error());
     let is_usual = MESSAGES.iter().any(|(start, of)| *of == kind && message.starts_with(start));
     (is_failure || is_usual || in_table && is_cell).then_some((&text[..end], message))
 }
 
 /// The event that a message alone stands for, if its words show the type.
 pub fn event_of_message(message: &str, line: u64, out: &mut Gather) -> Option<Fact> {
-    let (_, kind) = MESSAGES.iter().find(|(start, kind)| FAILURES.contains(kind) && message.starts_with(start))?;
+    let (_, kind) = MESSAGES.iter().find(|(start, _)| message.starts_with(start))?;
+    // A template names what it waits for as a call, such as `kv.block(app/port)`.
+    let is_wait = *kind == KnownEvent::Template && message.contains('(');
+    if !FAILURES.contains(kind) && !is_wait {
+        return None;
+    }
     Some(Fact::TaskEvent(Box::new(TaskEvent {
         alloc: None,
         task: None,
