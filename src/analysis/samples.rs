@@ -14,10 +14,14 @@ use crate::diagnosis::records;
 use crate::error::Error;
 use crate::evidence::Input;
 use crate::history::History;
+use crate::model::Severity;
 use crate::privacy::redact::{Mode, Redaction, Redactor};
 use crate::privacy::secrets;
 use crate::rules;
 use crate::words::list;
+
+/// Consul and Vault have some of Nomad's loggers. A line of those is Nomad's only in a log that has one like this.
+const NOMAD_LINE: &str = "2024-06-11T09:00:00.000Z [INFO]  client: node registration complete";
 
 /// More than the readers keep of like lines.
 const FLOOD: usize = 250;
@@ -61,7 +65,10 @@ fn input_of(sample: &str) -> [Input; 1] {
 
 /// What a sample gives. For a row about a task's output, each line may also be a line of that.
 fn read(row: &Row, sample: &str) -> Vec<Read> {
-    let inputs = input_of(sample);
+    let mut inputs = input_of(sample);
+    if inputs[0].observations.is_empty() {
+        inputs = input_of(&format!("{NOMAD_LINE}\n{sample}"));
+    }
     let history = History::build(&inputs, None);
     let of_record = |record: records::Record<'_>| Read {
         origin: record.origin,
@@ -93,7 +100,8 @@ fn mistakes(catalog: &Catalog, row: &Row) -> Vec<Mistake> {
         let read = read(row, sample);
         let own_line = read.iter().find(|read| wins(read)).map(|read| read.line);
         let rivals = read.iter().filter(|read| own_line.is_none_or(|line| line == read.line)).filter_map(winner);
-        let rivals = rivals.filter(|rival| own_line.is_none() || !rival.fallback && rival.severity.is_some());
+        let rivals =
+            rivals.filter(|rival| own_line.is_none() || !rival.fallback && rival.severity > Some(Severity::Info));
         let mut rivals = Vec::from_iter(rivals.map(|rival| &*rival.id).filter(|id| *id != row.id));
         rivals.dedup();
         let fault = match own_line {

@@ -26,9 +26,23 @@ const BUILT_IN_FILES: &[(&str, &str)] = files!(
 );
 
 static BUILT_IN: LazyLock<Vec<Row>> = LazyLock::new(|| {
-    let parse = |(name, text): &(&str, &str)| row::parse(text).map_err(|mistake| mistake.describe(name, text));
+    let parse = |(name, text): &(&str, &str)| {
+        let text = without_samples(text);
+        row::parse(&text).map_err(|mistake| mistake.describe(name, &text))
+    };
     BUILT_IN_FILES.iter().flat_map(|file| parse(file).expect("a test reads every built-in file")).collect()
 });
+
+/// Samples are most of a file, and only a test needs those of the built-in rows.
+fn without_samples(file: &str) -> String {
+    let mut is_in_list = false;
+    let is_kept = |line: &&str| {
+        let is_dropped = is_in_list || matches!(*line, "samples = [\n" | "near_misses = [\n");
+        is_in_list = is_dropped && *line != "]\n";
+        !is_dropped
+    };
+    file.split_inclusive('\n').filter(is_kept).collect()
+}
 
 /// The built-in causes and the user's own. The built-in ones are read only when something asks for them.
 #[derive(Clone, Debug, Default)]

@@ -180,16 +180,13 @@ impl<'s, 'r, 'h> Index<'s, 'r, 'h> {
     /// The first record in the window, or of a task's output the last.
     fn link(&self, at: usize, tie: Tie, window: Window) -> Option<Link> {
         let series = &self.series[at];
-        let mut times = series.records.iter().map(|(_, record, _)| record.time);
-        let holds = |time| window.holds(time, tie == Tie::Task);
-        let record = if series.first().origin == Origin::Stderr {
-            series.records.len() - 1
-        } else if window.ends_before(series.first().time) {
-            return None;
-        } else {
-            times.position(holds)?
+        let record = match series.first().origin {
+            Origin::Stderr => series.records.len() - 1,
+            _ => series.records.partition_point(|(_, record, _)| window.begins_after(record.time, tie == Tie::Task)),
         };
-        Some(Link { series: at, record, tie, is_shown: false })
+        let (_, quoted, _) = series.records.get(record)?;
+        let is_within = quoted.origin == Origin::Stderr || !window.ends_before(quoted.time);
+        is_within.then_some(Link { series: at, record, tie, is_shown: false })
     }
 
     fn of_tasks(&self, finding: &Finding<'h>, reach: Reach, window: Window, cited: &[Link]) -> Vec<Link> {

@@ -93,8 +93,12 @@ impl Window {
 
     /// What cannot be dated may lie within it.
     pub fn holds(self, time: Option<Time>, is_own_task: bool) -> bool {
+        !self.begins_after(time, is_own_task) && !self.ends_before(time)
+    }
+
+    pub fn begins_after(self, time: Option<Time>, is_own_task: bool) -> bool {
         let lead = if is_own_task { OWN_LEAD } else { NODE_LEAD };
-        !self.from.zip(time).is_some_and(|(from, time)| time.plus(lead).surely_before(from)) && !self.ends_before(time)
+        self.from.zip(time).is_some_and(|(from, time)| time.plus(lead).surely_before(from))
     }
 
     pub fn ends_before(self, time: Option<Time>) -> bool {

@@ -235,7 +235,10 @@ fn of_neighbour<'h>(history: &'h History<'h>, line: &NeighbourLine<'h>) -> Recor
         Some(at) => Subject { task: line.task, ..Subject::alloc(&history.allocs[at]) },
         None => Subject { node_id: line.node_id, node_name, ..Subject::default() },
     };
-    Record { program: line.program, subject, ..Record::of_line(&line.notice) }
+    // Below WARN it may have passed at the next try.
+    let weight =
+        if line.notice.level.is_some_and(|level| level < Level::Warn) { Weight::Explaining } else { Weight::Alarming };
+    Record { program: line.program, subject, weight, ..Record::of_line(&line.notice) }
 }
 
 fn of_alloc<'h>(alloc: &'h Alloc<'h>) -> Vec<Record<'h>> {
@@ -355,7 +358,7 @@ fn placements<'h>(history: &'h History<'h>) -> impl Iterator<Item = Record<'h>> 
             Some(Record::of_text(Origin::Placement, obstacle(failure)?, seen.time, seen.at(&failure.cite)))
         })
     }
-    let evals = history.evals.iter().flat_map(|eval| &eval.revisions);
+    let evals = history.evals.iter().flat_map(|eval| &eval.revisions).chain(&history.nameless_evals);
     let states = history.jobs.iter().flat_map(|job| &job.states);
     (evals.flat_map(|eval| of(*eval, &eval.value.placement_failures)))
         .chain(states.flat_map(|state| of(*state, &state.value.placement_failures)))

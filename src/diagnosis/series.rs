@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::records::{Record, Weight};
 use crate::catalog::{Hit, Origin};
-use crate::history::{Agent, AgentAt, History};
+use crate::history::{Agent, AgentAt, History, Seen};
 use crate::model::{Component, Severity};
 
 /// Fields that name what a line is about. Errors about one after another of those are not one long error.
@@ -117,7 +117,7 @@ pub(super) struct Circumstances<'h> {
     stops: Vec<(Time, bool)>,
     starts: Vec<Time>,
     elections_won: Vec<Time>,
-    /// When each agent updated Consul again, stopped or started, in order.
+    /// When each agent updated Consul again or was stopped, in order.
     ends_of_sync_errors: Vec<(Option<usize>, Time)>,
     is_small: bool,
 }
@@ -131,7 +131,8 @@ impl<'h> Circumstances<'h> {
         let won = history.notices.iter().filter(|line| line.message == "cluster leadership acquired");
         let in_sync = history.notices.iter().filter(|line| line.message == IN_SYNC).map(|line| (line.agent, line.time));
         let facts = history.agents.iter().flat_map(|agent| &agent.facts);
-        let ends = in_sync.chain(facts.map(|fact| (fact.agent, fact.time)));
+        let stopped = facts.filter(|fact| *fact.value == AgentFact::Stopping);
+        let ends = in_sync.chain(stopped.map(|fact| (fact.agent, fact.time)));
         let mut ends = Vec::from_iter(ends.filter_map(|(agent, time)| Some((agent.map(AgentAt::get), time?))));
         ends.sort_unstable();
         Self {
@@ -157,6 +158,11 @@ impl<'h> Circumstances<'h> {
             }
             _ => {}
         }
+        // A machine that shuts down stops Docker and Consul beside Nomad. Its disk is full all the same.
+        let is_of_machine = matches!(hit.component, Component::Disk | Component::Limits | Component::Nomad);
+        if !is_of_machine && series.records.iter().all(|(_, record, _)| self.is_in_own_shutdown(record)) {
+            return no_alarm;
+        }
         let is_pasted = self.is_excerpt(last);
         let is_picked_error = is_pasted && last.line().is_some_and(|line| line.level == Some(Level::Error));
         if !(hit.can_alarm(is_pasted) || is_picked_error && hit.names_only_step()) {
@@ -167,7 +173,7 @@ impl<'h> Circumstances<'h> {
         let length = |burst: &[(usize, &Record<'_>, Hit<'_>)]| between(burst[0].1.time, burst[burst.len() - 1].1.time);
         let is_long = |(at, burst): (usize, &&[(usize, &Record<'_>, Hit<'_>)])| {
             // A restart takes its time, but an outage that it leaves behind is none of that.
-            let is_left_behind = at + 1 == bursts.len() && series.goes_on();
+            let is_left_behind = at + 1 == bursts.len() && series.goes_on() && !self.ends_with_stop(last);
             let is_grave = hit.row.severity >= Some(Severity::Error);
             let is_planned = self.follows_stop(burst[0].1) && !(is_left_behind && is_grave)
                 || self.follows_start(burst[0].1) && !is_left_behind;
@@ -181,7 +187,8 @@ impl<'h> Circumstances<'h> {
             return Course::Alarm;
         }
         let burst = bursts[bursts.len() - 1];
-        let is_open = last.origin == Origin::Log && !self.follows_stop(burst[0].1) && !self.ends_with_election(series);
+        let is_over = self.follows_stop(burst[0].1) || self.ends_with_stop(last) || self.ends_with_election(series);
+        let is_open = last.origin == Origin::Log && !is_over;
         let quiet = quiet_after(last);
         let holds_only_warnings = last.source.input.tally.level.is_none_or(|level| level >= Level::Warn);
         let is_shown_off = quiet.is_none_or(|quiet| quiet <= AT_THE_END || holds_only_warnings && quiet < lasting);
@@ -240,6 +247,22 @@ impl<'h> Circumstances<'h> {
 
     fn follows_stop(&self, record: &Record<'_>) -> bool {
         self.stops.iter().any(|(stop, _)| follows(Some(*stop), record.time, AFTER_STOP))
+    }
+
+    fn facts_of_its_agent(&self, record: &Record<'_>) -> &'h [Seen<'h, AgentFact>] {
+        record.agent.filter(|_| record.origin == Origin::Log).map_or(&[], |at| &self.history.agents[at].facts)
+    }
+
+    /// The last that its agent said of itself, a moment before, is that it stops.
+    fn is_in_own_shutdown(&self, record: &Record<'_>) -> bool {
+        let latest = self.facts_of_its_agent(record).iter().rfind(|fact| fact.time <= record.time);
+        latest.is_some_and(|fact| *fact.value == AgentFact::Stopping && follows(fact.time, record.time, AFTER_STOP))
+    }
+
+    /// Its agent was asked to stop at about that time, as when a whole cluster is shut down.
+    fn ends_with_stop(&self, record: &Record<'_>) -> bool {
+        let mut stops = self.facts_of_its_agent(record).iter().filter(|fact| *fact.value == AgentFact::Stopping);
+        stops.any(|stop| between(stop.time, record.time).is_some_and(|gap| gap.abs() <= AFTER_STOP))
     }
 
     fn follows_start(&self, record: &Record<'_>) -> bool {

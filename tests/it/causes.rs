@@ -112,6 +112,7 @@ fn every_paste_gets_its_cause() {
         ("hard-wrapped-log-line", "artifact", "403"),
         ("job-plan-output", "scheduler", "memory"),
         ("node-driver-unhealthy", "docker", "Failed to connect to docker daemon"),
+        ("old-levant-failure", "docker", "no such image"),
         ("placement-masked-count", "scheduler", "disk"),
         ("placement-without-monitor-header", "scheduler", "8443"),
         ("template-view-warning", "vault", "permission denied"),
@@ -131,7 +132,7 @@ fn an_error_that_no_row_knows_gets_its_component_and_kind_from_its_chain() {
     for (error, component, says) in [
         (r#"prestart hook "frob" failed: vault: could not frob: remote said Forbidden"#, "vault", "access was denied"),
         (r#"prestart hook "frob" failed: Get "http://127.0.0.1:8500/frob": i/o timeout"#, "consul", "no answer came"),
-        (r#"prestart hook "csi_hook" failed: frob /srv/vault: no such frob"#, "volume", "does not exist"),
+        (r#"prestart hook "csi_hook" failed: frob /srv/vault: no such frob"#, "volume", "was not found"),
         (r#"prestart hook "frob" failed: docker daemon could not frob: disk full"#, "disk", "a disk is full"),
         (
             r#"prestart hook "frob" failed: lookup frob.internal: server misbehaving"#,
@@ -231,4 +232,16 @@ fn a_kill_for_memory_is_no_fault_of_the_tasks_program() {
         let cause = only_cause(&(event(0, "Started", "Task started by client") + &event(9, "Terminated", exit)));
         assert_eq!(cause["id"], id);
     }
+}
+
+#[test]
+fn a_flood_of_unlike_lines_is_counted_past_a_limit_and_hides_no_new_error() {
+    let word =
+        |number: u32| String::from_iter((0..4).map(|place| char::from(b'g' + (number / 20_u32.pow(place) % 20) as u8)));
+    let flood = (0..100_100).map(|number| line(0, &format!("[WARN]  client: x {}", word(number))));
+    let log = String::from_iter(flood)
+        + &line(1, "[ERROR] client: error persisting state: error=\"no space left on device\"");
+    let contents = nforensics_parsers::read::read_all(log.as_bytes(), Default::default());
+    assert_eq!(contents.tally.flaws[&nforensics_parsers::gather::Flaw::TooManyWarnings].count, 80);
+    assert!(contents.observations.iter().last().unwrap().cite.excerpt().contains("no space left"));
 }

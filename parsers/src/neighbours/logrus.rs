@@ -6,17 +6,22 @@ use crate::gather::clip;
 use crate::log::Fields;
 use crate::time::{Precision, TimeReader, parse_time};
 
+/// dockerd tries several addresses and returns only the last error. The first, which says more, is logged as info.
+const PULL_ERROR: &str = "for pull after error";
+
 pub(super) fn trouble_in(text: &str) -> Option<Trouble<'_>> {
     const FAILED_START: [&str; 3] = ["failed to start daemon", "unable to configure the Docker daemon", "containerd: "];
     if FAILED_START.iter().any(|start| text.starts_with(start)) {
         return Some(Trouble::plain(Level::Error, text));
     }
     // Nearly all lines are of these levels, and need not be parsed.
-    if [" level=info ", " level=debug "].iter().any(|level| clip(text, 64).contains(level)) {
+    let is_minor = [" level=info ", " level=debug "].iter().any(|level| clip(text, 64).contains(level));
+    if is_minor && !text.contains(PULL_ERROR) {
         return None;
     }
     let mut fields = if text.starts_with('{') { Fields::from_json(text) } else { Fields::from_pairs(text) };
     let level = match &*fields.remove("level")? {
+        "info" if text.contains(PULL_ERROR) => Level::Info,
         "warn" | "warning" => Level::Warn,
         "error" | "fatal" | "panic" => Level::Error,
         _ => return None,

@@ -81,7 +81,7 @@ fn a_bundle_keeps_the_finding_of_a_users_row_and_names_the_row_to_who_lacks_it()
     assert_eq!(rules(&run("analyze ticket.zip --catalog ops/causes.toml --format json").json()), ["acme-frob-askew"]);
     let without = run("analyze ticket.zip --format json").json();
     assert!(
-        items(&without["notes"]).any(|note| text(&note["message"]).contains("--catalog to see acme-frob-askew")),
+        items(&without["notes"]).any(|note| text(&note["message"]).contains("own causes (acme-frob-askew)")),
         "{without:#}"
     );
 }

@@ -78,3 +78,13 @@ fn consul_is_out_of_reach_until_nomad_says_otherwise() {
     assert!(is_alarm(&server_log(3600, vec![(600, lost), (900, back)])));
     assert!(is_alarm(&server_log(3600, vec![(600, lost)])));
 }
+
+#[test]
+fn a_whole_cluster_that_is_shut_down_raises_no_alarm() {
+    let gone = r#"[ERROR] client.driver_mgr.docker: failed to inspect: error="Cannot connect to the Docker daemon""#;
+    let stop = (600, "[INFO]  agent: requesting shutdown");
+    for lines in [vec![(601, gone)], every_two_seconds(602, 624, NO_LEADER)] {
+        assert!(is_alarm(&server_log(624, lines.clone())));
+        assert!(!is_alarm(&server_log(624, [lines, vec![stop]].concat())));
+    }
+}
