@@ -167,10 +167,6 @@ impl<'a> Said<'a> {
                 self.hosts.insert(name.rsplit_once('.').map_or(&**name, |(name, _region)| name));
             }
             Fact::Deploy(step) if let DeployStep::Levant { job, .. } = &**step => self.name(job),
-            Fact::Neighbour(line) => {
-                let values = line.notice.fields.iter().map(|(_, value)| &**value);
-                self.messages.extend(values.chain([&*line.notice.message]));
-            }
             Fact::Notice(notice) => {
                 self.messages.insert(&notice.message);
                 for (key, value) in &notice.fields {

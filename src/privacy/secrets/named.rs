@@ -127,9 +127,15 @@ fn says_nothing(word: &str) -> bool {
 }
 
 fn continues_the_sentence(word: &str, rest: &str, kind: Named) -> bool {
-    let is_error = ERROR_WORDS.split_whitespace().any(|known| known.eq_ignore_ascii_case(word));
+    let is_error = |word: &str| ERROR_WORDS.split_whitespace().any(|known| known.eq_ignore_ascii_case(word));
+    // A colon also parts a log line's message from its fields: `failed to derive Vault token: alloc_id=…`.
+    let is_field = word.split_once('=').is_some_and(|(key, value)| {
+        let is_key = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let has_value = !value.trim_matches('=').is_empty() || rest.starts_with(['"', '\\']);
+        is_key && (is_error(key) || has_value && (kind == Named::AsErrorsDo || key.contains('_')))
+    });
     let wraps_an_error = word.ends_with(':') && rest.starts_with(' ');
-    if is_error || wraps_an_error || word.len() < 4 {
+    if is_error(word) || is_field || wraps_an_error || word.len() < 4 {
         return true;
     }
     let next = rest.trim_start_matches([',', ';']).strip_prefix(' ').and_then(|rest| rest.split(' ').next());

@@ -26,6 +26,8 @@ const WITH_SECRETS: &[&str] = &[
     "password: hunter was refused",
     "token: hunter2 was refused",
     "token: hunter",
+    "token: hunter==",
+    "password: hunter=2",
     "client_secret: hunter2",
     "api_key: hunter2",
     "password:hunter2",
@@ -77,6 +79,9 @@ fn causes_and_names_are_left_alone() {
     for text in [
         "Vault: new Vault token acquired",
         "Vault: failed to derive vault token: permission denied",
+        "failed to derive Vault token: alloc_id=9da604be-8d8d-9a05-0d9e-809d05e9bb07 task=web",
+        r#"failed to renew Vault token: error="Code: 403""#,
+        "registration without introduction token: node=worker-3",
         "failed to renew token: Error making API request.",
         r#"failed to derive token: Put "https://vault:8200/v1/auth/jwt/login": EOF"#,
         "failed to resolve token: rpc error: ACL token not found",
@@ -109,6 +114,17 @@ fn the_catalogues_own_advice_is_left_alone() {
     let catalog = crate::catalog::Catalog::default();
     let texts = catalog.rows().flat_map(|row| [&row.summary, &row.why, &row.action].into_iter().chain(&row.links));
     let masked = Vec::from_iter(texts.map(|text| mask(text)).filter(|text| text.contains(MASK)));
+    assert!(masked.is_empty(), "{masked:#?}");
+}
+
+/// They are real errors, so they show whether masking takes a cause or an id for a secret.
+#[test]
+fn the_catalogues_samples_lose_only_queries_and_command_lines() {
+    let catalog = crate::catalog::Catalog::default();
+    let samples = catalog.rows().flat_map(|row| &row.samples).map(|sample| mask(sample.get_ref()));
+    let masked = Vec::from_iter(
+        samples.filter(|sample| sample.replace("?[masked]", "").replace(" args=[masked]: ", "").contains(MASK)),
+    );
     assert!(masked.is_empty(), "{masked:#?}");
 }
 

@@ -94,10 +94,7 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
     }
     if !left_out.is_empty() {
         let (what, most) = (left_out.join("; "), options.max_bytes);
-        _ = writeln!(
-            page.text,
-            "**Left out** to keep this short and under {most} bytes: {what}. `--format html` has more."
-        );
+        _ = writeln!(page.text, "**Left out** to stay under {most} bytes: {what}. `--format html` has more.");
     }
     format!("{}\n\n{END_MARKER}\n", page.text.trim_end())
 }
