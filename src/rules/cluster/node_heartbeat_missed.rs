@@ -267,8 +267,8 @@ fn describe<'h>(history: &'h History<'h>, outage: &Outage<'h>, together: &[Outag
         .on_servers(history, *time)
         .impact(impact)
         .advice(advice)
-        // Nodes that went together are one incident. A name, unlike an id, stays the same when a cluster is rebuilt.
-        .episode(node_label(&records::node_subject(history, together[0].id)))
+        // Nodes that went together are one incident.
+        .episode(together[0].id.into())
         .concerning(allocs.iter().copied().chain(node.into_iter().flat_map(|node| deregistered(history, node))))
         .cite(outage.shutdown, "its agent was told to stop")
         .cite_each(worst.iter().take(5), |finding, miss| {
