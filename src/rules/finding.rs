@@ -191,8 +191,8 @@ impl<'h> Finding<'h> {
         Self { cause: cause.into(), ..self }
     }
 
-    pub fn episode(self, episode: String) -> Self {
-        Self { episode, ..self }
+    pub fn episode(self, episode: impl Into<String>) -> Self {
+        Self { episode: episode.into(), ..self }
     }
 
     pub fn doubt(mut self, doubt: impl Into<Option<&'static str>>) -> Self {
