@@ -292,13 +292,17 @@ impl<'a> Reading<'_, 'a> {
                 .map(|(reason, nodes)| (format!("{lead}{}", &*reason).into(), nodes.count()))
                 .collect()
         };
+        let filtered = match metrics.constraint_filtered {
+            none if none.0.is_empty() => counted(metrics.class_filtered, "class "),
+            constraints => counted(constraints, ""),
+        };
         let quotas = metrics.quota_exhausted.iter().map(|quota| (format!("quota {}", &**quota).into(), 0));
         PlacementFailure {
             group: self.out.text(group),
             cite: self.cite(metrics.nodes_evaluated.map_or("", Raw::get)),
             unplaced: Some(metrics.coalesced_failures.count().saturating_add(1)),
             nodes_evaluated: Some(number(metrics.nodes_evaluated).count()),
-            filtered: [counted(metrics.constraint_filtered, ""), counted(metrics.class_filtered, "class ")].concat(),
+            filtered,
             exhausted: counted(metrics.dimension_exhausted, "").into_iter().chain(quotas).collect(),
             counts_masked: false,
             remarks: Vec::new(),

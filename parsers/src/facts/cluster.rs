@@ -99,7 +99,8 @@ pub struct PlacementFailure {
     pub cite: Cite,
     pub unplaced: Option<u32>,
     pub nodes_evaluated: Option<u32>,
-    /// Each constraint or class, with the number of nodes that it ruled out.
+    /// Each constraint, with the number of nodes that it ruled out. Node classes count the same nodes again, so they
+    /// are given only if no constraint is.
     pub filtered: Vec<(Text, u32)>,
     /// Each resource or quota that ran out, with the number of nodes. A quota has 0.
     pub exhausted: Vec<(Text, u32)>,

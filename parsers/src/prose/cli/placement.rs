@@ -183,7 +183,13 @@ impl<'a> Reason<'a> {
         failure.counts_masked |= matches!(self, Self::Filtered(_, None) | Self::Exhausted(_, None));
         match self {
             Self::NoneEligible => failure.nodes_evaluated = Some(0),
-            Self::Filtered(name, nodes) => failure.filtered.push((name.into(), nodes.unwrap_or(1))),
+            Self::Filtered(name, nodes) => {
+                let is_class = |(name, _): &(Text, u32)| name.starts_with("class ");
+                failure.filtered.push((name.into(), nodes.unwrap_or(1)));
+                if !failure.filtered.iter().all(is_class) {
+                    failure.filtered.retain(|reason| !is_class(reason));
+                }
+            }
             Self::Exhausted(name, nodes) => failure.exhausted.push((name.into(), nodes.unwrap_or(1))),
             Self::Quota(name) => failure.exhausted.push((name.into(), 0)),
             Self::Other => failure.remarks.push(clip(text, 200).into()),

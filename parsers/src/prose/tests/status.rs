@@ -158,3 +158,13 @@ fn a_multiregion_deployment_keeps_its_groups() {
     let out = read(&JOB_STATUS.replace("Deployed\n", regions));
     assert_eq!((facts!(out, Deployment)[0].0.groups.len(), flaws(&out)), (2, vec![]));
 }
+
+#[test]
+fn node_classes_do_not_hide_the_constraint() {
+    let cli = "* Class \"a\": 3 nodes excluded by filter\n* Constraint \"missing drivers\": 3 nodes excluded by filter";
+    let json = r#"{"ID":"7c1e90aa","TriggeredBy":"job-register","FailedTGAllocs":{"g":{"ClassFiltered":{"a":3},"ConstraintFiltered":{"missing drivers":3}}}}"#;
+    for text in [cli, json] {
+        let out = crate::read::read_all(text.as_bytes(), Limits::default());
+        assert_eq!(facts!(out, Eval)[0].0.placement_failures[0].filtered, [("missing drivers".into(), 3)], "{text}");
+    }
+}

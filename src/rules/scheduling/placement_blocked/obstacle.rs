@@ -37,7 +37,7 @@ pub(super) fn obstacles(failure: &PlacementFailure) -> Vec<Obstacle<'_>> {
         _ if name.contains("port collision") => Obstacle::Port(name, known(nodes)),
         _ => Obstacle::Resource(name, known(nodes)),
     });
-    // Nomad counts the same nodes once by constraint and once by node class.
+    // Older facts files count the same nodes once by constraint and once by node class.
     let is_class = |name: &str| name.starts_with("class ");
     let has_constraint = failure.filtered.iter().any(|(name, _)| !is_class(name));
     let filtered = most_first(&failure.filtered)
