@@ -1,5 +1,6 @@
 //! The pages and lists of known bugs, and evidence that fires each.
 
+mod causes;
 mod clients;
 mod evidence;
 mod firing;

@@ -6,12 +6,13 @@ use crate::facts::Level;
 /// A host has many units that fail with no harm to the cluster.
 const UNITS: [&str; 6] = ["nomad", "consul", "vault", "docker", "containerd", "podman"];
 
-const FAILURES: [&str; 9] = [
+const FAILURES: [&str; 10] = [
     "A process of this unit has been killed by the OOM killer",
     "Control process exited",
     "Failed at step",
     "Failed with result",
     "Main process exited",
+    "Reload operation timed out",
     "Start request repeated",
     "State 'stop-sigterm' timed out",
     "start operation timed out",

@@ -61,6 +61,11 @@ pub(super) fn finding(case: &Case<'_>, rule: &Diagnosis<'_>, found: &rules::Find
         incident: 0,
         evidence: steps.collect(),
         causes: rule.causes.iter().map(|cause| causes::cause(case, cause)).collect(),
-        upstream: bugs::matching(rule.id, &found.signs, found.release.version),
+        upstream: bugs::matching(
+            rule.id,
+            &found.signs,
+            rule.causes.iter().map(|cause| (&*cause.hit.row.id, cause.record.text())),
+            found.release.version,
+        ),
     }
 }

@@ -24,6 +24,7 @@ pub(crate) struct Bug {
     pub repository: String,
     pub number: u32,
     pub summary: String,
+    /// The id of a rule, or of a cause in the catalogue.
     pub rule: String,
     /// Signs that the finding must have, each with this value.
     #[serde(default)]
@@ -31,6 +32,9 @@ pub(crate) struct Bug {
     /// Signs that the finding must have, each with this text somewhere in its value.
     #[serde(default)]
     pub contains: BTreeMap<String, String>,
+    /// Texts that the record of a cause must all have.
+    #[serde(default)]
+    pub says: Vec<String>,
     /// The first affected release of each series that has one; none if that is not known.
     #[serde(default, deserialize_with = "versions")]
     pub since: Vec<Version>,
@@ -43,6 +47,9 @@ pub(crate) struct Bug {
     /// Nothing else is known to leave this trace.
     #[serde(default)]
     pub unique: bool,
+    /// Ordinary faults leave this trace too, so it is cited only for a release that is known to lack the fix.
+    #[serde(default)]
+    pub common: bool,
     pub workaround: String,
 }
 
@@ -67,9 +74,8 @@ fn parse() -> Result<BugFile, toml::de::Error> {
     toml::from_str(include_str!("bugs.toml"))
 }
 
-/// A test holds the file to its format.
 pub(crate) fn all() -> &'static [Bug] {
-    static BUGS: LazyLock<Vec<Bug>> = LazyLock::new(|| parse().map(|file| file.bug).unwrap_or_default());
+    static BUGS: LazyLock<Vec<Bug>> = LazyLock::new(|| parse().expect("a test reads the file").bug);
     &BUGS
 }
 
@@ -125,20 +131,33 @@ impl Bug {
         }
     }
 
+    fn is_behind(&self, cause: &str, text: &str) -> bool {
+        self.rule == cause && self.says.iter().all(|part| text.contains(part))
+    }
+
     fn fits(&self, rule: &str, signs: &[(&str, String)]) -> bool {
         let has =
             |name: &str, test: &dyn Fn(&str) -> bool| signs.iter().any(|(sign, value)| *sign == name && test(value));
         self.rule == rule
+            && self.says.is_empty()
             && self.when.iter().all(|(name, wanted)| has(name, &|value| value == wanted))
             && self.contains.iter().all(|(name, part)| has(name, &|value| value.contains(part)))
     }
 }
 
-/// The bugs that a finding fits, those that its release lacks the fix for first.
-pub(crate) fn matching(rule: &str, signs: &[(&str, String)], version: Option<Version>) -> Vec<Upstream> {
+/// The bugs that a finding fits, those that its release lacks the fix for first. Each of its `causes` is an id with
+/// the text that shows it.
+pub(crate) fn matching<'c>(
+    rule: &str,
+    signs: &[(&str, String)],
+    causes: impl IntoIterator<Item = (&'c str, String)>,
+    version: Option<Version>,
+) -> Vec<Upstream> {
+    let causes = Vec::from_iter(causes);
+    let fits = |bug: &&Bug| bug.fits(rule, signs) || causes.iter().any(|(id, text)| bug.is_behind(id, text));
     let cite = |bug: &Bug| {
         Some(Upstream {
-            status: bug.status_in(version)?,
+            status: bug.status_in(version).filter(|status| !bug.common || *status == UpstreamStatus::Affected)?,
             url: bug.url(),
             id: bug.id(),
             summary: bug.summary.clone(),
@@ -147,8 +166,9 @@ pub(crate) fn matching(rule: &str, signs: &[(&str, String)], version: Option<Ver
             workaround: bug.workaround.clone(),
         })
     };
-    let mut cited: Vec<_> = all().iter().filter(|bug| bug.fits(rule, signs)).filter_map(cite).collect();
+    let mut cited: Vec<_> = all().iter().filter(fits).filter_map(cite).collect();
     cited.sort_by_key(|bug| (bug.status == UpstreamStatus::FixedInThisVersion, !bug.unique));
+    cited.dedup_by(|later, earlier| later.id == earlier.id);
     cited.truncate(MOST_PER_FINDING);
     cited
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use super::*;
+use crate::catalog::Catalog;
 use crate::rules;
 
 /// These rules describe one bug each, and so need no condition to narrow them.
@@ -33,7 +34,9 @@ fn every_entry_is_well_formed() {
     let mut known = BTreeSet::new();
     for bug in parse().unwrap().bug {
         let id = bug.id();
-        assert!(rules::named(&bug.rule).is_some(), "{id}: no rule is called {}", bug.rule);
+        let is_known = rules::named(&bug.rule).is_some() || Catalog::default().get(&bug.rule).is_some();
+        assert!(is_known, "{id}: no rule or cause is called {}", bug.rule);
+        assert!(!(bug.unique && bug.common), "{id}: a trace is unique or common, not both");
         assert!(known.insert((id.clone(), bug.rule.clone())), "{id} is listed twice for one rule");
         assert!(
             !bug.summary.ends_with('.') && !bug.summary.contains('\n'),
@@ -59,7 +62,8 @@ fn every_entry_is_well_formed() {
 
 #[test]
 fn every_entry_is_narrowed_by_signs_that_its_rule_sets() {
-    for bug in parse().unwrap().bug {
+    for bug in all().iter().filter(|bug| rules::named(&bug.rule).is_some()) {
+        assert!(bug.says.is_empty(), "{}: `says` is for a cause; a rule has signs", bug.id());
         let (id, signs) = (bug.id(), signs_of(&bug.rule));
         let conditions: Vec<_> = bug.when.iter().chain(&bug.contains).collect();
         assert!(!conditions.is_empty() || RULES_OF_ONE_BUG.contains(&&*bug.rule), "{id} needs `when` or `contains`");
@@ -68,6 +72,28 @@ fn every_entry_is_narrowed_by_signs_that_its_rule_sets() {
             assert!(!value.is_empty(), "{id}: {name} has no value");
         }
     }
+}
+
+#[test]
+fn an_entry_of_a_cause_does_not_claim_every_ordinary_fault() {
+    for bug in all().iter().filter(|bug| rules::named(&bug.rule).is_none()) {
+        assert!(bug.when.is_empty() && bug.contains.is_empty(), "{}: a cause has no signs; use `says`", bug.id());
+        let is_narrow = bug.rule.starts_with("nomad-") || !bug.says.is_empty() || bug.common && !bug.since.is_empty();
+        assert!(
+            is_narrow && (bug.unique || bug.common),
+            "{}: add `says` or `since`, and `common` or `unique`",
+            bug.id()
+        );
+    }
+}
+
+#[test]
+fn a_common_trace_is_cited_only_for_a_release_with_the_bug() {
+    let cites = |version: &str| {
+        let denied = [("docker-pull-denied", "pull access denied".to_owned())];
+        matching("task-start-failure", &[], denied, Version::parse(version)).len()
+    };
+    assert_eq!(["1.8.4", "1.9.0", "1.9.1", "unknown"].map(cites), [0, 1, 0, 0]);
 }
 
 fn status(keys: &str, version: &str) -> Option<UpstreamStatus> {

@@ -43,6 +43,24 @@ fn aid(time: &str, kind: &str, message: &str) -> String {
     event(time, kind, message).replace("task=web", "task=aid")
 }
 
+/// A task that is restarted for a new Vault token every three minutes, each time after this error, if there is one.
+fn new_tokens(error: &str) -> String {
+    let round = |minute: u32| {
+        let time = &format!("{minute:02}:00");
+        let hook = "client.alloc_runner.task_runner.task_hook.vault";
+        let failure = format!("{hook}: failed to renew Vault token: alloc_id={ALLOC} task=web error={error:?}");
+        let restart = [
+            ("Restart Signaled", "Vault: new Vault token acquired"),
+            ("Terminated", "Exit Code: 0"),
+            ("Restarting", ""),
+            ("Started", ""),
+        ];
+        let failure = if error.is_empty() { String::new() } else { line(time, "ERROR", &failure) };
+        failure + &restart.map(|(kind, message)| event(time, kind, message)).concat()
+    };
+    event("00:00", "Received", "") + &event("00:01", "Started", "") + &[3, 6, 9, 12].map(round).concat()
+}
+
 pub const TRACES: &[Trace] = &[
     (19403, "1.0.2", || stream("restart-lifecycle@1.0.2")),
     (25289, "1.11.3", || stream("delay-on-restart@1.11.3")),
@@ -156,5 +174,21 @@ pub const TRACES: &[Trace] = &[
     (20590, "1.6.3", || {
         let lost = Stream::of("node-lost@1.6.3");
         lost.without(|event| event["Topic"] == "Service" && event["Index"] == 24).silent_after(29).text()
+    }),
+    (28407, "2.0.5", || new_tokens("")),
+    (26041, "1.10.2", || new_tokens("failed to renew the vault token: Code: 403. Errors: * permission denied")),
+    (24991, "1.9.5", || {
+        event("00:00", "Received", "") + &event("00:01", "Driver", "Downloading image") + &quiet_until("20:00")
+    }),
+    (27825, "1.11.3", || {
+        let lost = "Exit Code: 0, Exit Message: \"executor: error waiting on process: rpc error: code = Unavailable desc = EOF\"";
+        [
+            event("00:00", "Received", ""),
+            event("00:01", "Started", ""),
+            line("10:00", "INFO", &format!("client: started client: node_id={PREVIOUS}")),
+            event("10:09", "Terminated", lost),
+            "job \"j\" {\n group \"g\" {\n task \"web\" {\n driver = \"exec\"\n }\n }\n}\n".into(),
+        ]
+        .concat()
     }),
 ];

@@ -6,6 +6,8 @@ use crate::common::Capture;
 
 /// Stands for the release in evidence, so that one trace can be tried on several.
 pub const RELEASE: &str = "{release}";
+/// Starts another file of the evidence. The rest of its line is the path.
+pub const NEXT_FILE: char = '\u{c}';
 pub const ALLOC: &str = "0b8ee3d0-8596-4fd9-9c11-62e2532fac18";
 pub const SECOND: i64 = 1_000_000_000;
 pub const NIL: &str = "runtime error: invalid memory address or nil pointer dereference";

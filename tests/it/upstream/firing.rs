@@ -1,14 +1,15 @@
 //! Every entry of `bugs.toml` is cited on some evidence: a capture that is labelled with it, or a trace of this folder.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::evidence::RELEASE;
-use super::{clients, panics, servers};
-use crate::common::{Capture, items, of_paste};
+use super::evidence::{NEXT_FILE, RELEASE};
+use super::{causes, clients, panics, servers};
+use crate::common::{Capture, items, run};
 
 /// A bug's number, a release that has the bug, and evidence of it.
 pub type Trace = (u32, &'static str, fn() -> String);
@@ -27,13 +28,22 @@ fn entries() -> Vec<Entry> {
 }
 
 fn traces() -> Vec<Trace> {
-    [clients::TRACES, panics::TRACES, servers::TRACES].concat()
+    [causes::TRACES, clients::TRACES, panics::TRACES, servers::TRACES].concat()
 }
 
-/// The status with which a finding of the entry's rule cites it.
+/// The status with which a finding of the entry's rule or cause cites it.
 fn status(entry: &Entry, evidence: &str, release: &str) -> Option<String> {
-    let report = of_paste("analyze", &evidence.replace(RELEASE, release), &["--nomad-version", release]);
-    let of_rule = items(&report["findings"]).filter(|finding| finding["rule"] == *entry.rule);
+    let folder = tempfile::tempdir().unwrap();
+    for file in format!("paste.txt\n{}", evidence.replace(RELEASE, release)).split(NEXT_FILE) {
+        let (path, text) = file.split_once('\n').unwrap();
+        let path = folder.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let ran = run(folder.path(), &["analyze", ".", "--format", "json", "--nomad-version", release]);
+    let report = (ran.code != 2).then(|| ran.json())?;
+    let has_cause = |finding: &Value| items(&finding["causes"]).any(|cause| cause["id"] == *entry.rule);
+    let of_rule = items(&report["findings"]).filter(|finding| finding["rule"] == *entry.rule || has_cause(finding));
     let is_it = |bug: &&Value| bug["url"].as_str().unwrap().ends_with(&format!("/{}", entry.number));
     Some(of_rule.flat_map(|finding| items(&finding["upstream"])).find(is_it)?["status"].as_str()?.to_owned())
 }

@@ -182,4 +182,11 @@ pub const TRACES: &[Trace] = &[
         });
         dead_after_eval.text()
     }),
+    (27470, "1.11.1", || {
+        let sticky = super::causes::unplaced("missing compatible host volumes").change("Job", |job, _| {
+            job["TaskGroups"][0]["Volumes"] =
+                json!({"data": {"Name": "data", "Type": "host", "Source": "data", "Sticky": true}});
+        });
+        sticky.text()
+    }),
 ];

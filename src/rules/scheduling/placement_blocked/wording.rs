@@ -39,6 +39,7 @@ pub(super) fn describe<'h>(history: &'h History<'h>, unplaced: &Unplaced<'h>) ->
         .advice(advice(unplaced, obstacle::remedy(&first), evicted.is_some()))
         .cause(first.first().map_or("", |obstacle| obstacle.kind()))
         .sign("static_port_without_reason", failures.iter().any(|failure| hides_port_collision(unplaced, failure)))
+        .sign("lacks_sticky_volume", failures.iter().any(|failure| lacks_sticky_volume(unplaced, failure)))
         .concerning(unplaced.unreplaced.iter().copied());
     let finding = match evicted.and_then(|(alloc, by)| Some((alloc, by, stop_record(alloc)?))) {
         Some((alloc, by, stop)) => {
@@ -123,6 +124,12 @@ fn hides_port_collision(unplaced: &Unplaced<'_>, failure: &PlacementFailure) -> 
     let is_silent = failure.nodes_evaluated > Some(0) && failure.filtered.is_empty() && failure.exhausted.is_empty();
     let spec = unplaced.job.and_then(|job| job.newest_spec());
     is_silent && spec.is_some_and(|spec| group_sets(&spec, &failure.group, ".ReservedPorts["))
+}
+
+fn lacks_sticky_volume(unplaced: &Unplaced<'_>, failure: &PlacementFailure) -> bool {
+    let spec = unplaced.job.and_then(|job| job.newest_spec());
+    failure.filtered.iter().any(|(reason, _)| reason.contains("missing compatible host volumes"))
+        && spec.is_some_and(|spec| group_sets(&spec, &failure.group, ".Sticky"))
 }
 
 /// Adds when it began and ended, and the records that show it.
