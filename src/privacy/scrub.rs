@@ -80,6 +80,8 @@ enum Within {
     Block,
     /// Before Nomad 1.2 such a value runs on over the next lines with nothing to mark them.
     Rest,
+    /// A private key does too, up to its last line.
+    Key,
 }
 
 impl LogScrubber {
@@ -90,17 +92,22 @@ impl LogScrubber {
         let is_secret = match self.0 {
             Within::Nothing => false,
             Within::Block => of_block.is_some(),
-            Within::Rest => !starts_a_record(line) && (field.is_none() || of_block.is_some()),
+            Within::Rest | Within::Key => !starts_a_record(line) && (field.is_none() || of_block.is_some()),
         };
         if is_secret {
+            if matches!(self.0, Within::Key) && line.contains("-----END") {
+                self.0 = Within::Nothing;
+            }
             return format!("  | {MASK}").into();
         }
         let opens_dump = of_block.is_some_and(|value| value.starts_with(" &{"));
         let opens_key = line.contains("-----BEGIN") && line.contains("PRIVATE KEY");
         self.0 = if opens_dump || field.is_some_and(|key| is_secret_log_field(key, "")) {
             Within::Block
-        } else if opens_key || line.contains("driver_cfg=\"") || line.contains("=\"&{") {
+        } else if line.contains("driver_cfg=\"") || line.contains("=\"&{") {
             Within::Rest
+        } else if opens_key {
+            Within::Key
         } else {
             Within::Nothing
         };
