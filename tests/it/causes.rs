@@ -59,7 +59,9 @@ fn cites_truly(folder: &Path, evidence: &Value) -> bool {
 }
 
 fn faults_of(folder: &Path, label: &Value, paths: &[&str]) -> Vec<String> {
-    let report = run(folder, &[&["analyze", "--format", "json"], paths].concat()).json();
+    // A fault of an agent needs no job.
+    let paths: Vec<_> = paths.iter().copied().filter(|path| folder.join(path).exists()).collect();
+    let report = run(folder, &[&["analyze", "--format", "json"], &paths[..]].concat()).json();
     if label.is_null() {
         let unexplained = items(&report["unexplained"]).map(|lines| format!("unexplained: {}", lines["template"]));
         return rules(&report).iter().map(|rule| format!("false alarm: {rule}")).chain(unexplained).collect();

@@ -58,9 +58,14 @@ pub const TRACES: &[Trace] = &[
     (19787, "1.7.4", || {
         let run = |minute| {
             let events = [("Started", ""), ("Terminated", "Exit Code: 1"), ("Restarting", "Task restarting in 15s")];
-            events.iter().zip(0..).map(|((kind, text), at)| event(&format!("0{minute}:0{at}"), kind, text)).collect::<String>()
+            events
+                .iter()
+                .zip(0..)
+                .map(|((kind, text), at)| event(&format!("0{minute}:0{at}"), kind, text))
+                .collect::<String>()
         };
-        let said = "error initializing config ' /secrets/envoy_bootstrap.json': Invalid path: /secrets/envoy_bootstrap.json";
+        let said =
+            "error initializing config ' /secrets/envoy_bootstrap.json': Invalid path: /secrets/envoy_bootstrap.json";
         format!("{}{NEXT_FILE}alloc/{ALLOC}/alloc/logs/web.stderr.0\n{said}\n", [0, 1, 2, 3].map(run).concat())
     }),
     (24237, "1.9.0", || {

@@ -154,6 +154,20 @@ def tls_wrong_authority(c: Production) -> Labels:
     )
 
 
+def tls_key_in_certificate_file(c: Production) -> Labels:
+    """A client is restarted with its key and its certificate in one file. Nomad 1.11.3 cannot read that."""
+    c.use_tls()
+    c.start_docker()
+    c.start_servers()
+    c.start_client()
+    c.end("client-1")
+    certificate, key = (LAB / "pki" / f"client-1.{kind}" for kind in ("pem", "key"))
+    certificate.write_text(key.read_text() + certificate.read_text())
+    c.start_agent("client-1")
+    time.sleep(25)
+    return cause(c, "tls", "client-1's certificate file begins with its key.", "failed to parse", jobs=())
+
+
 def client_region_wrong(c: Production) -> Labels:
     """A new client is set up for a region that has no servers."""
     c.start_docker()
