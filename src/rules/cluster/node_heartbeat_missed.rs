@@ -268,7 +268,7 @@ fn describe<'h>(history: &'h History<'h>, outage: &Outage<'h>, together: &[Outag
         .impact(impact)
         .advice(advice)
         // Nodes that went together are one incident.
-        .episode(together[0].id.into())
+        .episode(together[0].id)
         .concerning(allocs.iter().copied().chain(node.into_iter().flat_map(|node| deregistered(history, node))))
         .cite(outage.shutdown, "its agent was told to stop")
         .cite_each(worst.iter().take(5), |finding, miss| {
