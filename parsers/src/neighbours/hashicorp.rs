@@ -98,7 +98,8 @@ impl Recogniser {
             Some("Vault") => Program::Vault,
             _ => {
                 self.banner.take_if(|(_, at)| number > *at + BANNER_LINES || text.to_lowercase().contains("nomad"));
-                return self.banner.filter(|_| failed_start(text).is_some()).map(|(program, _)| program);
+                let is_its_own = text.starts_with("==> ") || failed_start(text).is_some();
+                return self.banner.filter(|_| is_its_own).map(|(program, _)| program);
             }
         };
         self.banner = Some((program, number));

@@ -5,6 +5,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::{Labels, Peeled};
 use crate::gather::clip;
+use crate::line::Line;
 use crate::log;
 use crate::neighbours::Tag;
 use crate::time::{TimeReader, parse_stored_time};
@@ -94,27 +95,34 @@ impl Table {
 
 /// The line in a row that has no header above it.
 pub(super) fn decode(text: &str, found: &mut Peeled<'_>) -> Option<String> {
-    let head = clip(text, 64);
-    let first_mark = head.bytes().find(|byte| matches!(byte, b'[' | b'{') || DELIMITERS.contains(byte));
-    // The elements of a JSON list are quoted too, but are indented, and escape their quotes with a backslash.
-    let is_json = || text.trim_start().starts_with('"') && (text.starts_with([' ', '\t']) || text.ends_with("\","));
-    if first_mark == Some(b'[') && log::has_date(head.trim_start()) || is_json() {
+    const LONGEST_ROW: usize = 64 << 10;
+    let first_mark = clip(text, 64).bytes().find(|byte| matches!(byte, b'[' | b'{') || DELIMITERS.contains(byte));
+    let is_quoted = text.starts_with('"');
+    let is_record_or_json = matches!(first_mark, Some(b'[' | b'{')) && !is_quoted;
+    // The elements of a JSON list are quoted too, but are indented or end in a comma.
+    let is_element = || text.trim_start().starts_with('"') && (!is_quoted || text.ends_with("\","));
+    if is_record_or_json || is_element() || text.len() > LONGEST_ROW {
         return None;
     }
     DELIMITERS.into_iter().find_map(|delimiter| {
-        let has_quoted_cell =
-            text.starts_with('"') || memchr::memmem::find(text.as_bytes(), &[delimiter, b'"']).is_some();
+        let starts_quotes = |at: usize| text.as_bytes().get(at + 1) == Some(&b'"');
+        let has_quoted_cell = is_quoted || memchr::memchr_iter(delimiter, text.as_bytes()).any(starts_quotes);
+        let is_time = |cell: &str| parse_stored_time(cell.trim_matches('"')).is_some();
         // Tabs and bars also part the cells of the web UI's tables.
-        let may_start_with_time = first_mark == Some(delimiter) && matches!(delimiter, b',' | b';');
+        let may_start_with_time = first_mark == Some(delimiter)
+            && matches!(delimiter, b',' | b';')
+            && text.split(char::from(delimiter)).take(3).any(is_time);
         if !has_quoted_cell && !may_start_with_time {
             return None;
         }
         let mut cells = cells(text, delimiter).or_else(|| cells(&format!("{text}\""), delimiter))?;
         let time = cells.iter().take(3).find_map(|cell| parse_stored_time(cell));
         let is_quoted_record = |cell: &String| {
-            let quoted = format!("\"{}", cell.replace('"', "\"\""));
-            let is_whole = text.split_once(&quoted).is_some_and(|(_, rest)| matches!(rest.as_bytes(), [] | [b'"', ..]));
-            is_whole && log::find(&crate::line::Line::bare(0, cell), &mut TimeReader::default()).is_some()
+            let is_whole = || {
+                let quoted = format!("\"{}", cell.replace('"', "\"\""));
+                text.split_once(&quoted).is_some_and(|(_, rest)| matches!(rest.as_bytes(), [] | [b'"', ..]))
+            };
+            log::find(&Line::bare(0, cell), &mut TimeReader::default()).is_some() && is_whole()
         };
         let longest = || (0..cells.len()).max_by_key(|at| cells[*at].len());
         let line =

@@ -15,8 +15,6 @@ use wording::Command;
 const LONGEST: usize = 8 << 10;
 /// How many lines after a command its error may come. Warnings and blank lines stand between them.
 const ANSWER_WITHIN: u64 = 3;
-/// How many lines the banner of Consul or Vault takes.
-const BANNER_LINES: u64 = 30;
 /// An input this short, or half of whose lines are errors, is itself the paste. In any other, only quoted errors count.
 const SHORT_INPUT: u64 = 8;
 /// More than a ticket has. What is longer is some program's log or source.
@@ -28,8 +26,6 @@ pub struct ScrapReader {
     open: Option<Open>,
     /// The last `nomad` command, and its line.
     command: Option<(Command, u64)>,
-    /// The line on which Consul or Vault last announced itself.
-    other_agent: Option<u64>,
     in_fence: bool,
     names_nomad: bool,
     /// Those that are not blank, and that nothing else has read.
@@ -88,8 +84,6 @@ impl ScrapReader {
             self.command = Some((command, line.number));
         } else if text.starts_with("$ ") {
             self.command = None;
-        } else if text.starts_with("==> Starting Consul") || text.starts_with("==> Vault ") {
-            self.other_agent = Some(line.number);
         }
     }
 
@@ -121,9 +115,6 @@ impl ScrapReader {
     ) -> Option<(Scrap, Standing, &'a str, Option<crate::time::Time>)> {
         let follows = |at: u64, lines: u64| line.number.saturating_sub(at) <= lines;
         let has_arrow = text.starts_with("==> ");
-        if has_arrow && self.other_agent.is_some_and(|at| follows(at, BANNER_LINES)) {
-            return None;
-        }
         let (time, said) = after_time(wording::unmarked(text));
         let answers = self.command.filter(|(_, at)| follows(*at, ANSWER_WITHIN)).map(|(command, _)| command);
         if let Some(scrap) = wording::of_nomad(said, has_arrow, answers) {

@@ -67,7 +67,6 @@ fn an_agent_says_why_it_did_not_start() {
         assert_eq!(scraps(&in_long_log(&printed)), [format!("startup: {error}")]);
     }
     for text in [
-        "==> Starting Consul agent...\n==> Error starting agent: listen tcp :8500: bind: address already in use",
         "==> Failed to check for updates: Get \"https://checkpoint.example.org/v1/check/nomad\": timeout",
         "==> docker.web: 1 error occurred:",
         "==> amazon-ebs: Error launching source instance: timeout",
