@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
 use lzma_rust2::{LzmaReader, XzReader};
-use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+use zstd::Decoder as ZstdDecoder;
 
 use super::expansion::{DEFLATE_RATIO, STRONG_RATIO};
 use super::readers::Lookahead;
@@ -89,7 +89,7 @@ pub(super) struct Decompressed<'a> {
 enum State<'a> {
     Between(Lookahead<'a>),
     Gzip(Box<GzDecoder<Lookahead<'a>>>),
-    Zstd(Box<ZstdFrame<'a>>),
+    Zstd(ZstdDecoder<'static, Lookahead<'a>>),
     Xz(Box<XzReader<Lookahead<'a>>>),
     Lzma(Box<LzmaReader<Lookahead<'a>>>),
     Bzip2(BzDecoder<Lookahead<'a>>),
@@ -119,7 +119,7 @@ impl<'a> Decompressed<'a> {
                     }
                     State::Between(input)
                 }
-                _ => State::Zstd(Box::new(ZstdFrame::new(input)?)),
+                _ => State::Zstd(ZstdDecoder::with_buffer(input)?.single_frame()),
             },
         })
     }
@@ -129,7 +129,11 @@ impl<'a> Decompressed<'a> {
             let count = match &mut state {
                 State::Between(_) => 0,
                 State::Gzip(member) => member.read(out)?,
-                State::Zstd(member) => member.read(out)?,
+                // The decoder's errors have no kind of their own. They leave the input that caused them unread.
+                State::Zstd(member) => member.read(out).map_err(|error| match member.get_mut().peek(1) {
+                    [] => error,
+                    _ => io::Error::new(ErrorKind::InvalidData, error),
+                })?,
                 State::Xz(member) => member.read(out)?,
                 State::Lzma(member) => member.read(out)?,
                 State::Bzip2(member) => member.read(out)?,
@@ -142,7 +146,7 @@ impl<'a> Decompressed<'a> {
             self.state = Some(self.next_member(match state {
                 State::Between(input) | State::Trailing(input) => input,
                 State::Gzip(member) => member.into_inner(),
-                State::Zstd(member) => member.input,
+                State::Zstd(member) => member.finish(),
                 State::Xz(member) => member.into_inner(),
                 State::Lzma(member) => member.into_inner(),
                 State::Bzip2(member) => member.into_inner(),
@@ -157,55 +161,5 @@ impl Read for Decompressed<'_> {
         // The xz decoder drops what it has decoded into `out` when it then meets an error, so it gets little at a time.
         let size = if matches!(self.codec, Codec::Xz | Codec::Lzma) { out.len().min(4096) } else { out.len() };
         self.decode(&mut out[..size]).map_err(|error| explain(self.codec.name(), error))
-    }
-}
-
-/// One zstd frame, which gives up all that it decoded before it reports an error.
-struct ZstdFrame<'a> {
-    input: Lookahead<'a>,
-    decoder: FrameDecoder,
-    error: Option<io::Error>,
-}
-
-impl<'a> ZstdFrame<'a> {
-    /// An empty last block and room for a checksum.
-    const ENDING: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
-
-    fn new(mut input: Lookahead<'a>) -> io::Result<Self> {
-        let mut decoder = FrameDecoder::new();
-        decoder.init(&mut input).map_err(|error| Self::cause(&error))?;
-        Ok(Self { input, decoder, error: None })
-    }
-
-    /// The error of reading, where that is what stopped the decoder.
-    fn cause(error: &(dyn std::error::Error + 'static)) -> io::Error {
-        let mut chain = std::iter::successors(Some(error), |error| error.source());
-        match chain.find_map(|error| error.downcast_ref::<io::Error>()) {
-            Some(reading) => io::Error::new(reading.kind(), reading.to_string()),
-            None => io::Error::new(ErrorKind::InvalidData, error.to_string()),
-        }
-    }
-}
-
-impl Read for ZstdFrame<'_> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while self.decoder.can_collect() == 0 && !self.decoder.is_finished() && self.error.is_none() {
-            if let Err(error) = self.decoder.decode_blocks(&mut self.input, BlockDecodingStrategy::UptoBlocks(1)) {
-                self.error = Some(Self::cause(&error));
-                // The decoder holds back a whole window until the frame ends.
-                self.decoder.decode_blocks(&Self::ENDING[..], BlockDecodingStrategy::All).ok();
-            }
-        }
-        let count = self.decoder.read(out)?;
-        if count > 0 || out.is_empty() {
-            return Ok(count);
-        }
-        match (self.error.take(), self.decoder.get_checksum_from_data()) {
-            (Some(error), _) => Err(error),
-            (None, Some(sum)) if Some(sum) != self.decoder.get_calculated_checksum() => {
-                Err(io::Error::new(ErrorKind::InvalidData, "the checksum does not match"))
-            }
-            _ => Ok(0),
-        }
     }
 }

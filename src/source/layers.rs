@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use super::codec::{self, Codec, Decompressed};
 use super::expansion::Expansion;
 use super::readers::{Inspect, Lookahead, counted};
-use super::{Failure, SourceLimits, Visit, tar, transfer, zip};
+use super::{Failure, SourceLimits, Visit, mail, tar, transfer, zip};
 
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 const UTF16_LE_BOM: &[u8] = b"\xff\xfe";
@@ -102,6 +102,8 @@ impl Peeler<'_, '_> {
         } else if transfer::start_of_base64(head).is_some_and(|start| is_known(&start)) {
             self.layer(self.deeper(place)?, Lookahead::new(&mut transfer::from_base64(input)))
                 .map_err(|error| codec::explain("base64", error))
+        } else if mail::is_mail(head) {
+            mail::read(self, self.deeper(place)?, &mut input)
         } else if transfer::is_framed(head) {
             (self.visit)(place.path, &mut transfer::from_frames(input))
                 .map_err(|error| codec::explain("monitor", error))

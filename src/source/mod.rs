@@ -6,6 +6,7 @@
 mod codec;
 mod expansion;
 mod layers;
+mod mail;
 mod readers;
 mod tar;
 #[cfg(test)]

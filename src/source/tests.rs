@@ -22,7 +22,10 @@ fn gzip(data: &[u8]) -> Vec<u8> {
 }
 
 fn zstd(data: &[u8]) -> Vec<u8> {
-    ruzstd::encoding::compress_to_vec(data, ruzstd::encoding::CompressionLevel::Fastest)
+    let mut encoder = ::zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.include_checksum(true).unwrap();
+    encoder.write_all(data).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn xz(data: &[u8]) -> Vec<u8> {
@@ -343,4 +346,16 @@ fn lzma_base64_monitor_frames_and_bare_returns_give_the_text() {
     }
     let hashes = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08\n".repeat(3).into_bytes();
     assert_reads(&hashes, &[("in", &hashes)]);
+}
+
+#[test]
+fn a_mail_gives_its_text_and_its_attachments() {
+    use base64::Engine;
+    let attached = base64::engine::general_purpose::STANDARD.encode(gzip(b"task=web\n"));
+    let mail = format!(
+        "Subject: down\nMIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n\
+         --b\nContent-Transfer-Encoding: quoted-printable\n\ntask=3Dca=\nrt\n\
+         --b\nContent-Type: application/gzip; name=nomad.log.gz\nContent-Transfer-Encoding: base64\n\n{attached}\n--b--\n"
+    );
+    assert_reads(mail.as_bytes(), &[("in!part-1", b"task=cart"), ("in!nomad.log.gz", b"task=web\n")]);
 }
