@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    Allocation, Coverage, DeploymentState, Evidence, Finding, Incident, Report, Settings, SettingsBlock, Severity,
-    Stderr, Timestamp, Upstream, UpstreamStatus,
+    Allocation, Coverage, DeploymentState, Evidence, Finding, Incident, Outcome, Report, Settings, SettingsBlock,
+    Severity, Stderr, Timestamp, Upstream, UpstreamStatus, Verdict,
 };
 use crate::words::{count, list, short_id};
 
@@ -73,19 +73,22 @@ pub(crate) fn fix_status(bug: &Upstream) -> String {
     }
 }
 
-/// What leaves most unjudged, for the reader who stops after one line.
+/// What keeps the gate from passing, for the reader who stops after one line. A finding matters more.
 pub(crate) fn main_lack(report: &Report) -> Option<String> {
-    let (summary, unchecked) = (&report.summary, report.verdict.unchecked_rules.len());
-    let so = format!("so {} could not be checked. The end of this report says what to add.", count(unchecked, "rule"));
-    match (summary.allocations_without_job, summary.allocations) {
-        _ if unchecked == 0 => None,
-        (0, 0) => Some(format!("the evidence shows no allocation, {so}")),
-        (0, _) => None,
-        (lacking, all) if lacking == all => {
-            Some(format!("the evidence has no job spec for its {}, {so}", count(all, "allocation")))
+    let Verdict { unchecked_rules, outcome, .. } = &report.verdict;
+    let lacks_spec = |row: &&Coverage| {
+        unchecked_rules.contains(&row.rule) && row.needs.iter().any(|need| need.starts_with("the job spec"))
+    };
+    let (lacking, all) = (report.summary.allocations_without_job, report.summary.allocations);
+    let (what, rules) = match report.coverage.iter().filter(lacks_spec).count() {
+        _ if unchecked_rules.is_empty() || *outcome == Outcome::Fail => return None,
+        0 => ("some evidence is missing".into(), unchecked_rules.len()),
+        rules if lacking >= all => {
+            (format!("the evidence has no job spec for its {}", count(all, "allocation")), rules)
         }
-        (lacking, all) => Some(format!("the evidence has no job spec for {lacking} of its {all} allocations, {so}")),
-    }
+        rules => (format!("the evidence has no job spec for {lacking} of its {all} allocations"), rules),
+    };
+    Some(format!("{what}, so {} could not be checked. The end of this report says what to add.", count(rules, "rule")))
 }
 
 pub(crate) fn tally(report: &Report) -> String {

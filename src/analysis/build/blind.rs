@@ -12,7 +12,7 @@ const NOTHING_JUDGED: &str = "the evidence shows no work that a rule can judge. 
 
 pub(super) fn note(case: &Case<'_>, report: &Report) -> Option<Note> {
     let has_answer = report.findings.iter().any(|finding| finding.severity > Severity::Info);
-    let judged_nothing = report.coverage.iter().all(|row| row.checked == 0) || !shows_work(case.history);
+    let judged_nothing = report.coverage.iter().all(|row| row.checked == 0) || !shows_work(case.history, report);
     let (kind, message) = if recording::nothing_ran(case.history) && report.is_complete() {
         ("nothing-ran", NOTHING_RAN)
     } else if judged_nothing && !has_answer {
@@ -24,8 +24,9 @@ pub(super) fn note(case: &Case<'_>, report: &Report) -> Option<Note> {
     Some(Note { kind: kind.into(), message: message.into(), inputs: Vec::new(), incomplete })
 }
 
-/// A list of healthy nodes or of jobs says nothing of what ran.
-fn shows_work(history: &History<'_>) -> bool {
+/// A list of healthy nodes or of jobs says nothing of what ran. Nor does a log of nothing but unexplained lines.
+fn shows_work(history: &History<'_>, report: &Report) -> bool {
     let has_objects = !(history.allocs.is_empty() && history.deployments.is_empty() && history.evals.is_empty());
-    has_objects || history.has_format(Format::AgentLog)
+    let log_lines: u64 = history.inputs.iter().map(|input| input.tally.records_of(Format::AgentLog)).sum();
+    has_objects || log_lines > report.unexplained.iter().map(|group| group.count).fold(0, u64::saturating_add)
 }

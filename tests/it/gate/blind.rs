@@ -82,6 +82,16 @@ fn evidence_in_which_nothing_was_judged_does_not_pass() {
 }
 
 #[test]
+fn an_unknown_error_alone_does_not_pass_and_the_verdict_counts_it() {
+    let line = "2024-06-11T09:00:00.000Z [ERROR] client: failed to frob: error=\"the wibble is wobbly\"\n";
+    let folder = Folder::new().with("client.log", line);
+    assert_eq!(folder.run(&["analyze", "client.log"]).code, 3);
+    let (code, report) = folder.report(SOUND, &["client.log"]);
+    let reason = report["verdict"]["reason"].as_str().unwrap();
+    assert!(code == 0 && reason.contains("1 warning or error line with no known cause"), "{reason}");
+}
+
+#[test]
 fn a_file_that_gave_nothing_is_named_and_if_it_was_asked_for_the_gate_does_not_pass() {
     let folder = Folder::new().with("client.bin", b"\x8f\x01\xfe\x02\x9c\x03").with("empty.log", "");
     fs::create_dir(folder.path("no-logs")).unwrap();
