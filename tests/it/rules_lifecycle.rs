@@ -317,7 +317,7 @@ fn logs_alone_lead_with_being_incomplete_and_measure_each_restart() {
     let ran = run(&Capture::named("delay-on-restart@1.11.3").input, &["analyze", "logs"]);
     assert!(ran.code == 3 && ran.stdout.starts_with("incomplete: the evidence has no job spec"), "{}", ran.stdout);
     assert!(
-        ran.stdout.contains("gone 6 ms later") && ran.stdout.contains("nomad alloc status -json a4532ff1"),
+        ran.stdout.contains("exited 6 ms later") && ran.stdout.contains("nomad alloc status -json a4532ff1"),
         "{}",
         ran.stdout
     );
