@@ -9,7 +9,7 @@ pub(crate) mod samples;
 use std::path::{Path, PathBuf};
 
 use nforensics_parsers::facts::{AgentFact, Fact};
-use nforensics_parsers::gather::Format;
+use nforensics_parsers::gather::{Flaw, Format};
 
 use crate::analysis::filter::Filter;
 use crate::diagnosis::{Diagnosed, diagnose};
@@ -191,7 +191,12 @@ fn explain_no_evidence(evidence: &Evidence) -> String {
             crate::privacy::secrets::cut(&line.excerpt())
         ),
         (None, true) => "there are job specs, but nothing that shows what the cluster did".into(),
-        (None, false) => "found no agent log, event stream, API object or CLI output".into(),
+        (None, false) => match inputs.iter().find_map(|input| Some((input, input.tally.flaws.get(&Flaw::Damaged)?))) {
+            Some((input, damaged)) => {
+                format!("the record at {}:{} is damaged or cut off", input.path, damaged.first_line)
+            }
+            None => "found no agent log, event stream, API object or CLI output".into(),
+        },
     };
     format!(
         "no Nomad evidence in {read}: {what}\ncapture some with `nomad alloc status -json ALLOC`, or add a client's log"

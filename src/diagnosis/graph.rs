@@ -44,6 +44,30 @@ pub(super) fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> 
     causes
 }
 
+/// A row's finding can follow from a cause that only explains other findings on its node, and so is no incident. An agent
+/// that is out of open files says that it cannot reach Docker.
+pub(super) fn put_deeper_causes_first(found: &mut [Found<'_>]) {
+    let mut on_node = FxHashMap::<_, Vec<_>>::default();
+    for (of, finding) in found.iter().filter(|(of, _)| of.row.is_none()) {
+        for cause in of.causes.iter().filter(|cause| cause.is_proven && cause.hit.row.scope == Scope::Node) {
+            nodes(finding).for_each(|node| on_node.entry((&*cause.hit.row.id, node)).or_default().push(cause.clone()));
+        }
+    }
+    for (of, finding) in found {
+        let Some((row, began)) = of.row.zip(times(finding).min()) else { continue };
+        let is_in_time =
+            |time: Time| !began.plus(SLACK).surely_before(time) && !time.plus(row.within).surely_before(began);
+        let deeper = (of.caused_by.iter())
+            .flat_map(|id| nodes(finding).filter_map(|node| on_node.get(&(*id, node))).flatten())
+            .find(|cause| cause.record.time.is_some_and(is_in_time))
+            .cloned();
+        if let Some(deeper) = deeper {
+            of.causes.insert(0, deeper);
+            of.causes.iter_mut().for_each(|cause| cause.is_proven = false);
+        }
+    }
+}
+
 fn subjects<'h>(finding: &Finding<'h>) -> impl Iterator<Item = Via<'h>> {
     let allocs = finding.subject.alloc.iter().chain(&finding.allocs);
     let allocs = allocs.map(|alloc| Via::Alloc(ptr::from_ref(*alloc).addr()));

@@ -65,5 +65,6 @@ pub(crate) fn diagnose<'h>(
     };
     let mut found: Vec<_> = of_rules.into_iter().zip(links).map(explained).collect();
     found.extend(alarms::findings(history, alarms.iter().map(|at| (&series[*at], courses[*at]))));
+    graph::put_deeper_causes_first(&mut found);
     Diagnosed { found, leftovers }
 }

@@ -39,3 +39,21 @@ fn only_a_kill_at_the_time_of_a_loop_is_its_cause() {
     let earlier = run("03:00:00", "04:00:00", OOM) + &run("04:00:16", "08:59:44", "Exit Code: 1");
     assert_eq!(cause_of_loop(&(earlier + &crashes("Exit Code: 1"))), None);
 }
+
+#[test]
+fn an_agent_without_open_files_is_the_first_cause_of_not_reaching_docker() {
+    let log = |minute: &str| {
+        "2024-06-11T08:00:00.000Z [INFO]  client: started client: node_id=3e8a1b77-0c4d-92af-6b13-d5e07f2a9c48\n".to_owned()
+            + &["00", "05", "10"].map(|second| format!(
+                "2024-06-11T09:00:{second}.000Z [ERROR] client.driver_mgr.docker: failed to stop container: driver=docker \
+                 error=\"Cannot connect to the Docker daemon at unix:///var/run/docker.sock. Is the docker daemon running?\"\n"
+            )).concat()
+            + &event(&format!("09:{minute}:20.000"), "\"Task hook failed\"", "logmon: pipe2: too many open files")
+    };
+    let first_cause = |minute| {
+        let report = of_paste("analyze", &log(minute), &[]);
+        let finding = items(&report["findings"]).find(|finding| finding["rule"] == "docker-daemon-down").unwrap();
+        finding["causes"][0]["id"].as_str().unwrap().to_owned()
+    };
+    assert_eq!([first_cause("00"), first_cause("30")], ["limits-open-files", "docker-daemon-down"]);
+}

@@ -26,7 +26,9 @@ pub(super) fn note(case: &Case<'_>, report: &Report) -> Option<Note> {
 
 /// A list of healthy nodes or of jobs says nothing of what ran. Nor does a log of nothing but unexplained lines.
 fn shows_work(history: &History<'_>, report: &Report) -> bool {
-    let has_objects = !(history.allocs.is_empty() && history.deployments.is_empty() && history.evals.is_empty());
+    // One pasted event, with no time and no allocation, shows too little for a pass.
+    let has_allocs = history.allocs.iter().any(|alloc| alloc.id.is_some() || alloc.first_time().is_some());
+    let has_objects = has_allocs || !history.deployments.is_empty() || !history.evals.is_empty();
     let log_lines: u64 = history.inputs.iter().map(|input| input.tally.records_of(Format::AgentLog)).sum();
     has_objects || log_lines > report.unexplained.iter().map(|group| group.count).fold(0, u64::saturating_add)
 }

@@ -86,6 +86,7 @@ fn an_unknown_error_alone_does_not_pass_and_the_verdict_counts_it() {
     let line = "2024-06-11T09:00:00.000Z [ERROR] client: failed to frob: error=\"the wibble is wobbly\"\n";
     let folder = Folder::new().with("client.log", line);
     assert_eq!(folder.run(&["analyze", "client.log"]).code, 3);
+    assert_eq!(Folder::new().with("event", "Terminated: Exit Code: 1\n").run(&["analyze", "event"]).code, 3);
     let (code, report) = folder.report(SOUND, &["client.log"]);
     let reason = report["verdict"]["reason"].as_str().unwrap();
     assert!(code == 0 && reason.contains("1 warning or error line with no known cause"), "{reason}");
