@@ -21,6 +21,7 @@ impl CatalogArgs {
 
 /// Work with your own catalogue of causes
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  nforensics catalog check ops/causes.toml")]
 pub(super) struct Args {
     #[command(subcommand)]
     command: Command,

@@ -172,7 +172,11 @@ fn output_replaces_its_file_whole_and_never_an_input() {
     for (command, format, input) in [("analyze", "text", "events"), ("analyze", "text", "."), ("timeline", "html", ".")]
     {
         let ran = run(folder.path(), &[command, input, "--format", format, "-o", "events"]);
-        assert!(ran.code == 2 && ran.stderr.contains("never written to") && read("events") == stream, "{}", ran.stderr);
+        assert!(
+            ran.code == 2 && ran.stderr.contains("this file is an input") && read("events") == stream,
+            "{}",
+            ran.stderr
+        );
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
 }

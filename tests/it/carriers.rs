@@ -190,7 +190,10 @@ fn an_error_is_read_whole_when_it_is_wrapped_or_has_lost_its_last_quote() {
         r#"{PRESTART} alloc_id={ID} task=exporter error="prestart hook \"artifacts\" failed: failed to download artifact \"https://files.example.org/tools/exporter-3.1.0.tar.gz\": {cause}""#
     );
     let whole = said(&record);
-    assert!([cause, "exporter could not"].iter().all(|words| whole.contains(words)), "{whole}");
+    assert!(
+        [cause, "task exporter of allocation 4c9d20e1 could not start"].iter().all(|words| whole.contains(words)),
+        "{whole}"
+    );
     let unclosed = record.strip_suffix('"').unwrap();
     for paste in [
         wrapped_anywhere(&record, 100),

@@ -192,7 +192,7 @@ fn an_input_that_could_not_be_read_stays_a_failure() {
     assert_eq!(extract().code, 3);
     let ran = run(folder.path(), &["analyze", "out.facts"]);
     assert!(ran.code == 3 && ran.stderr.contains("h:./nomad.log.1.gz: the gzip data is truncated"), "{}", ran.stderr);
-    assert!(extract().stderr.contains("out.facts: would be read as an input"));
+    assert!(extract().stderr.contains("out.facts: this file is an input"));
 }
 
 #[test]
@@ -216,8 +216,8 @@ fn a_rule_cannot_tell_where_the_extractor_lacked_a_kind_that_it_uses() {
     assert_ne!(coverage(&report, "deploy-reported-early")["not_checked"], 0);
 
     // A finding that does not cite the old file stands.
-    let other = Capture::named("restart-lifecycle@1.0.2").input;
-    let (_, report) = report_without("Message.deadline hit", &[other.to_str().unwrap()]);
+    let other = ["logs/client-1.log.gz", "jobs"].map(|path| Capture::named("restart-lifecycle@1.0.2").input.join(path));
+    let (_, report) = report_without("Message.deadline hit", &other.each_ref().map(|path| path.to_str().unwrap()));
     assert!(!alarms(&report, "restart-out-of-order").is_empty());
 }
 
@@ -234,7 +234,7 @@ fn a_bundle_is_not_extracted() {
     let (scratch, evidence) = (TempDir::new().unwrap(), Capture::named(DELAY).input.join("api"));
     run(scratch.path(), &["bundle", evidence.to_str().unwrap(), "-o", "ticket.zip"]);
     let ran = run(scratch.path(), &["extract", "ticket.zip", "-o", "ticket.facts"]);
-    assert!(ran.code == 2 && ran.stderr.contains("ticket.zip: a bundle is already reduced"), "{}", ran.stderr);
+    assert!(ran.code == 2 && ran.stderr.contains("ticket.zip: this is a bundle"), "{}", ran.stderr);
 }
 
 /// Each was extracted from the capture of its name, by a release that wrote that version of the format.

@@ -11,9 +11,13 @@ const NOTHING_RAN: &str = "nothing ran during the recording. Check NOMAD_ADDR an
 const NOTHING_JUDGED: &str = "the evidence shows no work that a rule can judge. Record the cluster: nforensics collect -o evidence --duration 2m";
 
 pub(super) fn note(case: &Case<'_>, report: &Report) -> Option<Note> {
+    // The gap that is already named is the reason.
+    if !report.is_complete() {
+        return None;
+    }
     let has_answer = report.findings.iter().any(|finding| finding.severity > Severity::Info);
     let judged_nothing = report.coverage.iter().all(|row| row.checked == 0) || !shows_work(case.history, report);
-    let (kind, message) = if recording::nothing_ran(case.history) && report.is_complete() {
+    let (kind, message) = if recording::nothing_ran(case.history) {
         ("nothing-ran", NOTHING_RAN)
     } else if judged_nothing && !has_answer {
         ("nothing-judged", NOTHING_JUDGED)

@@ -117,7 +117,7 @@ fn no_value_in_a_file_with_a_right_checksum_can_crash_the_analysis() {
     let mut all = Vec::new();
     places(&records, String::new(), &mut all);
     all.retain(|place| !place.contains("/kinds/") && !place.contains("/field_hashes/") && !place.is_empty());
-    let config = Config { cases: 60, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
+    let config = Config { cases: 100, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
     let judged = std::cell::Cell::new(0);
     let outcome = TestRunner::new(config).run(&prop::collection::vec(any::<(Index, Index)>(), 1..4), |changes| {
         let mut records = records.clone();
