@@ -143,7 +143,9 @@ impl<'c> Hit<'c> {
 
     /// The kind, where it adds to what the row or the step says.
     fn telling_kind(&self) -> Option<&'static Kind> {
-        self.kind.filter(|kind| self.row.fallback && !std::ptr::eq(*kind, &kinds::UNKNOWN))
+        // The words of a bug, such as "invalid argument", are about Nomad's code and not about the user's settings.
+        let is_bug = self.component == Component::Nomad;
+        self.kind.filter(|kind| self.row.fallback && !is_bug && !std::ptr::eq(*kind, &kinds::UNKNOWN))
     }
 
     pub fn summary(&self) -> String {

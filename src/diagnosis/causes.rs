@@ -131,7 +131,9 @@ impl<'s, 'r, 'h> Index<'s, 'r, 'h> {
             let (record, hit) = self.quoted(link);
             // The first error is the cause of later ones, but a program says last why it gives up.
             let line = Some(record.source.cite.line).filter(|_| record.origin == Origin::Stderr);
-            (Reverse((self.precision(link), hit.names_component(), link.tie, line)), record.time, link.series)
+            // A warning that healthy agents log too is the last resort.
+            let is_rare = link.tie > Tie::Node || hit.row.lasting == 0 || hit.row.severity > Some(Severity::Warning);
+            (Reverse((self.precision(link), hit.names_component(), link.tie, is_rare, line)), record.time, link.series)
         });
         let mut shown: Vec<(&str, Component)> = Vec::new();
         for link in &mut links {

@@ -73,7 +73,8 @@ pub(crate) fn group<'l, 'h>(
         group.last_time = group.last_time.max(record.time);
         group.is_error |= line.level == Some(Level::Error);
         group.count = group.count.saturating_add(record.count());
-        group.hosts.extend(record.subject.node_name);
+        // An agent that names no host goes by the path of its log, which the citation gives.
+        group.hosts.extend(record.subject.node_name.filter(|name| !name.contains(std::path::is_separator)));
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     let rank = |group: &Group<'l, 'h>| (Reverse((group.is_error, group.count)), group.first.0.program);

@@ -165,7 +165,7 @@ pub(crate) fn running(incident: &Incident) -> Option<String> {
     let desired = incident.desired?;
     Some(match incident.lowest_running {
         Some(lowest) if lowest < desired => format!("down to {lowest} of {desired} running"),
-        Some(lowest) => format!("at least {lowest} of {desired} running"),
+        Some(lowest) => format!("at least {lowest} running, {desired} desired"),
         None => format!("{desired} desired, lowest running count unknown"),
     })
 }

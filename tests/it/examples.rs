@@ -16,9 +16,18 @@ fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn printed(folder: &Path, columns: &str) -> String {
-    let output = Command::new(PROGRAM).args(["analyze", "."]).current_dir(folder).env("COLUMNS", columns).output();
+fn printed(folder: &Path, options: &[&str]) -> String {
+    let mut command = Command::new(PROGRAM);
+    let output = command.args(["analyze", "."]).args(options).current_dir(folder).env("COLUMNS", "112").output();
     String::from_utf8(output.unwrap().stdout).unwrap().replace(".\\", "./")
+}
+
+/// With the other rules off, so that the finding does not refer to theirs.
+fn printed_alone(rule: &str, rules: &[&str]) -> String {
+    let off = rules.iter().filter(|other| **other != rule).map(|other| format!("rules.{other}.enabled = false\n"));
+    let config = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&config, String::from_iter(off)).unwrap();
+    printed(&evidence_of(rule), &["--config", config.path().to_str().unwrap()])
 }
 
 /// The page of each rule, by id.
@@ -68,7 +77,7 @@ fn each_rule_has_a_snapshot_and_its_page_shows_it() {
     let mut rules = Vec::from_iter(items(&report["coverage"]).map(|row| row["rule"].as_str().unwrap()));
     rules.sort_unstable();
     assert_eq!(rules, Vec::from_iter(pages.keys()));
-    let findings: Vec<_> = rules.par_iter().map(|rule| finding_of(rule, &printed(&evidence_of(rule), "112"))).collect();
+    let findings: Vec<_> = rules.par_iter().map(|rule| finding_of(rule, &printed_alone(rule, &rules))).collect();
     for (rule, finding) in rules.into_iter().zip(findings) {
         insta::assert_snapshot!(rule, finding);
         assert_shows(&pages[rule], "\n## Example\n", &finding);
@@ -77,7 +86,7 @@ fn each_rule_has_a_snapshot_and_its_page_shows_it() {
 
 #[test]
 fn the_readme_shows_true_output() {
-    let report = printed(&Capture::named("delay-on-restart@1.11.3").input, "112");
+    let report = printed(&Capture::named("delay-on-restart@1.11.3").input, &[]);
     assert_shows(&project().join("README.md"), "This is the output", &report);
 }
 
