@@ -78,10 +78,10 @@ fn first_difference(a: &Value, b: &Value) -> Option<String> {
     }
 }
 
+/// Its top folders and files.
 fn files_of(capture: &Capture) -> Vec<String> {
-    let entries = walkdir::WalkDir::new(&capture.input).sort_by_file_name().into_iter().map(Result::unwrap);
-    let files = entries.filter(|entry| entry.file_type().is_file());
-    files.map(|file| file.path().strip_prefix(&capture.input).unwrap().to_str().unwrap().into()).collect()
+    let entries = walkdir::WalkDir::new(&capture.input).min_depth(1).max_depth(1).sort_by_file_name();
+    entries.into_iter().map(|entry| entry.unwrap().file_name().to_str().unwrap().into()).collect()
 }
 
 #[test]

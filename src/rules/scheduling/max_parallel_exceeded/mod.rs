@@ -196,14 +196,9 @@ fn describe<'h>(history: &'h History<'h>, breach: Breach<'h>) -> Finding<'h> {
     let Breach { block, subject, overlap: Overlap { replacements, compares_clocks }, limit, total } = breach;
     let plans: BTreeSet<_> = replacements.iter().map(|replacement| replacement.placed).collect();
     let nodes: BTreeSet<_> = replacements.iter().map(|replacement| replacement.old.node_id).collect();
-    let (name, occasion, advice, (sign, holds)) = match block {
-        Block::Update { is_system } => (
-            "update",
-            "the update",
-            "upgrade the servers",
-            ("system_job_in_several_plans", is_system && plans.len() > 1),
-        ),
-        Block::Migrate => ("migrate", "draining", "drain one node at a time", ("overlapping_drains", nodes.len() > 1)),
+    let (name, occasion, advice) = match block {
+        Block::Update { .. } => ("update", "the update", "upgrade the servers"),
+        Block::Migrate => ("migrate", "draining", "drain one node at a time"),
     };
     let (last, down) =
         (replacements.last().map(|replacement| replacement.new), count(replacements.len(), "allocation"));
@@ -222,7 +217,8 @@ fn describe<'h>(history: &'h History<'h>, breach: Breach<'h>) -> Finding<'h> {
             .impact(impact)
             .advice(format!("check what that did to the service, and {advice}"))
             .cause(name)
-            .sign(sign, holds)
+            .sign("system_job_in_several_plans", matches!(block, Block::Update { is_system: true }) && plans.len() > 1)
+            .sign("overlapping_drains", matches!(block, Block::Migrate) && nodes.len() > 1)
             .concerning(replacements.iter().flat_map(|replacement| [replacement.old, replacement.new]))
             .cite_each(
                 &replacements[replacements.len().saturating_sub(6)..],
