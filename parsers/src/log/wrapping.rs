@@ -46,13 +46,12 @@ impl Wrapping {
         let is_in_id = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
         let ends_field = last.ends_with([':', '"']) && !last.ends_with("=\"")
             || last.split_once('=').is_some_and(|(_, value)| !value.is_empty() && !value.contains(['?', '"']));
+        let splits_id = last.split_once("_id=").is_some_and(|(_, id)| id.len() < 36 && is_in_id(id)) && is_in_id(first);
         let has_space = if last.is_empty() || first.is_empty() || first.starts_with(['=', '_']) && first.len() > 1 {
             false
         } else if ends_field && starts_with_field(next) {
             true
-        } else if last.split_once("_id=").is_some_and(|(_, id)| id.len() < 36 && is_in_id(id)) && is_in_id(first) {
-            false
-        } else if self.is_edge(width) || last.len() > 1 && last.ends_with('-') {
+        } else if splits_id || self.is_edge(width) || last.len() > 1 && last.ends_with('-') {
             false
         } else {
             self.is_by_words() || width < self.widest || look_like_two_words(last, first)

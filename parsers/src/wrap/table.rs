@@ -44,7 +44,7 @@ pub enum Row {
     Whole(String, Labels),
     /// A quoted cell goes on in the next line.
     Open,
-    NoRow,
+    Other,
 }
 
 impl Table {
@@ -82,7 +82,7 @@ impl Table {
         let cell = |column: Option<usize>| cells.get(column?).map(|cell| cell.trim()).filter(|cell| !cell.is_empty());
         let is_time = |cell: &str| cell.len() <= 48 && cell.contains(|c: char| c.is_ascii_digit());
         if cells.len() != self.width || !cell(self.time).is_none_or(is_time) {
-            return Row::NoRow;
+            return Row::Other;
         }
         let labels = Labels {
             time: cell(self.time).and_then(parse_stored_time),
