@@ -54,7 +54,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     };
     // A job file alone is worth keeping: what the cluster did may be in another facts file.
     let is_nomads = |input: &Input| input.tally.records() > 0 || !input.observations.is_empty();
-    let Ingested { evidence, bundles, .. } =
+    let Ingested { mut evidence, bundles, named } =
         analysis::on_threads(&options, || analysis::read(paths, &options, is_nomads))?;
     // Only its manifest tells what was cut away from what never happened.
     if let Some((bundle, _)) = bundles.first() {
@@ -62,6 +62,9 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
             format!("{bundle}: this is a bundle, and `extract` does not read bundles. Send it as it is.").into()
         );
     }
+    // The reader of the facts file must not pass on what was lost here.
+    let in_vain = analysis::build::unused_inputs::named_in_vain(&named, &evidence.inputs, &evidence.failures);
+    evidence.failures.extend(in_vain);
     output.write(|out| facts::write(&evidence, &host, &options.assumed, out))?;
     for failure in &evidence.failures {
         output::tell("warning", &format!("{}: {}", failure.path, failure.cause));

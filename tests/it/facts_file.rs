@@ -88,13 +88,15 @@ fn files_of(capture: &Capture) -> Vec<String> {
 fn every_capture_gives_the_same_results_extracted_together_apart_or_in_part() {
     let differences = |capture: &Capture| {
         let (folder, scratch, files) = (&capture.input, TempDir::new().unwrap(), files_of(capture));
-        let files: Vec<_> = files.iter().map(String::as_str).collect();
+        // A path that gives nothing is a gap, which has a test of its own.
+        let apart = files.iter().filter_map(|file| Some((&**file, extract(folder, &[file], &scratch, &["--host="])?)));
+        let (files, apart): (Vec<&str>, Vec<_>) = apart.unzip();
+        assert!(!files.is_empty(), "{}", capture.name);
         let together = Vec::from_iter(extract(folder, &files, &scratch, &["--host="]));
-        let apart: Vec<_> = files.iter().map(|file| extract(folder, &[file], &scratch, &["--host="])).collect();
         let choices = apart.iter().zip(&files).enumerate();
-        let mixed = choices.map(|(at, (facts, file))| facts.clone().filter(|_| at % 2 == 0).unwrap_or(file.into()));
-        let mixes =
-            [("together", together), ("apart", apart.iter().flatten().cloned().collect()), ("mixed", mixed.collect())];
+        let mixed =
+            Vec::from_iter(choices.map(|(at, (facts, file))| if at % 2 == 0 { facts.clone() } else { file.into() }));
+        let mixes = [("together", together), ("apart", apart), ("mixed", mixed)];
         let expected = Value::from(results(folder, &files));
         let differs = |(name, paths): &(&str, Vec<PathBuf>)| {
             Some(format!("{} {name}: {}", capture.name, first_difference(&expected, &results(folder, paths).into())?))
@@ -181,6 +183,16 @@ fn what_extract_was_told_holds_for_its_own_inputs() {
         .map(|alloc| [&alloc["tasks"][0]["events"][0]["time"], &alloc["nomad_version"]])
         .collect();
     assert_eq!(shown, [["2024-06-11T07:14:02Z", "1.6.3"], ["2025-06-11T09:14:02Z", "1.9.7"]]);
+}
+
+#[test]
+fn a_named_file_that_gave_nothing_stays_a_gap() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("server.log"), Capture::named(DELAY).text("logs/server.log")).unwrap();
+    fs::write(folder.path().join("client.log"), "").unwrap();
+    assert_eq!(run(folder.path(), &["extract", "server.log", "client.log", "-o", "out.facts", "--host=h"]).code, 3);
+    let ran = run(folder.path(), &["analyze", "out.facts"]);
+    assert!(ran.code == 3 && ran.stderr.contains("h:client.log: no Nomad evidence"), "{}", ran.stderr);
 }
 
 #[test]

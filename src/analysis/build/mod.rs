@@ -11,7 +11,7 @@ pub(crate) mod notices;
 mod recording;
 mod settings;
 mod timelines;
-mod unused_inputs;
+pub(crate) mod unused_inputs;
 
 use std::ptr;
 

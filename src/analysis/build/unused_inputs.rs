@@ -3,21 +3,40 @@
 use std::path::Path;
 
 use crate::analysis::Case;
-use crate::evidence::Input;
+use crate::evidence::{Failure, Input};
 use crate::model::Note;
 
+const NOTHING: &str = "no Nomad evidence was found there";
+
 pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
-    let inputs = case.history.inputs;
-    let has_failed = |path: &str| case.failures.iter().any(|failure| is_within(&failure.path, path));
-    let is_in_vain = |named: &&String| {
-        let mut within = inputs.iter().filter(|input| is_within(&input.path, named)).peekable();
-        let is_empty_folder = || Path::new(named).read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        (within.peek().is_some() || is_empty_folder()) && within.all(gave_nothing) && !has_failed(named)
+    let in_vain = named_in_vain(case.named, case.history.inputs, case.failures);
+    let is_told = |input: &Input| {
+        has_failed(case.failures, &input.path) || in_vain.iter().any(|named| is_within(&input.path, &named.path))
     };
-    let in_vain: Vec<_> = case.named.iter().filter(is_in_vain).collect();
-    let others = inputs.iter().filter(|input| gave_nothing(input) && !has_failed(&input.path));
-    let others = others.filter(|input| !in_vain.iter().any(|named| is_within(&input.path, named)));
-    in_vain.iter().map(|path| note(path, true)).chain(others.map(|input| note(&input.path, false))).collect()
+    let others = case.history.inputs.iter().filter(|input| gave_nothing(input) && !is_told(input));
+    let note = |path: &str, message: &str, incomplete| Note {
+        kind: "gave-nothing".into(),
+        message: message.into(),
+        inputs: vec![path.into()],
+        incomplete,
+    };
+    let of_named = in_vain.iter().map(|named| note(&named.path, &named.cause, true));
+    of_named.chain(others.map(|input| note(&input.path, NOTHING, false))).collect()
+}
+
+/// The paths that the user gave and that gave nothing.
+pub(crate) fn named_in_vain(named: &[String], inputs: &[Input], failures: &[Failure]) -> Vec<Failure> {
+    let is_in_vain = |path: &&String| {
+        let mut within = inputs.iter().filter(|input| is_within(&input.path, path)).peekable();
+        let is_empty_folder = || Path::new(path).read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        (within.peek().is_some() || is_empty_folder()) && within.all(gave_nothing) && !has_failed(failures, path)
+    };
+    let cause = || format!("{NOTHING}; save it again as plain text, or leave it out");
+    named.iter().filter(is_in_vain).map(|path| Failure { path: path.clone(), cause: cause() }).collect()
+}
+
+fn has_failed(failures: &[Failure], path: &str) -> bool {
+    failures.iter().any(|failure| is_within(&failure.path, path))
 }
 
 fn gave_nothing(input: &Input) -> bool {
@@ -28,10 +47,4 @@ fn gave_nothing(input: &Input) -> bool {
 fn is_within(path: &str, outer: &str) -> bool {
     let rest = path.strip_prefix(outer.trim_end_matches(std::path::is_separator));
     rest.is_some_and(|rest| rest.chars().next().is_none_or(|next| next == '!' || std::path::is_separator(next)))
-}
-
-fn note(path: &str, was_named: bool) -> Note {
-    let advice = if was_named { "; save it again as plain text, or leave it out" } else { "" };
-    let message = format!("no Nomad evidence was found there{advice}");
-    Note { kind: "gave-nothing".into(), message, inputs: vec![path.into()], incomplete: was_named }
 }
