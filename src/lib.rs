@@ -55,4 +55,6 @@ pub use analysis::{Options, analyze, timeline};
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
-pub use model::{Timestamp, cause::*, context::*, report::*, timeline::*, verdict::*};
+pub use model::{
+    Timestamp, cause::*, change::*, context::*, outage::*, problem::*, report::*, timeline::*, verdict::*,
+};

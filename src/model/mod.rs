@@ -1,16 +1,22 @@
 //! The public result types. Their names are the JSON's, and a promise: add to them, never rename or remove.
 
 pub(crate) mod cause;
+pub(crate) mod change;
 pub(crate) mod context;
 mod fingerprint;
+pub(crate) mod outage;
+pub(crate) mod problem;
 pub(crate) mod report;
 pub(crate) mod timeline;
 mod timestamp;
 pub(crate) mod verdict;
 
 pub(crate) use cause::*;
+pub(crate) use change::*;
 pub(crate) use context::*;
 pub(crate) use fingerprint::{fingerprint, with_cause, without_cause};
+pub(crate) use outage::*;
+pub(crate) use problem::*;
 pub(crate) use report::*;
 pub(crate) use timeline::*;
 pub use timestamp::Timestamp;

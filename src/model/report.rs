@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Allocation, Cause, Delay, Deployment, Notice, Settings, Standing, Timestamp, Unexplained, Verdict};
+use super::{
+    Allocation, Cause, Change, Delay, Deployment, Link, Notice, Outage, Problem, Settings, Standing, Timestamp,
+    Unexplained, Verdict,
+};
 
 /// What the rules found, what they could not check, and the timelines concerned.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -13,10 +16,20 @@ pub struct Report {
     pub schema_version: u32,
     /// Whether the evidence passes the gate, and why.
     pub verdict: Verdict,
+    /// One for each independent root cause. The one that did most harm is first.
+    pub problems: Vec<Problem>,
+    /// The ids of the jobs that ran and that no problem hurt, sorted.
+    pub unaffected_jobs: Vec<String>,
+    /// Oldest first.
+    pub outages: Vec<Outage>,
+    /// The changes that the problems refer to, oldest first.
+    pub changes: Vec<Change>,
     /// Worst first, then oldest first.
     pub findings: Vec<Finding>,
     /// The findings grouped for people, worst first.
     pub incidents: Vec<Incident>,
+    /// Which incident led to which.
+    pub links: Vec<Link>,
     /// The warnings and errors that nothing explains: errors first, then the most frequent.
     pub unexplained: Vec<Unexplained>,
     /// One entry for each rule that is on.

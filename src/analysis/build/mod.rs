@@ -88,8 +88,13 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         verdict: Default::default(),
+        problems: Vec::new(),
+        unaffected_jobs: Vec::new(),
+        outages: Vec::new(),
+        changes: Vec::new(),
         findings,
         incidents,
+        links: Vec::new(),
         unexplained: causes::unexplained(case, &leftovers),
         coverage,
         unjudged_restarts,

@@ -112,7 +112,13 @@ macro_rules! new_fingerprint {
 }
 
 redact! {
-    Report { [verdict findings unexplained coverage unjudged_restarts allocations deployments settings notices notes inputs] }
+    Problem { name: jobs, sentence: headline compared undecided action, [cause effects] }
+    RootCause { name: namespace job, agent: node_name, text: node_id quote, sentence: summary, [evidence] }
+    Effect { name: namespace job, sentence: how remarks, }
+    Outage { name: namespace job group, [recovery evidence] }
+    Phase { sentence: what, }
+    Change { name: namespace job, agent: node_name, text: node_id, sentence: summary, [evidence] }
+    Report { name: unaffected_jobs, [verdict problems outages changes findings unexplained coverage unjudged_restarts allocations deployments settings notices notes inputs] }
     Timeline { [allocations deployments settings notes inputs] }
     Finding {
         name: namespace job group task,
