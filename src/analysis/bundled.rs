@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nforensics_parsers::time::{DAY, parse_duration};
 use serde_json::Value;
+use wildmatch::WildMatch;
 
 use super::Options;
 use crate::config::{Config, rule_or_cause};
@@ -100,15 +101,16 @@ fn limit(like: Limit, value: &Value) -> Option<Limit> {
 
 /// False if there is nothing to set, or the user has made a choice of their own.
 fn apply_choice(choice: &Choice, options: &mut Options) -> bool {
-    let has_chosen = options.filter.is_set() || options.since.is_some() || options.until.is_some();
-    if has_chosen || !options.only_rules.is_empty() || *choice == Choice::default() {
+    if options.is_filtered() || *choice == Choice::default() {
         return false;
     }
     let filter = &mut options.filter;
-    (filter.alloc, filter.job) = (choice.alloc.clone(), choice.job.clone());
+    filter.alloc.clone_from(&choice.alloc);
+    filter.jobs.extend(choice.job.iter().chain(&choice.jobs).map(|job| WildMatch::new(job)));
     (filter.namespace, filter.node) = (choice.namespace.clone(), choice.node.clone());
     (options.since, options.until) = (choice.since.clone(), choice.until.clone());
-    if options.gate.required.is_empty() && choice.rules.iter().all(|id| rule_or_cause(id, &options.catalog).is_ok()) {
+    let can_run = |id: &String| rule_or_cause(id, &options.catalog).is_ok() && options.gate.is_on(id);
+    if options.gate.required.is_empty() && choice.rules.iter().all(can_run) {
         options.only_rules.clone_from(&choice.rules);
     }
     true

@@ -5,6 +5,7 @@ mod bundled;
 pub(crate) mod filter;
 mod options;
 pub(crate) mod samples;
+pub(crate) mod window;
 
 use std::path::{Path, PathBuf};
 
@@ -113,8 +114,10 @@ pub(crate) fn with_evidence<T>(
     if let Some(clash) = history.two_clusters() {
         return Err(Error::MixedClusters(explain_clash(&clash)));
     }
+    let (since, until) = resolved.window.ends(&history)?;
+    let filter = &Filter { since, until, ..options.filter.clone() };
     let (failures, named) = (&evidence.failures, &ingested.named);
-    let result = conclude(&Case { history: &history, failures, named, filter: &resolved.filter, options });
+    let result = conclude(&Case { history: &history, failures, named, filter, options });
     if options.ends_process {
         std::mem::forget(history);
         std::mem::forget(evidence);

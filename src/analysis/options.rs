@@ -1,12 +1,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nforensics_parsers::time::{Anchor, MINUTE, Time, parse_time};
+use nforensics_parsers::time::{Anchor, MINUTE};
 use nforensics_parsers::version::Version;
+use wildmatch::WildMatch;
 
 use crate::analysis::filter::Filter;
+use crate::analysis::window::{self, Window};
 use crate::catalog::Catalog;
-use crate::config::{CatalogFile, Config};
+use crate::config::{ALL_RULES, CatalogFile, Config, rule_or_cause};
+use crate::diagnosis::Diagnosis;
 use crate::error::Error;
 use crate::evidence::{Assumed, ClockSettings, Input, ReadSettings};
 use crate::gate::{Baseline, Gate};
@@ -34,7 +37,7 @@ pub struct Options {
     pub(crate) assumed: Assumed,
     pub(crate) since: Option<String>,
     pub(crate) until: Option<String>,
-    /// If there are any, only the findings of these rules are shown.
+    /// If there are any, only the findings of these rules and causes are shown.
     pub(crate) only_rules: Vec<String>,
     pub(crate) redaction: Redaction,
     /// What the reader must know when the evidence is a bundle.
@@ -44,7 +47,7 @@ pub struct Options {
 
 /// The options that had to be parsed.
 pub(crate) struct Resolved {
-    pub filter: Filter,
+    pub window: Window,
     pub clocks: ClockSettings,
     pub nomad_version: Option<Version>,
 }
@@ -61,9 +64,16 @@ impl Options {
         self
     }
 
-    /// Shows only this job, and the jobs that it launches.
+    /// Shows only this job, and the jobs that it launches. `*` stands for any characters, and `?` for one. Adds to
+    /// earlier calls.
     pub fn job(mut self, id: impl Into<String>) -> Self {
-        self.filter.job = Some(id.into());
+        self.filter.jobs.push(WildMatch::new(&id.into()));
+        self
+    }
+
+    /// Shows only the findings of this rule, or with this cause. Adds to earlier calls.
+    pub fn rule(mut self, id: impl Into<String>) -> Self {
+        self.only_rules.push(id.into());
         self
     }
 
@@ -81,6 +91,9 @@ impl Options {
 
     /// Shows only what happened from this time on: RFC 3339, or a date. Without a zone it is in the
     /// [`timezone`](Self::timezone), or else in UTC. If the logs are not in UTC, one of the two must give the zone.
+    ///
+    /// A length such as `10m` is counted back from the end of the evidence. A time of day such as `14:08` is the last
+    /// one in the evidence, on the clock that the report shows.
     pub fn since(self, time: impl Into<String>) -> Self {
         Self { since: Some(time.into()), ..self }
     }
@@ -215,28 +228,37 @@ impl Options {
         self.only_rules.is_empty() || self.only_rules.iter().any(|only| only == id)
     }
 
+    pub(crate) fn shows_diagnosis(&self, of: &Diagnosis<'_>) -> bool {
+        self.shows_rule(of.id) || of.causes.iter().any(|cause| self.shows_rule(&cause.hit.row.id))
+    }
+
+    pub(crate) fn is_filtered(&self) -> bool {
+        self.filter.is_set() || self.since.is_some() || self.until.is_some() || !self.only_rules.is_empty()
+    }
+
     pub(crate) fn resolve(&self) -> Result<Resolved, Error> {
         self.gate.validate(&self.catalog)?;
+        self.validate_rules().map_err(|why| Error::InvalidOption(format!("--rule: {why}")))?;
         let clocks = self.assumed.clocks()?;
-        let instant = |option, text: &Option<String>| {
-            text.as_deref()
-                .map(|text| {
-                    instant(text, &clocks)
-                        .ok_or_else(|| Error::expected(option, text, "a time such as 2024-06-11T09:14:02Z, or a date"))
-                })
-                .transpose()
-        };
-        let filter = Filter {
-            since: instant("--since", &self.since)?,
-            until: instant("--until", &self.until)?,
-            ..self.filter.clone()
-        };
-        Ok(Resolved { filter, clocks, nomad_version: self.assumed.version()? })
+        let window = Window::parse(self.since.as_deref(), self.until.as_deref(), &clocks)?;
+        Ok(Resolved { window, clocks, nomad_version: self.assumed.version()? })
+    }
+
+    /// A rule that is misspelt, off or hidden would pass by finding nothing.
+    fn validate_rules(&self) -> Result<(), String> {
+        for id in &self.only_rules {
+            rule_or_cause(id, &self.catalog)?;
+            if let Some(path) = self.gate.config.path.as_ref().filter(|_| !self.gate.is_on(id)) {
+                return Err(format!("{path} turns {id} off"));
+            }
+        }
+        let hidden = self.gate.required.iter().find(|id| *id != ALL_RULES && !self.shows_rule(id));
+        hidden.map_or(Ok(()), |id| Err(format!("it hides {id}, which --require names. Add --rule {id}")))
     }
 
     /// A time without a zone may mean UTC or the clock of the logs. Where those differ, a guess can hide the fault.
     pub(crate) fn refuse_ambiguous_window(&self, inputs: &[Input]) -> Result<(), Error> {
-        let is_zoneless = |text: &&str| as_written(text).is_some_and(|time| time.anchor != Anchor::Utc);
+        let is_zoneless = |text: &&str| window::dated(text).is_some_and(|time| time.anchor != Anchor::Utc);
         let zoneless = [("--since", &self.since), ("--until", &self.until)]
             .into_iter()
             .find_map(|(option, text)| Some((option, text.as_deref().filter(is_zoneless)?)));
@@ -253,16 +275,4 @@ impl Options {
             ))),
         }
     }
-}
-
-/// Seconds, or the whole time of day, may be left out.
-fn as_written(text: &str) -> Option<Time> {
-    let zone_at = text.rfind(['Z', '+', '-']).filter(|at| *at > "2024-06-11".len()).unwrap_or(text.len());
-    let (local, zone) = text.split_at(zone_at);
-    ["", ":00", "T00:00:00"].iter().find_map(|rest| parse_time(&format!("{local}{rest}{zone}")))
-}
-
-fn instant(text: &str, clocks: &ClockSettings) -> Option<Time> {
-    let time = as_written(text)?;
-    Some(if time.anchor == Anchor::Utc { time } else { clocks.in_zone(time).unwrap_or(time.at_offset(0)) })
 }

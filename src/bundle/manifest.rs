@@ -1,7 +1,8 @@
 //! Fills in a bundle's manifest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use nforensics_parsers::facts::launcher_id;
 use nforensics_parsers::time::{Time, format_duration};
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use crate::analysis::{Case, Options};
 use crate::diagnosis::Found;
 use crate::evidence::Part;
 use crate::privacy::redact::Redactor;
-use crate::rules::Limit;
+use crate::rules::{Limit, Subject};
 use crate::stored::manifest::{Choice, Coverage, Manifest, Settings, VERSION};
 
 pub(super) fn of(case: &Case<'_>, members: &[Member<'_>], chosen: &[&Found<'_>], redactor: &mut Redactor) -> Manifest {
@@ -75,10 +76,18 @@ fn settings(options: &Options) -> Settings {
 fn choice(case: &Case<'_>, redactor: &mut Redactor) -> Choice {
     let filter = case.filter;
     let is_id = |node: &str| node.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    // A pattern would not fit the placeholders, so the jobs that it chose are listed.
+    let allocs = case.history.allocs.iter().filter(|alloc| filter.shows_alloc(alloc)).map(Subject::alloc);
+    let named = case.history.jobs.iter().map(Subject::job).chain(allocs).filter(|subject| filter.names(subject));
+    let named = named.filter_map(|subject| subject.job).filter(|_| !filter.jobs.is_empty());
+    let jobs =
+        BTreeSet::from_iter(named.map(|id| if filter.names_job(launcher_id(id)) { launcher_id(id) } else { id }));
+    let mut jobs = Vec::from_iter(jobs.iter().map(|job| redactor.name(job)));
     Choice {
         rules: case.options.only_rules.clone(),
         alloc: filter.alloc.as_deref().map(|alloc| redactor.text(alloc)),
-        job: filter.job.as_deref().map(|job| redactor.name(job)),
+        job: if jobs.len() == 1 { jobs.pop() } else { None },
+        jobs,
         namespace: filter.namespace.as_deref().map(|namespace| redactor.name(namespace)),
         node: filter.node.as_deref().map(|node| if is_id(node) { redactor.text(node) } else { redactor.host(node) }),
         since: filter.since.map(Time::rfc3339),

@@ -40,7 +40,7 @@ pub(crate) enum Refusal {
         "there is no finding, so no bundle was written.\nChoose what to pack with --alloc, --job, --node or --since."
     )]
     NoSubject,
-    #[error("{0}, so no bundle was written")]
+    #[error("no bundle was written: {0}")]
     NothingChosen(String),
     #[error("no bundle was written. Without their secrets and names, the records give other findings:\n{0}")]
     Differs(String),
@@ -72,8 +72,8 @@ pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options) -> Resul
 fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
     let found = case.examine().diagnosed.found;
     let chosen: Vec<_> = found.iter().filter(|found| verdicts::is_chosen(case, found)).collect();
-    if case.filter.is_set() && !case.filter.matches_anything(case.history) {
-        return Err(Refusal::NothingChosen("nothing in the evidence matches the filters".into()));
+    if let Some(why) = build::notes::nothing_matches(case) {
+        return Err(Refusal::NothingChosen(why));
     } else if chosen.is_empty() && !case.filter.is_set() && !case.options.only_rules.is_empty() {
         let rules = crate::words::list(&case.options.only_rules, 6);
         return Err(Refusal::NothingChosen(format!("there is no finding of {rules}")));

@@ -83,11 +83,10 @@ impl<'h> Selection<'h> {
         let neighbours: Vec<_> = neighbours.filter_map(|id| history.alloc(id)).collect();
         allocs.iter().chain(&neighbours).for_each(|alloc| selection.add(history, &Subject::alloc(alloc)));
         selection.widen(history, width);
-        let names_subjects = filter.alloc.is_some() || filter.job.is_some() || filter.node.is_some();
         let agents = history.agents.iter().filter(|agent| {
             agent.is_server()
                 || agent.node_id.is_some_and(|node| selection.nodes.has(node))
-                || filter.is_set() && !names_subjects
+                || filter.is_set() && !filter.names_subjects()
         });
         let logs: Vec<_> = agents.flat_map(|agent| &agent.inputs).map(|input| &*input.path).collect();
         selection.logs.extend(logs);
@@ -98,7 +97,7 @@ impl<'h> Selection<'h> {
     fn add_filtered(&mut self, case: &Case<'h>) {
         let (history, filter) = (case.history, case.filter);
         let subjects = history.jobs.iter().map(Subject::job).chain(history.nodes.iter().map(Subject::node));
-        let is_by_name = filter.job.is_some() || filter.node.is_some() || filter.namespace.is_some();
+        let is_by_name = !filter.jobs.is_empty() || filter.node.is_some() || filter.namespace.is_some();
         subjects.filter(|subject| is_by_name && filter.names(subject)).for_each(|subject| self.add(history, &subject));
     }
 

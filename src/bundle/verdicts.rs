@@ -41,7 +41,7 @@ pub(super) struct Verdicts {
 }
 
 pub(super) fn is_chosen(case: &Case<'_>, (rule, finding): &Found<'_>) -> bool {
-    case.options.shows_rule(rule.id) && case.filter.shows_finding(finding)
+    case.options.shows_diagnosis(rule) && case.filter.shows_finding(finding)
 }
 
 impl Verdicts {

@@ -9,7 +9,7 @@ use super::page::PageArgs;
 use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::model::{Outcome, Report};
-use crate::report::{github, html, json, jsonl, junit, markdown, standing, text};
+use crate::report::{github, html, json, jsonl, junit, markdown, short, standing, text};
 
 /// Say what broke and why, with the lines that prove it
 #[derive(clap::Args)]
@@ -35,6 +35,9 @@ pub(super) struct Args {
     page: PageArgs,
     #[command(flatten)]
     gate: GateArgs,
+    /// Show only the findings of this rule or cause. Repeat it, or use commas
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Filters")]
+    rule: Vec<String>,
     #[command(flatten)]
     evidence: EvidenceArgs,
     #[command(flatten)]
@@ -45,6 +48,7 @@ pub(super) struct Args {
 enum Format {
     #[default]
     Text,
+    Short,
     Json,
     Jsonl,
     Markdown,
@@ -58,9 +62,10 @@ enum Format {
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outputs = outputs(args)?;
     let options = args.redact.apply(args.evidence.options(), outputs.iter().map(|(_, output)| output));
+    let options = args.rule.iter().fold(options, crate::analysis::Options::rule);
     let options = args.gate.apply(options.ending_process())?;
     let report = crate::analysis::analyze(&args.evidence.paths, &options)?;
-    if !outputs.iter().any(|(format, output)| *format == Format::Text && output.is_terminal()) {
+    if !outputs.iter().any(|(format, output)| matches!(format, Format::Text | Format::Short) && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);
         if report.verdict.outcome == Outcome::Incomplete {
             standing::required_lacks(&report).iter().for_each(|lack| output::tell("warning", &text::printable(lack)));
@@ -86,6 +91,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
 fn write(report: &Report, format: Format, page: &markdown::MarkdownOptions, output: &Output) -> Result<(), Failure> {
     match format {
         Format::Text => output.write_styled(&text::report(report, output.width())),
+        Format::Short => output.write(|out| short::write(report, out)),
         Format::Json => output.write(|out| json::write(report, out)),
         Format::Jsonl => output.write(|out| jsonl::report(report, out)),
         Format::Markdown => output.write(|out| out.write_all(markdown::report(report, page).as_bytes())),

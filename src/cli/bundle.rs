@@ -6,6 +6,7 @@ use super::output::{self, Output};
 use super::page::PageArgs;
 use super::redact::RedactArgs;
 use super::{Exit, Failure};
+use crate::analysis::Options;
 use crate::bundle::{self, Refusal};
 use crate::report::{html, markdown};
 use crate::words::{count, list};
@@ -29,7 +30,7 @@ pub(super) struct Args {
     /// The zip file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Keep only the findings of this rule. Repeat it, or separate rules with commas
+    /// Keep only the findings of this rule or cause. Repeat it, or separate rules with commas
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Filters")]
     rule: Vec<String>,
     #[command(flatten)]
@@ -50,11 +51,8 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     if output.is_terminal() {
         return Err("a zip file cannot be shown on a terminal. Give -o a file name.".into());
     }
-    let mut options = args.config.apply(args.redact.apply_to_bundle(args.evidence.options()))?;
-    for id in &args.rule {
-        crate::config::rule_or_cause(id, &options.catalog).map_err(|why| format!("--rule: {why}"))?;
-        options.only_rules.push(id.clone());
-    }
+    let options = args.config.apply(args.redact.apply_to_bundle(args.evidence.options()))?;
+    let options = args.rule.iter().fold(options, Options::rule);
     let bundle = match bundle::make(&args.evidence.paths, &args.output, &options) {
         Err(refusal @ Refusal::NothingChosen(_)) => {
             output::tell("error", &refusal.to_string());

@@ -13,20 +13,21 @@ pub(super) struct EvidenceArgs {
     /// Show only allocations whose id starts with this
     #[arg(long, value_name = "PREFIX", help_heading = "Filters")]
     alloc: Option<String>,
-    /// Show only this job, and its periodic or dispatched jobs
+    /// Show only this job, and its periodic or dispatched jobs. `*` stands for any characters. May be repeated
     #[arg(long, value_name = "ID", help_heading = "Filters")]
-    job: Option<String>,
+    job: Vec<String>,
     /// Show only this namespace
     #[arg(long, value_name = "NAME", help_heading = "Filters")]
     namespace: Option<String>,
     /// Show only the node with this name or id prefix
     #[arg(long, value_name = "NODE", help_heading = "Filters")]
     node: Option<String>,
-    /// Show only what happened from this time on (RFC 3339, or a date)
-    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    /// Show only what happened from this time on: 10m (before the evidence ends), 14:08 (as the report shows it), a
+    /// date, or RFC 3339
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Filters")]
     since: Option<String>,
     /// Show only what happened up to this time
-    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Filters")]
     until: Option<String>,
 
     /// The time zone of times that have none: Europe/Berlin, UTC or +02:00
@@ -67,7 +68,7 @@ impl EvidenceArgs {
         let mut options =
             with(Options::new().bundle_settings(self.bundle_settings), self.alloc.clone(), Options::alloc);
         options.read.progress = super::progress::bar(&self.paths);
-        options = with(options, self.job.clone(), Options::job);
+        options = self.job.iter().fold(options, Options::job);
         options = with(options, self.namespace.clone(), Options::namespace);
         options = with(options, self.node.clone(), Options::node);
         options = with(options, self.since.clone(), Options::since);

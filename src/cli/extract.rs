@@ -41,7 +41,8 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     if output.is_terminal() {
         return Err("a facts file cannot be shown on a terminal. Give -o a file name, or use a pipe.".into());
     }
-    if options.resolve()?.filter.is_set() {
+    options.resolve()?;
+    if options.is_filtered() {
         output::tell("warning", "`extract` ignores filters. Give them to the command that reads the facts file.");
     }
     let host = match &args.host {

@@ -35,6 +35,12 @@ const TEXT_OPENINGS: [&str; 17] = [
 /// Only that text has these: the labels under a finding, and the head of a timeline's lanes.
 const TEXT_SIGNS: [&str; 3] = ["  do       ", "  cause    ", "                ┌ "];
 
+/// A line of `--format short`, of a kind that the terminal's text does not start with.
+static SHORT_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    let line = r"(?m)^(?:problem [0-9]+|gate (?:pass|fail|incomplete)|.+:[0-9]+: (?:critical|error|warning|info)\[[a-z][a-z0-9-]+\]): ";
+    Regex::new(line).expect("the pattern is a valid constant")
+});
+
 /// The stream with blanks for any report that was pasted into it; `None` if it is nothing but a report.
 pub(crate) fn without_reports<'a>(stream: &'a mut Lookahead<'_>) -> Option<impl Read + 'a> {
     let head = stream.peek(TICKET_BYTES);
@@ -93,10 +99,11 @@ fn is_report(head: &str) -> bool {
 
 fn opens_like_text(head: &[u8]) -> bool {
     TEXT_OPENINGS.iter().any(|opening| head.starts_with(opening.as_bytes()))
+        || SHORT_LINE.find(&head[..head.len().min(4096)]).is_some_and(|line| line.start() == 0)
 }
 
 fn is_laid_out_like_text(part: &[u8]) -> bool {
-    TEXT_SIGNS.iter().any(|sign| memmem::find(part, sign.as_bytes()).is_some())
+    TEXT_SIGNS.iter().any(|sign| memmem::find(part, sign.as_bytes()).is_some()) || SHORT_LINE.is_match(part)
 }
 
 /// The end of a report's verdict, or else of a timeline's closing line. Both may be wrapped.

@@ -95,6 +95,9 @@ pub(crate) struct Choice {
     pub rules: Vec<String>,
     pub alloc: Option<String>,
     pub job: Option<String>,
+    /// In place of `job`, if there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<String>,
     pub namespace: Option<String>,
     pub node: Option<String>,
     pub since: Option<String>,
@@ -112,7 +115,8 @@ impl Choice {
             ("until", &self.until),
         ];
         let filters = filters.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
-        let all = self.rules.iter().map(|rule| ("rule", rule)).chain(filters);
+        let all =
+            self.rules.iter().map(|rule| ("rule", rule)).chain(self.jobs.iter().map(|job| ("job", job))).chain(filters);
         Vec::from_iter(all.map(|(flag, value)| format!("--{flag} {value}"))).join(" ")
     }
 }

@@ -16,6 +16,7 @@ mod examples;
 mod explain;
 mod facts_file;
 mod fates;
+mod filters;
 mod forms;
 mod gate;
 mod layers;

@@ -16,7 +16,10 @@ pub(super) fn note(case: &Case<'_>, report: &Report) -> Option<Note> {
         return None;
     }
     let has_answer = report.findings.iter().any(|finding| finding.severity > Severity::Info);
-    let judged_nothing = report.coverage.iter().all(|row| row.checked == 0) || !shows_work(case.history, report);
+    // The rules that `--rule` chose may have seen all they need, and found no subject.
+    let may_be_blind = case.options.only_rules.is_empty() || report.unchecked_rules() > 0;
+    let judged_nothing =
+        may_be_blind && report.coverage.iter().all(|row| row.checked == 0) || !shows_work(case.history, report);
     let (kind, message) = if recording::nothing_ran(case.history) {
         ("nothing-ran", NOTHING_RAN)
     } else if judged_nothing && !has_answer {

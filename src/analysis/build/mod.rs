@@ -6,7 +6,7 @@ mod causes;
 mod clients;
 mod extent;
 mod findings;
-mod notes;
+pub(crate) mod notes;
 pub(crate) mod notices;
 mod recording;
 mod settings;
@@ -39,9 +39,8 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     let recorded_at = history.fully_recorded_at();
     let coverage =
         outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes))).collect();
-    found.retain(|(of, _)| case.options.shows_rule(of.id));
     let all_found = found.len();
-    found.retain(|(_, finding)| filter.shows_finding(finding));
+    found.retain(|(of, finding)| case.options.shows_diagnosis(of) && filter.shows_finding(finding));
     found.sort_by_key(|(_, finding)| {
         (std::cmp::Reverse(finding.severity), finding.time.map(|time| time.nanos / MILLISECOND))
     });
@@ -107,11 +106,11 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
         notes,
         inputs: inputs(case),
     };
-    report.notes.extend(notes::of_filters(filter, all_found - found.len()));
+    report.notes.extend(notes::of_filters(case, Some(all_found - found.len())));
     if let Some(note) = blind::note(case, &report) {
         report.notes.insert(0, note);
     }
-    case.options.gate.judge(&mut report, filter.is_set());
+    case.options.gate.judge(&mut report, case.options.is_filtered());
     report
 }
 
@@ -126,7 +125,7 @@ pub(crate) fn timeline(case: &Case<'_>) -> Timeline {
         settings: shelf.settings,
         deployments: deployments.map(|deployment| timelines::deployment(history, deployment)).collect(),
         summary: summary(case),
-        notes: notes::notes(case),
+        notes: notes::notes(case).into_iter().chain(notes::of_filters(case, None)).collect(),
         inputs: inputs(case),
     }
 }
@@ -217,19 +216,13 @@ fn unjudged_restarts(case: &Case<'_>) -> Vec<Restart> {
 fn summary(case: &Case<'_>) -> Summary {
     let history = case.history;
     let shown: Vec<_> = history.allocs.par_iter().filter(|alloc| case.filter.shows_alloc(alloc)).collect();
-    let of_logs = history.inputs.iter().filter_map(|input| input.tally.span).flat_map(<[Time; 2]>::from);
-    let of_allocs = history.allocs.iter().flat_map(|alloc| [alloc.first_time(), alloc.last_time()]);
-    let of_tools = history.levant_runs.iter().flat_map(|run| &run.steps).map(|step| step.time);
-    let mut all = nforensics_parsers::gather::Tally::default();
-    of_logs
-        .chain(of_allocs.chain(of_tools).chain([history.time_at_index(u64::MAX)]).flatten())
-        .for_each(|time| all.cover(time));
+    let span = super::window::span(history);
     Summary {
         allocations: shown.len(),
         allocations_without_job: shown.iter().filter(|alloc| alloc.spec().is_none() && !alloc.tasks.is_empty()).count(),
         nomad_versions: history.versions().iter().map(ToString::to_string).collect(),
-        from: all.span.map(|(from, _)| Timestamp(from)),
-        to: all.span.map(|(_, to)| Timestamp(to)),
+        from: span.map(|(from, _)| Timestamp(from)),
+        to: span.map(|(_, to)| Timestamp(to)),
     }
 }
 

@@ -4,12 +4,11 @@ use nforensics_parsers::facts::{Channel, Fact};
 use nforensics_parsers::gather::{Flaw, Occurrences};
 use nforensics_parsers::time::Anchor;
 
-use crate::analysis::Case;
-use crate::analysis::filter::Filter;
+use crate::analysis::{Case, window};
 use crate::evidence::Input;
 use crate::model::{Note, Timestamp};
 use crate::privacy::secrets;
-use crate::words::{count, list};
+use crate::words::{count, list, suggestion};
 
 /// A torn first or last record is ordinary.
 const TORN_ENDS: u64 = 2;
@@ -24,13 +23,7 @@ pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
         .failures
         .iter()
         .map(|failure| Note { inputs: vec![failure.path.clone()], ..note("unreadable", failure.cause.clone()) });
-    let no_match = (case.filter.is_set() && !case.filter.matches_anything(history)).then(|| {
-        note(
-            "filter-matched-nothing",
-            "nothing in the evidence matches the filters; `nforensics timeline` without them shows what is there"
-                .into(),
-        )
-    });
+    let no_match = nothing_matches(case).map(|message| note("filter-matched-nothing", message));
     let mut notes: Vec<_> = unreadable.chain(no_match).map(|note| Note { incomplete: true, ..note }).collect();
     notes.extend(case.options.bundle_note.clone().map(|message| note("bundle", message)));
     notes.extend(super::recording::notes(history));
@@ -63,17 +56,46 @@ pub(super) fn notes(case: &Case<'_>) -> Vec<Note> {
     notes
 }
 
-/// What the filters left out. A window is always stated, since a time zone can shift it.
-pub(super) fn of_filters(filter: &Filter, hidden: usize) -> Option<Note> {
+/// Says which filter fits nothing in the evidence.
+pub(crate) fn nothing_matches(case: &Case<'_>) -> Option<String> {
+    let (history, filter) = (case.history, case.filter);
+    let unmatched = filter.unmatched_jobs(history);
+    if let Some(first) = unmatched.first() {
+        // A pattern is no known name, so redaction would leave it as it is.
+        if case.options.redaction.is_on() {
+            return Some(format!("no job in the evidence matches {} of --job", count(unmatched.len(), "value")));
+        }
+        let hint = suggestion(first, history.jobs.iter().map(|job| job.id));
+        return Some(format!("no job in the evidence matches --job {}{hint}", list(&unmatched, 5)));
+    }
+    if !filter.is_set() || filter.matches_anything(history) {
+        return None;
+    }
+    let hint = match window::span(history).filter(|_| filter.since.or(filter.until).is_some()) {
+        Some((from, to)) => format!("it runs from {} to {}", Timestamp(from), Timestamp(to)),
+        None => "`nforensics timeline` without them shows what is there".into(),
+    };
+    Some(format!("nothing in the evidence matches the filters; {hint}"))
+}
+
+/// What the filters left out. A window is always stated, since the evidence or a time zone can shift it.
+pub(super) fn of_filters(case: &Case<'_>, hidden_findings: Option<usize>) -> Option<Note> {
+    let filter = case.filter;
     let ends = [("from", filter.since), ("up to", filter.until)];
     let window = Vec::from_iter(ends.iter().filter_map(|(word, time)| Some(format!("{word} {}", Timestamp((*time)?)))));
-    let hides =
-        format!("the filters hide {}", if hidden == 0 { "no finding".into() } else { count(hidden, "finding") });
-    match (&window[..], hidden) {
-        ([], 0) => None,
-        ([], _) => Some(note("filtered", hides)),
-        _ => Some(note("filtered", format!("only the time {} is shown; {hides}", window.join(" ")))),
-    }
+    let is_on_other_clock = |input: &&Input| {
+        input.tally.span.zip(filter.since.or(filter.until)).is_some_and(|((from, _), end)| from.anchor != end.anchor)
+    };
+    let uncut = case.history.inputs.iter().filter(is_on_other_clock).count();
+    let parts = [
+        (!window.is_empty()).then(|| format!("only the time {} is shown", window.join(" "))),
+        (uncut > 0).then(|| format!("that does not apply to {} with no time zone", count(uncut, "input"))),
+        hidden_findings.filter(|hidden| *hidden > 0 || !window.is_empty()).map(|hidden| {
+            format!("the filters hide {}", if hidden == 0 { "no finding".into() } else { count(hidden, "finding") })
+        }),
+    ];
+    let message = Vec::from_iter(parts.into_iter().flatten()).join("; ");
+    (!message.is_empty()).then(|| note("filtered", message))
 }
 
 fn of_flaw(input: &Input, flaw: Flaw, found: Occurrences) -> Option<Note> {

@@ -35,7 +35,7 @@ pub(super) fn notices(case: &Case<'_>) -> Vec<Notice> {
 pub(crate) fn around<'h>(case: &Case<'h>) -> impl Iterator<Item = &'h Seen<'h, facts::Notice>> {
     let (history, filter) = (case.history, case.filter);
     let chosen: Vec<&Alloc<'_>> = history.allocs.iter().filter(|alloc| filter.shows_alloc(alloc)).collect();
-    let is_by_name = filter.alloc.is_some() || filter.job.is_some() || filter.node.is_some();
+    let is_by_name = filter.names_subjects();
     let from = chosen.iter().filter_map(|alloc| alloc.first_time()).min().filter(|_| is_by_name);
     let have_ended = chosen.iter().all(|alloc| alloc.client_status().is_some_and(|status| status.is_terminal()));
     let to = chosen.iter().filter_map(|alloc| alloc.last_time()).max().filter(|_| is_by_name && have_ended);
