@@ -197,6 +197,8 @@ pub fn is_secret_json_field(key: &str, value: &Value) -> bool {
         "Payload" => value.is_string(),
         "Tags" => value.is_array(),
         "Identities" | "Secrets" | "Policy" => value.is_object(),
+        // What a variable holds, and the id that releases its lock.
+        "Items" | "Lock" => value.is_object(),
         _ => value.is_string() && is_named_secret(key),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use nforensics_parsers::facts::{DeployStep, Fact, Observation};
+use nforensics_parsers::facts::{Action, DeployStep, Fact, Observation, Request};
 use nforensics_parsers::time::{MINUTE, Nanos, Time};
 
 use crate::analysis::Case;
@@ -183,6 +183,12 @@ impl<'h> Selection<'h> {
                     || self.has_job(deployment.job.as_deref()?, deployment.namespace.as_deref())
             }
             Fact::Node(node) => self.has_node(&node.id),
+            Fact::Action(action) => match &**action {
+                Action::Scaled(scaling) => self.has_job(&scaling.job, scaling.namespace.as_deref()),
+                Action::Requested { request: Request::Drain(node), .. } => self.has_node(node),
+                Action::Requested { request, .. } => self.has_alloc(request.alloc()?),
+                Action::VariableWritten { .. } => return None,
+            },
             Fact::Deploy(step) if let DeployStep::Levant { job, .. } = &**step => self.has_job(job.as_deref()?, None),
             _ => return None,
         })
@@ -195,6 +201,7 @@ impl<'h> Selection<'h> {
                 Fact::Notice(_) | Fact::Neighbour(_) => {
                     self.everything || self.logs.contains(path) && self.is_near(observation.time)
                 }
+                Fact::Action(_) => self.everything || self.is_near(observation.time),
                 Fact::Heartbeat => false,
                 _ => true,
             })

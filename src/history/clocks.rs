@@ -105,6 +105,7 @@ fn drop_syslog_copies(input: &mut Input) {
             Fact::Notice(notice) => hash.hash_one((&notice.logger, &notice.message, &notice.fields)),
             Fact::Agent(fact) => hash.hash_one(fact),
             Fact::Deploy(step) => hash.hash_one(step),
+            Fact::Action(action) => hash.hash_one(action),
             _ => return None,
         };
         Some(hash.hash_one((of_fact, &observation.host)))

@@ -39,6 +39,10 @@ impl Trigger {
         }
     }
 
+    pub fn is_user(self) -> bool {
+        matches!(self, Self::UserTask | Self::UserAlloc | Self::UserAllTasks | Self::User)
+    }
+
     /// As a noun: "restarted by ...".
     pub fn words(self) -> &'static str {
         match self {
@@ -142,6 +146,11 @@ impl Event<'_> {
     /// Whether the driver saw the task run out of memory. Some Docker drivers only guess that from exit code 137.
     pub fn is_oom_kill(&self) -> bool {
         self.details.oom_killed == Some(true) && !self.message.contains("OOM Killed (137)")
+    }
+
+    /// A signal that a template, Vault or an identity sends has its reason after a colon, or in place of these words.
+    pub fn is_users_signal(&self) -> bool {
+        self.is(KnownEvent::Signaling) && self.message.starts_with("Task being sent") && !self.message.contains(": ")
     }
 
     /// Known only from a log line that a task gets both when it has failed and when it has finished well.

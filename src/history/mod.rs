@@ -6,6 +6,7 @@ mod agent;
 mod align;
 mod alloc;
 mod alloc_index;
+mod changes;
 mod clock_steps;
 pub(crate) mod clocks;
 mod clusters;
@@ -28,7 +29,7 @@ mod sort;
 mod spec;
 mod task;
 
-use nforensics_parsers::facts::{EvalSnapshot, Notice, ServiceRegistration};
+use nforensics_parsers::facts::{Action, EvalSnapshot, Notice, ServiceRegistration};
 use nforensics_parsers::time::Time;
 use nforensics_parsers::version::Version;
 use rayon::prelude::*;
@@ -36,6 +37,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use agent::{Agent, Release};
 pub(crate) use alloc::{Alloc, Verdict};
+pub(crate) use changes::{Change, Changed, Edit, is_stopped};
 pub(crate) use clock_steps::{Continuity, StepBack};
 pub(crate) use clusters::Clash;
 pub(crate) use coverage::{Clock, Watched};
@@ -45,6 +47,7 @@ pub(crate) use episodes::AllocRestart;
 pub(crate) use event::{Event, Trigger};
 pub(crate) use ids::Ambiguity;
 pub(crate) use job::Job;
+pub(crate) use job_changes::fields_between;
 pub(crate) use neighbours::NeighbourLine;
 pub(crate) use node::Node;
 pub(crate) use recording::Recording;
@@ -74,6 +77,8 @@ pub(crate) struct History<'a> {
     pub neighbours: Vec<NeighbourLine<'a>>,
     /// In the order of their Raft indexes.
     pub services: Vec<Seen<'a, ServiceRegistration>>,
+    /// Scalings, writes of variables and logged requests, in time order.
+    actions: Vec<Seen<'a, Action>>,
     pub refused_promotes: Vec<RefusedPromote<'a>>,
     pub levant_runs: Vec<LevantRun<'a>>,
     pub recordings: Vec<Recording<'a>>,
@@ -160,6 +165,7 @@ impl<'a> History<'a> {
             refused_promotes: deploy_tools::refused_promotes(&sorted.deploy_steps, &sorted.ids),
             levant_runs: deploy_tools::levant_runs(&sorted.deploy_steps),
             ambiguities: sorted.ids.ambiguities(),
+            actions: seen::in_time_order(sorted.actions),
             notices: seen::in_time_order(sorted.notices),
             neighbours: neighbours::in_time_order(sorted.neighbours),
             services: sorted.objects.services,

@@ -1,7 +1,7 @@
 //! Sorts the observations of all inputs by the thing that they are about.
 
 use nforensics_parsers::facts::{
-    AgentFact, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState, LevantStep,
+    Action, AgentFact, Channel, DeployStep, DeploymentSnapshot, EvalSnapshot, Fact, JobSpec, JobState, LevantStep,
     NodeSnapshot, Notice, Observation, RecordingEntry, ServiceRegistration, Text,
 };
 use nforensics_parsers::version::Version;
@@ -23,6 +23,7 @@ pub(super) struct Sorted<'a> {
     pub neighbours: Vec<NeighbourLine<'a>>,
     /// In the order of each input.
     pub deploy_steps: Vec<Seen<'a, DeployStep>>,
+    pub actions: Vec<Seen<'a, Action>>,
     pub recording_entries: Vec<Seen<'a, RecordingEntry>>,
     pub agents: Vec<Agent<'a>>,
     pub server_versions: Vec<Version>,
@@ -191,6 +192,7 @@ impl<'a> Sorted<'a> {
                         ..Seen::of(&**fact, input, observation, agent)
                     });
                 }
+                Fact::Action(action) => self.actions.push(Seen::of(action, input, observation, agent)),
                 Fact::Recording(entry) => self.recording_entries.push(Seen::of(entry, input, observation, agent)),
                 Fact::JobSpec(_)
                 | Fact::JobState(_)

@@ -30,6 +30,8 @@ pub(crate) fn scrub(value: &mut Value, salt: &Salt) {
             for (key, field) in fields {
                 if is_secret_json_field(key, field) || (is_submission && key == "Source") {
                     replace(field, salt);
+                } else if key == "LastDrain" {
+                    scrub_drain(field, salt);
                 } else if let (true, Value::Object(named)) = (is_keyed_by_names(key), &mut *field) {
                     named.values_mut().for_each(|item| scrub(item, salt));
                 } else {
@@ -38,6 +40,15 @@ pub(crate) fn scrub(value: &mut Value, salt: &Salt) {
             }
         }
         _ => {}
+    }
+}
+
+/// A drain's message is free text, though Nomad keeps it in a `Meta`.
+fn scrub_drain(drain: &mut Value, salt: &Salt) {
+    let message = drain["Meta"]["message"].as_str().map(|message| mask(message).into_owned());
+    scrub(drain, salt);
+    if let Some(message) = message {
+        drain["Meta"]["message"] = message.into();
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use serde::Deserialize;
 
-use super::Reading;
 use super::lenient::{Int, Members, Raw, Str, or_default};
+use super::{Reading, field_hashes};
 use crate::facts::{
-    AgentFact, DeploymentGroup, DeploymentSnapshot, DeploymentStatus, Drain, EvalSnapshot, Fact, NodeEvent,
+    AgentFact, DeploymentGroup, DeploymentSnapshot, DeploymentStatus, Drain, EvalSnapshot, Fact, LastDrain, NodeEvent,
     NodeSnapshot, NodeState, NodeStatus, PlacementFailure, ServiceRegistration, Text, UnhealthyDriver,
 };
 use crate::time::{Precision, SECOND, Time, parse_time};
@@ -125,6 +125,8 @@ pub(super) struct Node<'a> {
     scheduling_eligibility: Str<'a>,
     drain: Option<bool>,
     drain_strategy: Option<DrainStrategy<'a>>,
+    last_drain: Option<DrainMetadata<'a>>,
+    meta: Members<'a, Str<'a>>,
     #[serde(deserialize_with = "or_default")]
     events: Vec<StoredNodeEvent<'a>>,
     drivers: Members<'a, Option<Driver<'a>>>,
@@ -146,6 +148,17 @@ struct DrainStrategy<'a> {
     deadline: Int,
     force_deadline: Str<'a>,
     started_at: Str<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct DrainMetadata<'a> {
+    started_at: Str<'a>,
+    updated_at: Str<'a>,
+    status: Str<'a>,
+    #[serde(rename = "AccessorID")]
+    accessor_id: Str<'a>,
+    meta: Members<'a, Str<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -188,6 +201,10 @@ fn nomad_version(attributes: Raw<'_>) -> Option<&str> {
     let value = |at: usize| text[at + KEY.len()..].trim_ascii_start().strip_prefix(':');
     let version = FINDER.find_iter(text.as_bytes()).find_map(value)?.trim_ascii_start().strip_prefix('"')?;
     version.split('"').next().filter(|version| !version.is_empty())
+}
+
+fn in_seconds(time: Time) -> Time {
+    Time { precision: Precision::Seconds, ..time }
 }
 
 fn number(raw: Option<Raw<'_>>) -> Int {
@@ -327,6 +344,8 @@ impl<'a> Reading<'_, 'a> {
         let state = NodeState {
             events: events.collect(),
             unhealthy_drivers,
+            last_drain: node.last_drain.map(|drain| Box::new(self.last_drain(&drain))),
+            meta: field_hashes::of_map(node.meta, self.out),
             name: self.text(&node.name),
             datacenter: self.text(&node.datacenter),
             version: Version::parse(node.attributes.and_then(nomad_version).unwrap_or(&node.version)),
@@ -337,7 +356,19 @@ impl<'a> Reading<'_, 'a> {
         let updated = node.status_updated_at.0.and_then(|seconds| Time::from_unix_nanos(seconds.checked_mul(SECOND)?));
         let cite = self.cite(&node.status);
         let fact = Fact::Node(Box::new(NodeSnapshot { id, index: node.modify_index.index(), state }));
-        self.out.observe_at(cite, updated.map(|time| Time { precision: Precision::Seconds, ..time }), fact);
+        self.out.observe_at(cite, updated.map(in_seconds), fact);
+    }
+
+    fn last_drain(&mut self, drain: &DrainMetadata<'a>) -> LastDrain {
+        let message = drain.meta.get("message").filter(|message| !message.is_empty());
+        LastDrain {
+            cite: self.cite(message.unwrap_or(&drain.started_at)),
+            started: drain.started_at.time().map(in_seconds),
+            updated: drain.updated_at.time().map(in_seconds),
+            status: self.text(&drain.status),
+            message: message.and_then(|message| self.text(message)),
+            accessor: self.text(&drain.accessor_id),
+        }
     }
 
     fn unhealthy_drivers(&mut self, drivers: Members<'a, Option<Driver<'a>>>) -> Vec<UnhealthyDriver> {

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::FxBuildHasher;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::lenient::Str;
+use super::lenient::{Members, Str};
 use super::quick;
 use crate::facts::{FieldHashes, FieldHashesDraft};
 use crate::gather::{Gather, clip};
@@ -34,6 +34,22 @@ pub(super) fn of_job(text: &str, out: &mut Gather) -> serde_json::Result<FieldHa
         Ok(()) => Ok(walk.found.finish(|paths| out.text(paths))),
         Err(_) => serde_json::from_str(text).map(|IgnoredAny| FieldHashes::default()),
     }
+}
+
+/// The keys of a node's `meta`.
+pub(super) fn of_map(map: Members<'_, Str<'_>>, out: &mut Gather) -> FieldHashes {
+    if map.0.is_empty() {
+        return FieldHashes::default();
+    }
+    let mut found = FieldHashesDraft::default();
+    map.sorted().0.iter().for_each(|(key, value)| found.push(clip(key, 200), short_hash(&**value)));
+    found.finish(|paths| out.text(paths))
+}
+
+#[inline]
+fn short_hash(value: impl Hash) -> u16 {
+    let hash = FxBuildHasher.hash_one(value);
+    (hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48) as u16
 }
 
 #[derive(Default)]
@@ -78,8 +94,7 @@ impl Next<'_, '_> {
     #[inline]
     fn leaf<E>(self, value: impl Hash, is_set: bool) -> Result<(), E> {
         if is_set {
-            let hash = FxBuildHasher.hash_one(value);
-            self.enter(|walk| walk.found.push(&walk.path, (hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48) as u16));
+            self.enter(|walk| walk.found.push(&walk.path, short_hash(value)));
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Nomad's JSON: frames of the event stream, API objects, and the dumps that hold them. Each is read into narrow
 //! structs that name only what the facts need, so secrets are skipped and no tree is built.
 
+mod actions;
 mod agreement;
 mod alloc;
 mod cluster;
@@ -97,6 +98,9 @@ struct Payload<'a> {
     job: Option<Raw<'a>>,
     node: Option<Box<cluster::Node<'a>>>,
     service: Option<Box<cluster::Service<'a>>>,
+    /// Of a variable.
+    metadata: Option<Box<actions::Variable<'a>>>,
+    deleted: Option<bool>,
 }
 
 impl ApiReader {
@@ -165,6 +169,10 @@ impl<'a> Reading<'_, 'a> {
             self.deployment(quick::from_str(text)?);
         } else if has("ID") && (has("SchedulingEligibility") || has("NodeClass") && has("Drain")) {
             self.node(quick::from_str(text)?);
+        } else if has("JobStopped") && has("JobID") {
+            self.scale_status(quick::from_str(text)?);
+        } else if has("Path") && has("Namespace") && has("ModifyIndex") && has("ModifyTime") {
+            self.variable(quick::from_str(text)?, None);
         } else if has("AllocID") && has("ServiceName") {
             self.service(quick::from_str(text)?, true, None);
         } else if opens("Events", '[').is_some_and(|events| events.contains("\"Time\"") && events.contains("\"Type\""))
@@ -206,7 +214,7 @@ impl<'a> Reading<'_, 'a> {
 
     /// The event's type names the Raft write and not the object, so the payload says what it holds.
     fn stream_event(&mut self, event: StreamEvent<'a>) {
-        let Payload { allocation, deployment, evaluation, job, node, service } = event.payload;
+        let Payload { allocation, deployment, evaluation, job, node, service, metadata, deleted } = event.payload;
         allocation.into_iter().for_each(|allocation| self.allocation(*allocation));
         // Of a record that was cut off, only task events are sure to be whole.
         if self.document.truncated {
@@ -216,6 +224,9 @@ impl<'a> Reading<'_, 'a> {
         evaluation.into_iter().for_each(|evaluation| self.evaluation(*evaluation));
         job.into_iter().for_each(|job| self.inner_job(job));
         node.into_iter().for_each(|node| self.node(*node));
+        if let Some(variable) = metadata {
+            self.variable(*variable, event.index.index().filter(|_| deleted == Some(true)));
+        }
         if let Some(service) = service {
             // Any other write that touches a service, such as a node going down, deletes it.
             self.service(*service, &*event.write == "ServiceRegistration", event.index.index());

@@ -1,6 +1,6 @@
 //! Deployments, evaluations, nodes and services, each as one record shows it. Ids may be prefixes.
 
-use super::{Cite, Text, worded};
+use super::{Cite, FieldHashes, Text, worded};
 use crate::time::{Nanos, Time};
 
 worded! {
@@ -128,6 +128,10 @@ pub struct NodeState {
     pub status: Option<NodeStatus>,
     pub eligible: Option<bool>,
     pub drain: Option<Drain>,
+    /// From Nomad 1.1 on.
+    pub last_drain: Option<Box<LastDrain>>,
+    /// Each key of its `meta`. Empty if the record does not show them.
+    pub meta: FieldHashes,
     /// The last ten. A list entry has none.
     pub events: Vec<NodeEvent>,
     /// Those that are detected and do not work. `None` if the record does not show drivers.
@@ -157,6 +161,27 @@ pub struct Drain {
     pub deadline: Option<Time>,
     /// `-force`: the deadline was negative.
     pub forced: bool,
+}
+
+/// The newest drain, also after it has ended. Its times are whole seconds.
+#[derive(Clone, Debug)]
+pub struct LastDrain {
+    /// Its message, or else its start.
+    pub cite: Cite,
+    pub started: Option<Time>,
+    pub updated: Option<Time>,
+    /// `draining`, `complete` or `canceled`.
+    pub status: Option<Text>,
+    pub message: Option<Text>,
+    /// Who asked: the accessor id of a token, which is no secret.
+    pub accessor: Option<Text>,
+}
+
+/// Every later snapshot repeats it, as with a [`NodeEvent`].
+impl PartialEq for LastDrain {
+    fn eq(&self, other: &Self) -> bool {
+        (self.started, self.updated, &self.status) == (other.started, other.updated, &other.status)
+    }
 }
 
 #[derive(Clone, Debug)]

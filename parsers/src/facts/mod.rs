@@ -1,6 +1,7 @@
 //! What the readers observe. A fact says what one record states, and nothing that takes two records to know:
 //! ids may be prefixes, and times may lack a zone. Fields that can hold secrets have no place here.
 
+mod action;
 mod agent;
 mod alloc;
 mod cite;
@@ -10,6 +11,7 @@ mod job;
 mod recording;
 mod task;
 
+pub use action::*;
 pub use agent::*;
 pub use alloc::*;
 pub use cite::*;
@@ -53,6 +55,7 @@ pub enum Fact {
     Neighbour(Box<Neighbour>),
     Deploy(Box<DeployStep>),
     Recording(Box<RecordingEntry>),
+    Action(Box<Action>),
     /// An empty frame of the event stream. Readers count these and do not pass them on.
     Heartbeat,
 }
@@ -60,6 +63,12 @@ pub enum Fact {
 impl Fact {
     pub fn about_agent(&self) -> Option<&AgentFact> {
         if let Self::Agent(fact) = self { Some(fact) } else { None }
+    }
+}
+
+impl From<Action> for Fact {
+    fn from(action: Action) -> Self {
+        Self::Action(Box::new(action))
     }
 }
 

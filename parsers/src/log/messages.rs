@@ -1,7 +1,7 @@
 //! What the messages of Nomad 0.9 and later mean.
 
 use super::fields::Fields;
-use super::{Body, Record, Writer, banner};
+use super::{Body, Record, Writer, banner, requests};
 use crate::facts::{
     AgentFact, Channel, DeployStep, EventDetails, EventKind, Fact, KnownEvent, Level, Mark, MarkKind, Notice, Refusal,
     TaskEvent,
@@ -132,13 +132,10 @@ fn has_quiet_head(record: &Record<'_>, headline: &str) -> bool {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Says {
     Nothing,
-    /// Only if it has [`WAIVES_DELAY`].
+    /// Only if it is a request that changes something.
     Seldom,
     Something,
 }
-
-/// The one thing in a request's line that is of interest.
-pub(super) const WAIVES_DELAY: &str = "no_shutdown_delay=true";
 
 pub(super) fn says(record: &Record<'_>) -> Says {
     match (record.level, record.logger, record.headline()) {
@@ -291,13 +288,17 @@ fn about_agent(logger: &str, headline: &str) -> Option<AgentReading> {
             if record.level == Some(Level::Debug) && fields.get("code") == Some("403") {
                 notice(record, &fields, line, out);
             }
-            refused_promote(fields.get("path")?, fields.get("error")?)
+            requests::action(&fields, true).or_else(|| refused_promote(fields.get("path")?, fields.get("error")?))
         },
         ("http", "request complete") => |record, line, out| {
-            if line.text.contains(WAIVES_DELAY) {
-                notice(record, &record.fields(), line, out);
+            if requests::only_reads(line.text) {
+                return None;
             }
-            None
+            let fields = record.fields();
+            if line.text.contains("no_shutdown_delay=true") {
+                notice(record, &fields, line, out);
+            }
+            requests::action(&fields, false)
         },
         _ => return None,
     })

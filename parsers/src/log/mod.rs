@@ -9,6 +9,7 @@ mod json;
 mod legacy;
 mod messages;
 mod quiet;
+mod requests;
 mod wrapping;
 
 pub use banner::UnstampedReader;

@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use super::heads::{self, Heads, head_of};
-use super::messages::{Says, WAIVES_DELAY};
-use super::{Body, Record, Writer, messages};
+use super::messages::Says;
+use super::{Body, Record, Writer, messages, requests};
 use crate::gather::{Format, Gather};
 use crate::line::{Line, offset_in};
 use crate::neighbours::Tag;
@@ -73,7 +73,7 @@ impl QuietLines {
             && let Some(head) = rest.get(opening.len..).and_then(<[u8]>::first_chunk).and_then(head_of)
             && let Some((says @ (Says::Nothing | Says::Seldom), writer)) = self.judged(head)
             && let Some(len) = line_len(rest, opening.len + head.len()).filter(|len| *len <= max_record)
-            && (says == Says::Nothing || !text[start..start + len].contains(WAIVES_DELAY))
+            && (says == Says::Nothing || requests::only_reads(&text[start..start + len]))
         {
             last = (start, seconds, writer == Writer::Unknown);
             (lines, unattributed, start) = (lines + 1, unattributed + u64::from(last.2), start + len + 1);

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::Segments;
-use crate::facts::{Fact, Observation};
+use crate::facts::{Action, Fact, Observation};
 use crate::time::Time;
 
 /// Tables and JSON have an order of their own.
@@ -12,6 +12,7 @@ fn is_in_line_order(observation: &Observation) -> bool {
     match &observation.fact {
         Fact::TaskEvent(event) => event.channel.is_log(),
         Fact::Mark(_) | Fact::Notice(_) | Fact::Neighbour(_) | Fact::Agent(_) => true,
+        Fact::Action(action) => matches!(**action, Action::Requested { .. }),
         Fact::Deploy(_) => observation.time.is_some(),
         _ => false,
     }

@@ -3,6 +3,7 @@
 
 mod blind;
 mod causes;
+mod changes;
 mod clients;
 mod extent;
 mod findings;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, BuildError};
-use nforensics_parsers::facts::{AgentFact, DeployStep, Fact, Text};
+use nforensics_parsers::facts::{Action, AgentFact, DeployStep, Fact, Request, Text};
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
@@ -161,7 +161,21 @@ impl<'a> Said<'a> {
                 let groups = eval.placement_failures.iter().map(|failure| &failure.group);
                 self.name(groups.chain(&eval.job).chain(&eval.namespace));
             }
-            Fact::Node(node) => self.hosts.extend(node.state.name.as_deref()),
+            Fact::Node(node) => {
+                self.hosts.extend(node.state.name.as_deref());
+                // People write their own names and their tickets there.
+                self.name(node.state.last_drain.iter().filter_map(|drain| drain.message.as_ref()));
+            }
+            Fact::Action(action) => match &**action {
+                Action::Scaled(it) => {
+                    self.name([&it.job, &it.group].into_iter().chain(&it.namespace).chain(&it.message))
+                }
+                Action::VariableWritten { namespace, path, .. }
+                | Action::Requested { request: Request::WriteVariable { namespace, path, .. }, .. } => {
+                    self.name([path].into_iter().chain(namespace));
+                }
+                Action::Requested { .. } => {}
+            },
             Fact::Service(service) => self.name([&service.name]),
             Fact::Agent(fact) if let AgentFact::ServerVersion { name, .. } = &**fact => {
                 self.hosts.insert(name.rsplit_once('.').map_or(&**name, |(name, _region)| name));

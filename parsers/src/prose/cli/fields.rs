@@ -239,6 +239,8 @@ pub fn node_state<'a>(get: impl Fn(&str) -> Option<&'a str>) -> NodeState {
         forced: detail.contains("force"),
     });
     NodeState {
+        last_drain: None,
+        meta: Default::default(),
         name: get("Name").map(Text::from),
         datacenter: get("DC").map(Text::from),
         version: get("Version").and_then(crate::version::Version::parse),

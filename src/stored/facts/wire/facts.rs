@@ -30,7 +30,32 @@ choice!(Fact = facts::Fact {
     Neighbour(line: Box<Neighbour>),
     Deploy(step: Box<DeployStep>),
     Recording(entry: Box<RecordingEntry>),
+    Action(action: Box<Action>),
     Heartbeat,
+});
+
+choice!(Action = facts::Action {
+    Scaled(scaling: Scaling),
+    VariableWritten { namespace: Option<Subject>, path: Name, index: Option<u64>, deleted: bool },
+    Requested { request: Request, failed: bool },
+});
+
+record!(Scaling = facts::Scaling {
+    namespace: Option<Subject>,
+    job: Subject,
+    group: Subject,
+    from: Option<u32>,
+    to: u32,
+    message: Option<Prose>,
+    index: Option<u64>,
+});
+
+choice!(Request = facts::Request {
+    StopAlloc(alloc: Name),
+    RestartAlloc(alloc: Name),
+    SignalAlloc(alloc: Name),
+    Drain(node: Name),
+    WriteVariable { namespace: Option<Subject>, path: Name, deleted: bool },
 });
 
 record!(RecordingEntry = facts::RecordingEntry { recording: Name, step: RecordingStep });
@@ -207,11 +232,22 @@ record!(NodeState = facts::NodeState {
     status: Option<Word>,
     eligible: Option<bool>,
     drain: Option<Drain>,
+    last_drain: Option<Box<LastDrain>>,
+    meta: Vec<(String, u16)>,
     events: Vec<NodeEvent>,
     unhealthy_drivers: Option<Vec<UnhealthyDriver>>,
 });
 
 record!(UnhealthyDriver = facts::UnhealthyDriver { name: Name, cite: Cite, description: Prose, since: Option<Time> });
+
+record!(LastDrain = facts::LastDrain {
+    cite: Cite,
+    started: Option<Time>,
+    updated: Option<Time>,
+    status: Option<Phrase>,
+    message: Option<Prose>,
+    accessor: Option<Name>,
+});
 
 record!(Drain = facts::Drain { started: Option<Time>, deadline: Option<Time>, forced: bool });
 
