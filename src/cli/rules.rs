@@ -64,28 +64,29 @@ pub(super) fn explain(args: &ExplainArgs) -> Result<Exit, Failure> {
     let text = match (rules::named(&what), bugs::referred_to(&what)) {
         (Some(rule), _) => page(markdown::of_rule(rule)),
         (_, Some(bugs)) if !bugs.is_empty() => page(Vec::from_iter(bugs.into_iter().map(markdown::of_bug)).join("\n")),
-        (_, bugs) => {
-            let catalog = catalog(&args.config)?;
-            let ids = || rules::ALL.iter().map(|rule| rule.id).chain(catalog.rows().map(|row| &*row.id));
-            let is_like_id = what.contains('-') && !what.contains(' ');
-            let typo = if is_like_id { suggestion(&what, ids()) } else { String::new() };
-            match (
-                catalog.get(&what).or_else(|| catalog.search(&what).first().copied()),
-                search::by_symptom(&what, &catalog),
-            ) {
-                (Some(cause), _) => page(markdown::of_cause(cause)),
-                _ if bugs.is_some() => {
-                    let hint = "`nforensics rules --nomad-version VERSION` lists those of a version";
-                    return Err(format!("no known bug is called {what:?}; {hint}").into());
-                }
-                _ if !typo.is_empty() => return Err(format!("no rule is called {what:?}{typo}").into()),
-                (_, found) if found.is_empty() => {
-                    return Err(format!("no rule or cause fits {what:?}; `nforensics rules` lists them").into());
-                }
-                (_, found) => lists::matches(&found, output.width()),
-            }
-        }
+        (_, bugs) => cause_or_symptom(&what, bugs.is_some(), &catalog(&args.config)?, output.width())?,
     };
     output.write_styled(&text)?;
     Ok(Exit::Clean)
+}
+
+/// For words that name no rule and no known bug.
+fn cause_or_symptom(what: &str, is_like_bug: bool, catalog: &Catalog, width: usize) -> Result<String, String> {
+    if let Some(cause) = catalog.get(what).or_else(|| catalog.search(what).first().copied()) {
+        return Ok(on_screen(&markdown::of_cause(cause), width));
+    }
+    if is_like_bug {
+        let hint = "`nforensics rules --nomad-version VERSION` lists those of a version";
+        return Err(format!("no known bug is called {what:?}; {hint}"));
+    }
+    let is_like_id = what.contains('-') && !what.contains(' ');
+    let typo = suggestion(what, rules::ALL.iter().map(|rule| rule.id).chain(catalog.rows().map(|row| &*row.id)));
+    if is_like_id && !typo.is_empty() {
+        return Err(format!("no rule is called {what:?}{typo}"));
+    }
+    let found = search::by_symptom(what, catalog);
+    if found.is_empty() {
+        return Err(format!("no rule or cause fits {what:?}; `nforensics rules` lists them"));
+    }
+    Ok(lists::matches(&found, width))
 }
