@@ -52,7 +52,7 @@ impl<'h> Case<'h> {
         let mut diagnosed = diagnose(self.history, &self.options.catalog, of_rules.collect());
         diagnosed.found.retain(|(of, _)| gate.is_on(of.id));
         for (of, finding) in &mut diagnosed.found {
-            finding.severity = gate.config.severities.get(of.id).copied().unwrap_or(finding.severity);
+            finding.severity = gate.config.severity_of(of.id, &finding.subject).unwrap_or(finding.severity);
         }
         Examined { outcomes, diagnosed }
     }

@@ -58,6 +58,7 @@ pub(crate) struct Bundle {
 /// `output` is left out of the inputs, so that a bundle in their folder is not read into the next one.
 pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options) -> Result<Bundle, Refusal> {
     options.resolve()?;
+    let options = &Options { gate: options.gate.without_severities_by_subject(), ..options.clone() };
     let (mut roots, failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
     if output.exists() {
         roots.retain(|root| !root.is_at(output));

@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 pub(crate) use hit::{Hit, Precision};
 use matcher::Matcher;
 pub(crate) use matcher::{Candidate, NOMAD};
-pub(crate) use row::{Mistake, Origin, Row, Scope};
+pub(crate) use row::{Duration, Mistake, Origin, Row, Scope};
 
 macro_rules! files {
     ($($name:literal)*) => { &[$((concat!($name, ".toml"), include_str!(concat!("causes/", $name, ".toml")))),*] };

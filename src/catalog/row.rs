@@ -107,9 +107,22 @@ fn ten_minutes() -> Nanos {
     10 * MINUTE
 }
 
+/// A length of time in a TOML file. It is added to times, which must not overflow.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub(crate) struct Duration(pub Nanos);
+
+impl TryFrom<toml::Value> for Duration {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let duration = value.as_str().and_then(parse_duration).filter(|time| (0..=365 * DAY).contains(time));
+        duration.map(Self).ok_or("expected a duration of at most a year in quotes, such as \"90s\" or \"10m\"")
+    }
+}
+
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Nanos, D::Error> {
-    let duration = parse_duration(&String::deserialize(deserializer)?).filter(|time| (0..=365 * DAY).contains(time));
-    duration.ok_or_else(|| serde::de::Error::custom("expected a duration of at most a year, such as \"90s\" or \"2m\""))
+    Duration::deserialize(deserializer).map(|duration| duration.0)
 }
 
 fn severity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Severity>, D::Error> {
@@ -123,7 +136,7 @@ fn severity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Severit
     }
 }
 
-/// What is wrong at a byte of a catalogue file.
+/// What is wrong at a byte of a TOML file.
 #[derive(Debug)]
 pub(crate) struct Mistake {
     pub offset: usize,
@@ -131,6 +144,10 @@ pub(crate) struct Mistake {
 }
 
 impl Mistake {
+    pub fn at<T>(place: &Spanned<T>, message: impl Into<String>) -> Self {
+        Self { offset: place.span().start, message: message.into() }
+    }
+
     /// `FILE:LINE: message`.
     pub fn describe(&self, name: &str, text: &str) -> String {
         let line = 1 + text.bytes().take(self.offset).filter(|byte| *byte == b'\n').count();

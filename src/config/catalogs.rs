@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::value::{Key, Mistake, Value, mistake, text};
+use toml::Spanned;
+
+use super::value::Text;
 use super::{ALL_RULES, read_text};
-use crate::catalog::{self, Catalog, Row};
+use crate::catalog::{self, Catalog, Mistake, Row};
 use crate::error::Error;
 use crate::rules::{self, Rule};
 use crate::words::suggestion;
@@ -27,11 +29,11 @@ impl CatalogFile {
 }
 
 /// `catalog = [...]`: files, counted from the folder of the configuration. The rows that were there stay in force.
-pub(super) fn read(key: &Key<'_>, files: &Value<'_>, folder: &Path, catalog: &mut Catalog) -> Result<(), Mistake> {
+pub(super) fn read(files: &[Spanned<Text>], folder: &Path, catalog: &mut Catalog) -> Result<(), Mistake> {
     let given = catalog.own().to_vec();
-    for file in files.get_ref().as_array().map_or(std::slice::from_ref(files), |files| &files[..]) {
-        let read = CatalogFile::read(&folder.join(text(key, file)?));
-        catalog.add(read.map_err(|error| mistake(file, error.to_string()))?.rows);
+    for file in files {
+        let read = CatalogFile::read(&folder.join(&file.get_ref().0));
+        catalog.add(read.map_err(|error| Mistake::at(file, error.to_string()))?.rows);
     }
     catalog.add(given);
     Ok(())
@@ -45,4 +47,9 @@ pub(crate) fn rule_or_cause(id: &str, catalog: &Catalog) -> Result<Option<&'stat
     }
     let hint = suggestion(id, rules::ALL.iter().map(|rule| rule.id).chain(catalog.rows().map(|row| &*row.id)));
     Err(format!("no rule is called {id:?}{}", if hint.is_empty() { "; `nforensics rules` lists them" } else { &hint }))
+}
+
+/// Refuses an id that is neither a rule's nor a cause's.
+pub(super) fn check_id(id: &Spanned<Text>, catalog: &Catalog) -> Result<(), Mistake> {
+    rule_or_cause(&id.get_ref().0, catalog).map(drop).map_err(|why| Mistake::at(id, why))
 }

@@ -1,42 +1,57 @@
-//! TOML values with their places, so that every mistake names its line.
+//! The kinds of value that several tables hold. Each refuses a wrong one, and TOML adds its place.
 
-use toml::Spanned;
-use toml::de::{DeString, DeTable, DeValue};
+use nforensics_parsers::facts::launcher_id;
+use serde::Deserialize;
+use wildmatch::WildMatch;
 
-use crate::words::{list, suggestion};
+use crate::words::short_id;
 
-pub(super) type Key<'t> = Spanned<DeString<'t>>;
-pub(super) type Value<'t> = Spanned<DeValue<'t>>;
+/// Not blank.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub(crate) struct Text(pub String);
 
-pub(super) struct Mistake {
-    pub offset: usize,
-    pub message: String,
+impl TryFrom<toml::Value> for Text {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let text = value.as_str().filter(|text| !text.trim().is_empty());
+        text.map(|text| Self(text.into())).ok_or("expected some text in quotes")
+    }
 }
 
-pub(super) fn mistake<T>(at: &Spanned<T>, message: impl Into<String>) -> Mistake {
-    Mistake { offset: at.span().start, message: message.into() }
+/// A name in which `*` stands for any characters and `?` for one.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Text")]
+pub(crate) struct Pattern(WildMatch);
+
+impl From<Text> for Pattern {
+    fn from(Text(text): Text) -> Self {
+        Self(WildMatch::new(&text))
+    }
 }
 
-pub(super) fn unknown_key(key: &Key<'_>, known: &[&str]) -> Mistake {
-    mistake(key, unknown("key", key.get_ref(), known))
-}
+impl Pattern {
+    pub fn text(&self) -> String {
+        self.0.to_string()
+    }
 
-/// Suggests the closest known word, or else lists them.
-pub(super) fn unknown(kind: &str, word: &str, known: &[&str]) -> String {
-    let hint = Some(suggestion(word, known.iter().copied())).filter(|hint| !hint.is_empty());
-    format!("unknown {kind} {word:?}{}", hint.unwrap_or_else(|| format!("; known here: {}", list(known, 10))))
-}
+    /// A job's name also covers the jobs that it launches.
+    pub fn names_job(&self, job: Option<&str>) -> bool {
+        job.is_some_and(|job| self.0.matches(job) || self.0.matches(launcher_id(job)))
+    }
 
-pub(super) fn table<'v, 't>(value: &'v Value<'t>, example: &str) -> Result<&'v DeTable<'t>, Mistake> {
-    value.get_ref().as_table().ok_or_else(|| mistake(value, format!("expected a table, as in {example}")))
-}
+    /// A job whose namespace is unknown counts as in `default`.
+    pub fn names_namespace(&self, namespace: Option<&str>, job: Option<&str>) -> bool {
+        namespace.or(job.map(|_| "default")).is_some_and(|name| self.0.matches(name))
+    }
 
-pub(super) fn text<'v>(key: &Key<'_>, value: &'v Value<'_>) -> Result<&'v str, Mistake> {
-    let text = value.get_ref().as_str().filter(|text| !text.trim().is_empty());
-    text.ok_or_else(|| mistake(value, format!("{}: expected some text in quotes", key.get_ref())))
-}
-
-pub(super) fn whole_number(value: &Value<'_>) -> Option<usize> {
-    let number = value.get_ref().as_integer()?;
-    usize::from_str_radix(number.as_str(), number.radix()).ok()
+    /// An id counts from its first eight characters on, or `db*` would name one node in 256 by chance.
+    pub fn names_node(&self, name: Option<&str>, id: Option<&str>) -> bool {
+        let text = self.text();
+        let start = text.trim_end_matches('*');
+        // The evidence may hold only the start of the id too.
+        let is_id = |id: &str| short_id(id) == short_id(start) && (id.starts_with(start) || start.starts_with(id));
+        name.is_some_and(|name| self.0.matches(name)) || id.is_some_and(|id| start.is_empty() || is_id(id))
+    }
 }

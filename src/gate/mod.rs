@@ -86,6 +86,12 @@ impl Gate {
         !self.config.disabled.contains(id)
     }
 
+    /// For a bundle. These severities name jobs and nodes, so its manifest cannot carry them.
+    pub fn without_severities_by_subject(&self) -> Self {
+        let config = Config { severities_by_subject: Vec::new(), ..Config::clone(&self.config) };
+        Self { config: Arc::new(config), ..self.clone() }
+    }
+
     /// Sets the standing of each finding, and the verdict.
     pub fn judge(&self, report: &mut Report, is_filtered: bool) {
         let suppressions = suppression::apply(&self.config.suppressions, &mut report.findings);

@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
-use crate::config::Suppress;
+use crate::config::{Pattern, Suppress};
 use crate::model::{Finding, Standing, Suppression};
 
 pub(super) fn apply(suppressions: &[Suppress], findings: &mut [Finding]) -> Vec<Suppression> {
@@ -12,11 +12,12 @@ pub(super) fn apply(suppressions: &[Suppress], findings: &mut [Finding]) -> Vec<
 }
 
 fn apply_one(suppress: &Suppress, findings: &mut [Finding], today: Date) -> Suppression {
-    let expired = suppress.expires.is_some_and(|last_day| last_day < today);
-    let reason = match (suppress.expires, &suppress.reason) {
-        (Some(day), reason) if expired => format!("its suppression expired on {day}: {reason}"),
-        (Some(day), reason) => format!("suppressed until {day}: {reason}"),
-        (None, reason) => format!("suppressed: {reason}"),
+    let (expires, why) = (suppress.expires.map(|day| day.0), suppress.reason.0.trim());
+    let expired = expires.is_some_and(|last_day| last_day < today);
+    let reason = match expires {
+        Some(day) if expired => format!("its suppression expired on {day}: {why}"),
+        Some(day) => format!("suppressed until {day}: {why}"),
+        None => format!("suppressed: {why}"),
     };
     let mut matched = 0;
     for finding in findings.iter_mut().filter(|finding| suppress.matches(finding)) {
@@ -27,12 +28,13 @@ fn apply_one(suppress: &Suppress, findings: &mut [Finding], today: Date) -> Supp
         }
     }
     Suppression {
-        rule: suppress.rule.clone(),
-        job: suppress.job.as_ref().map(ToString::to_string),
-        namespace: suppress.namespace.as_ref().map(ToString::to_string),
-        upstream: suppress.upstream.clone(),
-        reason: suppress.reason.clone(),
-        expires: suppress.expires.map(|day| day.to_string()),
+        rule: suppress.rule.as_ref().map(|id| id.get_ref().0.clone()),
+        job: suppress.job.as_ref().map(Pattern::text),
+        namespace: suppress.namespace.as_ref().map(Pattern::text),
+        node: suppress.node.as_ref().map(Pattern::text),
+        upstream: suppress.upstream.as_ref().map(|bug| bug.0.clone()),
+        reason: why.into(),
+        expires: expires.map(|day| day.to_string()),
         expired,
         findings: matched,
     }

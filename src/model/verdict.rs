@@ -88,6 +88,8 @@ pub struct Suppression {
     pub job: Option<String>,
     /// The pattern of the namespaces that it applies to.
     pub namespace: Option<String>,
+    /// The pattern of the names, or the id, of the nodes that it applies to.
+    pub node: Option<String>,
     /// The known bug that it applies to, as `hashicorp/nomad#7320`.
     pub upstream: Option<String>,
     /// Why, in its author's words.

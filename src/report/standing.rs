@@ -53,8 +53,8 @@ fn named(parts: &[(&str, &Option<String>)]) -> String {
 }
 
 fn suppression(entry: &Suppression) -> (&'static str, String) {
-    let Suppression { rule, job, namespace, upstream, reason, .. } = entry;
-    let of = named(&[("rule", rule), ("namespace", namespace), ("job", job), ("bug", upstream)]);
+    let Suppression { rule, job, namespace, node, upstream, reason, .. } = entry;
+    let of = named(&[("rule", rule), ("namespace", namespace), ("job", job), ("node", node), ("bug", upstream)]);
     let until = entry.expires.as_ref().map_or_else(String::new, |day| format!(" until {day}"));
     match (entry.expired, entry.findings) {
         (true, _) => ("expired", format!("the suppression of {of} held{until}: {reason}")),

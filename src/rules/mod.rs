@@ -64,14 +64,6 @@ pub(crate) fn named(id: &str) -> Option<&'static Rule> {
     ALL.iter().copied().find(|rule| rule.id == id)
 }
 
-/// The rule that a user named, or a message with the closest id.
-pub(crate) fn lookup(id: &str) -> Result<&'static Rule, String> {
-    let hint = || Some(crate::words::suggestion(id, ALL.iter().map(|rule| rule.id))).filter(|hint| !hint.is_empty());
-    named(id).ok_or_else(|| {
-        format!("no rule is called {id:?}{}", hint().unwrap_or_else(|| "; `nforensics rules` lists them".into()))
-    })
-}
-
 /// The outcomes of every rule, in the order of [`ALL`].
 pub(crate) fn check_all<'h>(history: &'h History<'h>, thresholds: &'h Thresholds) -> Vec<Outcomes<'h>> {
     let check = |rule: &&'static Rule| {

@@ -154,6 +154,6 @@ redact! {
     ClientRestart { [evidence] }
     Notice { text: message, [evidence] }
     Verdict { sentence: reason, path: config baseline, [suppressions gone] }
-    Suppression { name: job namespace, sentence: reason, }
+    Suppression { name: job namespace, host: node, sentence: reason, }
     Gone { name: namespace job group task, => new_fingerprint!() }
 }
