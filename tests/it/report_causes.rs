@@ -76,7 +76,7 @@ fn every_format_has_each_cause_and_what_is_unexplained() {
         assert!(format.starts_with("json") || !report.contains("javascript:"), "{format}");
         assert!(!report.contains("hunter2"), "{format}");
     }
-    assert!(report(folder.path(), "html", &[]).contains("wobbly &lt;b&gt;"));
+    assert!(report(folder.path(), "html", &[]).contains("wobbly &#60;b&#62;"));
 }
 
 #[test]

@@ -291,7 +291,7 @@ fn markup_is_inert_in_html() {
             ["<script", "</script", "<!--", "Zq<b>", "<i>"].map(|tag| html.matches(tag).count()),
             [2, 2, 1, 0, 0]
         );
-        assert!(html.contains("webZq&lt;script&gt;") && !html.contains("hunter2") && !has_control_characters(&html));
+        assert!(html.contains("webZq&#60;script&#62;") && !html.contains("hunter2") && !has_control_characters(&html));
         assert!(
             items(&picture(&html)["strings"])
                 .any(|text| text.as_str().unwrap().starts_with("webZq<script>a()</script>"))

@@ -1,20 +1,21 @@
-//! One self-contained HTML file. The findings are rendered here, so that they read with scripts off; the script only
-//! adds the picture.
+//! One self-contained HTML file. The templates give all that reads with scripts off; the script only adds the timeline.
 
-mod findings;
-mod markup;
+pub(crate) mod frame;
+mod incidents;
+pub(crate) mod markup;
 mod phases;
 mod picture;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use ring::digest::{SHA256, digest};
+use askama::Template;
+use askama::filters::Safe;
 
-use self::markup::text;
-use super::wording;
-use crate::model::{MARKER, Report};
+use self::frame::Frame;
+use super::causes::{self, Leftovers};
+use super::{standing, wording};
+use crate::model::{Report, Stderr, Timestamp};
+use crate::words;
 
-const STYLE: &str =
-    concat!(include_str!("style/theme.css"), include_str!("style/page.css"), include_str!("style/picture.css"));
+const STYLE: &str = include_str!("style/picture.css");
 
 /// The files share one scope, in this order.
 const SCRIPT: &str = concat!(
@@ -32,9 +33,9 @@ const SCRIPT: &str = concat!(
     include_str!("script/main.js"),
 );
 
-const PICTURE: &str = include_str!("picture.html");
-
 const CAUTIONS_SHOWN: usize = 20;
+const CHOSEN_SHOWN: usize = 20;
+const ROWS_SHOWN: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HtmlOptions {
@@ -42,64 +43,45 @@ pub(crate) struct HtmlOptions {
     pub omits_gate: bool,
 }
 
+#[derive(Template)]
+#[template(path = "html/templates/report.html")]
+struct Page<'r> {
+    frame: Frame,
+    report: &'r Report,
+    options: &'r HtmlOptions,
+    clock: Clock,
+    cards: Vec<String>,
+}
+
 pub(crate) fn report(report: &Report, options: &HtmlOptions) -> String {
-    // A browser turns CRLF into LF before it checks the hash, and a checkout may have CRLF.
-    let (style, script) = (STYLE.replace('\r', ""), SCRIPT.replace('\r', ""));
-    let policy = format!(
-        "default-src 'none'; style-src {}; script-src {}; img-src data:; base-uri 'none'; form-action 'none'",
-        allowed(&style),
-        allowed(&script)
-    );
-    let verdict = text(&wording::verdict(report));
-    format!(
-        r#"<!DOCTYPE html>{MARKER}
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>nforensics: {verdict}</title>
-<link rel="icon" href="data:,">
-<style>{style}</style>
-</head>
-<body>
-<header><p class="product">nforensics</p><h1>{verdict}</h1><p>Nomad {versions} · {read}{gate}</p>{cautions}</header>
-<main>
-{PICTURE}{empty}{incidents}{unexplained}{chosen}{limits}</main>
-<script type="application/json" id="data">{data}</script>
-<script type="module">{script}</script>
-</body>
-</html>
-"#,
-        versions = text(&wording::versions(report)),
-        read = text(&wording::what_was_read(report)),
-        gate = if options.omits_gate {
-            String::new()
-        } else {
-            format!(" · gate {}: {}", report.verdict.outcome.word(), text(&report.verdict.reason))
-        },
-        cautions = cautions(report),
-        empty = if report.allocations.is_empty() && report.findings.is_empty() && report.summary.allocations > 0 {
-            "<p><code>nforensics timeline --format html</code> draws every allocation, with or without a finding.</p>\n"
-        } else {
-            ""
-        },
-        incidents = findings::incidents(report),
-        unexplained = findings::unexplained(report),
-        chosen = findings::chosen(report),
-        limits = findings::limits(report),
-        data = picture::data(report),
-    )
+    let (frame, clock) = (Frame::new(STYLE, SCRIPT), Clock::of(report));
+    let page = incidents::cards(report).and_then(|cards| Page { frame, report, options, clock, cards }.render());
+    page.expect("no value in the templates fails to display")
 }
 
-/// A source of a content security policy that allows exactly this text.
-fn allowed(inline: &str) -> String {
-    format!("'sha256-{}'", BASE64_STANDARD.encode(digest(&SHA256, inline.as_bytes())))
+impl Page<'_> {
+    fn task_logs(&self) -> impl Iterator<Item = &Stderr> {
+        let tasks = self.report.allocations.iter().flat_map(|alloc| &alloc.tasks);
+        tasks.filter_map(|task| task.stderr.as_ref()).filter(|log| !log.lines.is_empty()).take(CHOSEN_SHOWN)
+    }
 }
 
-fn cautions(report: &Report) -> String {
-    let cautions = wording::cautions(report);
-    let more = cautions.len().saturating_sub(CAUTIONS_SHOWN);
-    let shown = cautions.into_iter().take(CAUTIONS_SHOWN).chain((more > 0).then(|| format!("and {more} more")));
-    shown.map(|caution| format!("<p class=\"caution\"><b>Incomplete:</b> {}</p>", text(&caution))).collect()
+/// Writes short times, which the script can put into the reader's zone.
+#[derive(Clone, Copy)]
+struct Clock {
+    spans_days: bool,
+}
+
+impl Clock {
+    fn of(report: &Report) -> Self {
+        Self { spans_days: report.summary.from.map(Timestamp::date) != report.summary.to.map(Timestamp::date) }
+    }
+
+    fn time(self, time: &Timestamp) -> Safe<String> {
+        let shown = if self.spans_days { time.date() + " " } else { String::new() } + &time.time_of_day();
+        Safe(match time.unix_nanos() {
+            Some(_) => format!("<time datetime=\"{}\">{shown}</time>", time.0.rfc3339()),
+            None => shown,
+        })
+    }
 }
