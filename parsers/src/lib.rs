@@ -17,6 +17,7 @@ pub mod read;
 pub mod secrets;
 mod simd;
 pub mod template;
+pub mod template_reads;
 pub mod time;
 pub mod version;
 mod wrap;

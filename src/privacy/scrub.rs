@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 
 use nforensics_parsers::secrets::{LOG_FIELDS, is_secret_json_field, is_secret_log_field};
+use nforensics_parsers::template_reads;
 use serde_json::Value;
 
 use super::secrets::{MASK, mask, mask_in_place};
@@ -20,16 +21,22 @@ impl Salt {
 
 /// Replaces every secret field by a short stand-in, masks free text, and keeps keys, shapes and all other values.
 ///
-/// With the same `salt` equal secrets get equal stand-ins, so a change between job versions still shows.
+/// With the same `salt` equal secrets get equal stand-ins, so a change between job versions still shows. That of a
+/// template is followed by the names that it reads.
 pub(crate) fn scrub(value: &mut Value, salt: &Salt) {
     match value {
         Value::String(text) => mask_in_place(text),
         Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, salt)),
         Value::Object(fields) => {
             let is_submission = fields.contains_key("Format") || fields.contains_key("VariableFlags");
+            let text = |key| fields.get(key).and_then(Value::as_str).unwrap_or("");
+            let reads = template_reads::in_template(text("EmbeddedTmpl"), text("LeftDelim"), text("RightDelim"));
             for (key, field) in fields {
                 if is_secret_json_field(key, field) || (is_submission && key == "Source") {
                     replace(field, salt);
+                    if let ("EmbeddedTmpl", Value::String(stand_in)) = (&**key, field) {
+                        stand_in.push_str(&template_reads::outline(&reads));
+                    }
                 } else if key == "LastDrain" {
                     scrub_drain(field, salt);
                 } else if let (true, Value::Object(named)) = (is_keyed_by_names(key), &mut *field) {

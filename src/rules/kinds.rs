@@ -6,6 +6,11 @@ use crate::evidence::Input;
 /// be used by every rule, so list each new one: the checked-in files lack it, and must keep their findings.
 pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     ("Fact.Recording", &[]),
+    ("JobSpec.priority", &[]),
+    ("GroupSpec.needs", &[]),
+    ("TaskSpec.reads", &[]),
+    ("TaskSpec.csi_plugin", &[]),
+    ("Requirement", &[]),
     ("Fact.Neighbour", &[]),
     ("Neighbour", &[]),
     ("Format.neighbour-log", &[]),

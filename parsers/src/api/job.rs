@@ -3,15 +3,15 @@
 use std::hash::BuildHasher;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::lenient::{Int, Members, Raw, Str, or_default};
 use super::seen::Key;
 use super::{Reading, field_hashes, quick};
 use crate::facts::{
-    DEFAULT_KILL_TIMEOUT, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState, RescheduleSpec, RestartMode,
-    RestartSpec, Role, ServiceSpec, Setting, StoredJob, TaskSpec, UpdateSpec,
+    DEFAULT_KILL_TIMEOUT, DEFAULT_PRIORITY, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState, Needed,
+    Requirement, RescheduleSpec, RestartMode, RestartSpec, Role, ServiceSpec, Setting, StoredJob, TaskSpec, UpdateSpec,
 };
+use crate::template_reads;
 use crate::time::{Nanos, SECOND};
 
 #[derive(Default, Deserialize)]
@@ -27,6 +27,7 @@ struct Job<'a> {
     parent_id: Str<'a>,
     dispatch_idempotency_token: Str<'a>,
     dispatched: Option<bool>,
+    priority: Int,
     #[serde(deserialize_with = "or_default")]
     datacenters: Vec<Str<'a>>,
     /// An object in a job, a flag in a list entry.
@@ -87,6 +88,16 @@ struct Group<'a> {
     services: Vec<Service<'a>>,
     #[serde(deserialize_with = "or_default")]
     tasks: Vec<Task<'a>>,
+    #[serde(deserialize_with = "or_default")]
+    volumes: Members<'a, Option<Volume<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Volume<'a> {
+    #[serde(rename = "Type")]
+    kind: Str<'a>,
+    source: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -148,6 +159,15 @@ struct Task<'a> {
     services: Vec<Service<'a>>,
     #[serde(deserialize_with = "or_default")]
     templates: Vec<Template<'a>>,
+    #[serde(rename = "CSIPluginConfig")]
+    csi_plugin: Option<Plugin<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Plugin<'a> {
+    #[serde(rename = "ID")]
+    id: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -176,6 +196,10 @@ struct Resources {
 #[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
 struct Template<'a> {
     change_mode: Str<'a>,
+    /// Only the names that it reads are kept.
+    embedded_tmpl: Str<'a>,
+    left_delim: Str<'a>,
+    right_delim: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -183,10 +207,37 @@ struct Template<'a> {
 struct Service<'a> {
     name: Str<'a>,
     provider: Str<'a>,
-    connect: Option<IgnoredAny>,
+    connect: Option<Connect<'a>>,
     check_restart: Option<CheckRestart>,
     #[serde(deserialize_with = "or_default")]
     checks: Vec<Check<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Connect<'a> {
+    #[serde(deserialize_with = "or_default")]
+    sidecar_service: Sidecar<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Sidecar<'a> {
+    #[serde(deserialize_with = "or_default")]
+    proxy: Proxy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Proxy<'a> {
+    #[serde(deserialize_with = "or_default")]
+    upstreams: Vec<Upstream<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Upstream<'a> {
+    destination_name: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -201,6 +252,12 @@ struct Check<'a> {
 struct CheckRestart {
     limit: Int,
     grace: Int,
+}
+
+impl Template<'_> {
+    fn reads(&self) -> Vec<Requirement> {
+        template_reads::in_template(&self.embedded_tmpl, &self.left_delim, &self.right_delim)
+    }
 }
 
 /// The first of the blocks, innermost first, that sets a field.
@@ -309,6 +366,7 @@ impl<'a> Reading<'_, 'a> {
             prohibit_overlap: periodic.prohibit_overlap == Some(true),
             parameterized: job.parameterized(),
             datacenters: job.datacenters.iter().map(|name| self.out.text(name)).collect(),
+            priority: Some(job.priority.get().unwrap_or(DEFAULT_PRIORITY)),
             groups: groups.iter().map(|group| self.group(job, kind.unwrap_or(JobKind::Service), group)).collect(),
             field_hashes,
         };
@@ -346,8 +404,20 @@ impl<'a> Reading<'_, 'a> {
             }),
             services: self.services(&group.services),
             tasks: group.tasks.iter().map(|task| self.task(kind, group, task)).collect(),
+            needs: self.needs(group),
             incomplete: submission.is_some() && group.services.iter().any(|service| service.connect.is_some()),
         }
+    }
+
+    fn needs(&mut self, group: &Group<'a>) -> Vec<Requirement> {
+        let connects = group.services.iter().filter_map(|service| service.connect.as_ref());
+        let upstreams = connects.flat_map(|connect| &connect.sidecar_service.proxy.upstreams);
+        let mut volumes: Vec<_> = group.volumes.0.iter().filter_map(|(_, volume)| volume.as_ref()).collect();
+        volumes.sort_by_key(|volume| &*volume.source);
+        let named = upstreams
+            .map(|upstream| (Needed::Upstream, &upstream.destination_name))
+            .chain(volumes.into_iter().map(|volume| (Needed::of_volume(&volume.kind), &volume.source)));
+        named.filter_map(|(kind, name)| Some(Requirement { kind, name: self.text(name)? })).collect()
     }
 
     fn update(&mut self, blocks: [Option<&Update<'a>>; 2]) -> UpdateSpec {
@@ -394,6 +464,8 @@ impl<'a> Reading<'_, 'a> {
                 .templates
                 .iter()
                 .any(|template| matches!(&*template.change_mode, "" | "restart")),
+            reads: task.templates.iter().flat_map(Template::reads).collect(),
+            csi_plugin: task.csi_plugin.as_ref().and_then(|plugin| self.text(&plugin.id)),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The settings of a job that bear on how its tasks start, stop and become healthy.
 
-use super::{Cite, Text, worded};
+use super::{Cite, Requirement, Text, worded};
 use crate::simd;
 use crate::time::{MINUTE, Nanos, SECOND, Time};
 
@@ -80,6 +80,7 @@ pub struct JobSpec {
     pub prohibit_overlap: bool,
     pub parameterized: bool,
     pub datacenters: Vec<Text>,
+    pub priority: Option<u32>,
     pub groups: Vec<GroupSpec>,
     pub field_hashes: FieldHashes,
 }
@@ -154,6 +155,8 @@ pub struct GroupSpec {
     pub reschedule: Option<RescheduleSpec>,
     pub services: Vec<ServiceSpec>,
     pub tasks: Vec<TaskSpec>,
+    /// Its Connect upstreams and its volumes.
+    pub needs: Vec<Requirement>,
     /// Some tasks or services are generated (`dynamic` blocks, templating), so the lists may be short.
     pub incomplete: bool,
 }
@@ -223,6 +226,7 @@ impl RestartSpec {
     }
 }
 
+pub const DEFAULT_PRIORITY: u32 = 50;
 pub const DEFAULT_KILL_TIMEOUT: Nanos = 5 * SECOND;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -240,6 +244,10 @@ pub struct TaskSpec {
     pub services: Vec<ServiceSpec>,
     /// A template of this task restarts it, or may.
     pub restarts_on_template: bool,
+    /// What its templates read.
+    pub reads: Vec<Requirement>,
+    /// The id of the CSI plugin that it runs, if any.
+    pub csi_plugin: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

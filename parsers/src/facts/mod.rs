@@ -9,6 +9,7 @@ mod cluster;
 mod deploy;
 mod job;
 mod recording;
+mod requirement;
 mod task;
 
 pub use action::*;
@@ -19,6 +20,7 @@ pub use cluster::*;
 pub use deploy::*;
 pub use job::*;
 pub use recording::*;
+pub use requirement::*;
 pub use task::*;
 
 use crate::time::Time;

@@ -1,5 +1,6 @@
 //! Nomad's JSON, whose keys say which values are names.
 
+use nforensics_parsers::template_reads;
 use serde_json::{Map, Value};
 
 use super::stand_ins::Kind;
@@ -41,12 +42,14 @@ impl Redactor {
         let is_job = fields.contains_key("JobSummary") || fields.get("TaskGroups").is_some_and(Value::is_array);
         let is_node = fields.contains_key("SchedulingEligibility") || fields.contains_key("NodeClass");
         let is_named = is_job || matches!(parent, "TaskGroups" | "Tasks" | "Services");
+        let is_volume = fields.contains_key("ReadOnly");
         let is_internal = fields.get("Type").is_some_and(|kind| kind == "_core");
         let redact = |(key, mut value): (String, Value)| {
             let meaning = match &*key {
                 "Name" if is_node => "NodeName",
                 "Name" if is_named => "JobID",
                 "ID" if is_job => "JobID",
+                "Source" if is_volume => "JobID",
                 "JobID" if is_internal => "",
                 key => key,
             };
@@ -58,6 +61,11 @@ impl Redactor {
 
     /// The value of a JSON key or of a log line's field.
     pub fn field(&mut self, key: &str, text: &str) -> String {
+        if let Some(outline) = text.find("{{").filter(|_| key == "EmbeddedTmpl") {
+            let mut reads = template_reads::in_template(text, "", "");
+            reads.iter_mut().for_each(|read| read.name = self.name(&read.name).into());
+            return self.field(key, &text[..outline]) + &template_reads::outline(&reads);
+        }
         // Numbered, so that the same evidence gives the same bundle.
         if text.strip_prefix("redacted-").is_some_and(|hash| hash.len() == 8) {
             return self.stand_ins.of(Kind::Secret, text).into();

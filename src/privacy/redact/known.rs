@@ -64,6 +64,7 @@ impl Known {
         let mut found: BTreeSet<_> = said.hosts.iter().copied().chain(short).map(|host| (Kind::Host, host)).collect();
         if mode == Mode::Names {
             found.extend(said.names.iter().filter_map(|name| Some((Kind::Name, chosen_part(name)?))));
+            found.extend(said.paths.iter().map(|path| (Kind::Path, *path)));
         }
         // A message that gives a host or an image away by its wording may repeat it in other words.
         for text in said.messages {
@@ -121,6 +122,7 @@ impl Known {
 struct Said<'a> {
     hosts: FxHashSet<&'a str>,
     names: FxHashSet<&'a str>,
+    paths: FxHashSet<&'a str>,
     messages: FxHashSet<&'a str>,
 }
 
@@ -147,6 +149,9 @@ impl<'a> Said<'a> {
                     self.name([&group.name].into_iter().chain(group.tasks.iter().map(|task| &task.name)));
                     let services = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
                     self.name(services.map(|service| &service.name));
+                    for need in group.needs.iter().chain(group.tasks.iter().flat_map(|task| &task.reads)) {
+                        if need.kind.is_path() { &mut self.paths } else { &mut self.names }.insert(&need.name);
+                    }
                 }
             }
             Fact::JobState(job) => {
@@ -251,7 +256,7 @@ fn is_landmark(before: &str, name: &str, after: &str) -> bool {
 
 /// Whether what stands around a word says that it is a name.
 fn is_marked(before: &str, after: &str) -> bool {
-    const KEY: &str = r"(?i:^|[^a-z]|parent|service|node|job|task)(?i:tasks?|jobs?|group|namespace|ns|id|name|node|host|service|sibling)";
+    const KEY: &str = r"(?i:^|[^a-z]|nomad|parent|service|node|job|task)(?i:tasks?|jobs?|group|namespace|ns|id|name|node|host|service|sibling)";
     static LEAD: LazyLock<Regex> = LazyLock::new(|| {
         pattern(&format!(r#"(?:{KEY}(?:\\?" ?: ?\\?"| *= *\\?"?|:? \\?["'`])(?:group-)?|/v1/job/|context for ')$"#))
     });

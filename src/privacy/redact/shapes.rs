@@ -33,11 +33,12 @@ const OF_HOSTS: [(Kind, &str); 10] = [
     ),
 ];
 
-const OF_NAMES: [(Kind, &str); 6] = [
+const OF_NAMES: [(Kind, &str); 7] = [
     (Kind::Image, r#"(?:[Pp]ull(?:ing)?(?: image)?|[Ii]mage(?:_name)?)[ =:]+\\?["'`]([^\s"'`\\]+)"#),
     (Kind::Image, r#"(?:access denied for |manifest for |such image: |image(?:_name)?=)([0-9A-Za-z][^\s"'`\\,]*)"#),
     (Kind::Image, r"[Ii]mage ([0-9a-z][0-9a-z._-]*[/:][0-9A-Za-z._/:@-]*[0-9A-Za-z])"),
-    (Kind::Path, r"(?:vault|kv|nomad|health|catalog)(?:\.[a-z]+)+\(([^()\s]+)"),
+    (Kind::Path, r"(?:vault|kv|nomad|health|catalog)(?:\.[a-z]+)+\(([^()\s@|]+)"),
+    (Kind::Path, r"(?:vault|kv|nomad|health|catalog)(?:\.[a-z]+)+\([^()\s@]*@([^()\s|]+)"),
     (Kind::Path, r#"(?-u:\b)((?:secrets?|kv2?|[0-9A-Za-z_-]+/(?:data|creds|issue))/[0-9A-Za-z_./-]*[0-9A-Za-z])"#),
     (Kind::Path, r"no secret exists at ([0-9A-Za-z_./-]*[0-9A-Za-z])"),
 ];

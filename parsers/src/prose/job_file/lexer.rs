@@ -96,6 +96,10 @@ impl Lexer {
         !matches!(self.carried, Carried::Nothing)
     }
 
+    pub fn in_heredoc(&self) -> bool {
+        matches!(self.carried, Carried::Heredoc(_))
+    }
+
     pub fn string_depth(&self) -> usize {
         self.string.len()
     }

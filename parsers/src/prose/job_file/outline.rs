@@ -1,6 +1,7 @@
 //! Writes the tree of a job file as a job file again. The tree holds no secret, so neither does its outline.
 
 use super::tree::{Attribute, Block, is_templated};
+use crate::template_reads;
 
 pub fn outline(job: &Block) -> String {
     let mut lines = Vec::new();
@@ -14,6 +15,7 @@ fn block(of: &Block, indent: &str, lines: &mut Vec<String>) {
     lines.extend(of.conditional.then(|| format!("{indent}[[ if .unknown ]]")));
     lines.push(format!("{indent}{}{label} {{", of.kind));
     lines.extend(of.attributes.iter().map(|attribute| format!("{inner}{} = {}", attribute.key, value(attribute))));
+    lines.extend((!of.reads.is_empty()).then(|| format!("{inner}data = \"{}\"", template_reads::outline(&of.reads))));
     of.blocks.iter().for_each(|nested| block(nested, &inner, lines));
     lines.extend(of.partial.then(|| format!("{inner}...")));
     lines.push(format!("{indent}}}"));

@@ -2,8 +2,8 @@
 
 use super::tree::{Block, Scope, is_templated};
 use crate::facts::{
-    DEFAULT_KILL_TIMEOUT, GroupSpec, HealthCheck, JobKind, JobSpec, RescheduleSpec, RestartMode, RestartSpec, Role,
-    ServiceSpec, Setting, TaskSpec, Text, UpdateSpec, is_cni_mode,
+    DEFAULT_KILL_TIMEOUT, DEFAULT_PRIORITY, GroupSpec, HealthCheck, JobKind, JobSpec, Needed, Requirement,
+    RescheduleSpec, RestartMode, RestartSpec, Role, ServiceSpec, Setting, TaskSpec, Text, UpdateSpec, is_cni_mode,
 };
 use crate::time::{Nanos, SECOND, parse_duration};
 
@@ -50,6 +50,7 @@ pub fn job_spec(job: &Block) -> JobSpec {
             .flat_map(|list| &list.items)
             .map(|dc| (&**dc).into())
             .collect(),
+        priority: own.value("priority", number, Some(DEFAULT_PRIORITY)),
         groups: groups.collect(),
         field_hashes: Default::default(),
     }
@@ -85,6 +86,7 @@ fn group_spec(job: &Block, kind: Option<JobKind>, group: &Block, tasks: Vec<&Blo
         ),
         reschedule: reschedule_spec(&inherited("reschedule"), kind),
         services: services(group, &base_name),
+        needs: needs(group),
         incomplete: hides_parts(group)
             || tasks.iter().any(|task| !is_certain(task) || is_templated(&task.label) || hides_parts(task)),
         tasks: tasks
@@ -93,6 +95,17 @@ fn group_spec(job: &Block, kind: Option<JobKind>, group: &Block, tasks: Vec<&Blo
             .map(|task| task_spec(task, group, kind, &base_name))
             .collect(),
     }
+}
+
+fn needs(group: &Block) -> Vec<Requirement> {
+    let path = ["service", "connect", "sidecar_service", "proxy", "upstreams"];
+    let upstreams = path.iter().fold(vec![group], |owners, kind| owners.iter().flat_map(|own| own.all(kind)).collect());
+    let value = |block, key| Scope::of(block).value(key, text, None);
+    let upstreams = upstreams.into_iter().map(|upstream| (Needed::Upstream, value(upstream, "destination_name")));
+    let volumes = group
+        .all("volume")
+        .map(|volume| (Needed::of_volume(&value(volume, "type").unwrap_or_default()), value(volume, "source")));
+    upstreams.chain(volumes).filter_map(|(kind, name)| Some(Requirement { kind, name: name? })).collect()
 }
 
 /// Whether a group or task may have tasks, services or checks that the file does not spell out.
@@ -167,6 +180,8 @@ fn task_spec(task: &Block, group: &Block, kind: Option<JobKind>, base_name: &str
         restart: restart_spec(&Scope::inherited("restart", &[task, group]), kind),
         services: services(task, &format!("{base_name}-{}", task.label)),
         restarts_on_template: task.partial || task.all("template").any(may_restart),
+        reads: task.all("template").flat_map(|template| template.reads.clone()).collect(),
+        csi_plugin: Scope::inherited("csi_plugin", &[task]).value("id", text, None),
     }
 }
 

@@ -6,6 +6,7 @@ use super::tree::{Attribute, Block, is_templated, kept_in};
 use crate::Limits;
 use crate::gather::Flaw;
 use crate::line::Line;
+use crate::template_reads;
 
 pub struct Syntax {
     lexer: Lexer,
@@ -19,6 +20,8 @@ pub struct Syntax {
     head: Option<(String, String)>,
     /// A value, or a block that is not kept, that is being read.
     run: Option<Run>,
+    /// The text of the open `template` block. Its delimiters may come after it.
+    template: String,
 }
 
 #[derive(Default)]
@@ -44,6 +47,7 @@ impl Syntax {
             conditions: 0,
             head: None,
             run: None,
+            template: String::new(),
         }
     }
 
@@ -54,6 +58,9 @@ impl Syntax {
 
     /// Gives the job's block once the line closes it.
     pub fn line(&mut self, line: &Line<'_>) -> Result<Option<Block>, Flaw> {
+        if self.lexer.in_heredoc() && self.is_in_template() {
+            self.template.extend([line.text, "\n"]);
+        }
         let mut tokens = Vec::new();
         let lexed = self.lexer.line(line.text, &mut tokens);
         if is_sentence(&tokens) {
@@ -67,7 +74,10 @@ impl Syntax {
             if self.run.is_some() {
                 rest = self.continue_run(line, rest, None)?;
             } else if first.is(Kind::Close, "}") && self.head.is_none() {
-                let (block, _) = self.blocks.pop().ok_or(Flaw::Damaged)?;
+                let (mut block, _) = self.blocks.pop().ok_or(Flaw::Damaged)?;
+                if block.kind == "template" {
+                    self.close_template(&mut block);
+                }
                 let Some((parent, _)) = self.blocks.last_mut() else { return Ok(Some(block)) };
                 parent.blocks.push(block);
                 rest = &rest[1..];
@@ -77,6 +87,17 @@ impl Syntax {
         }
         self.check_depth(self.lexer.string_depth())?;
         lexed.map(|()| None)
+    }
+
+    fn is_in_template(&self) -> bool {
+        self.blocks.last().is_some_and(|(block, _)| block.kind == "template")
+    }
+
+    fn close_template(&mut self, block: &mut Block) {
+        let delimiter = |key| block.attribute(key).map_or("", |attribute| &attribute.text);
+        let text = std::mem::take(&mut self.template);
+        block.reads = template_reads::in_template(&text, delimiter("left_delimiter"), delimiter("right_delimiter"));
+        block.attributes.retain(|attribute| !attribute.key.ends_with("_delimiter"));
     }
 
     fn check_depth(&self, within_blocks: usize) -> Result<(), Flaw> {
@@ -159,6 +180,9 @@ impl Syntax {
         }
         if is_templated(name) {
             self.mark_partial();
+        }
+        if let Some(text) = value.first().filter(|_| name == "data" && self.is_in_template()) {
+            self.template = text.unquoted().replace("\\\"", "\"").replace("\\n", "\n");
         }
         let kept = attributes.iter().copied().find(|kept| *kept == name);
         self.run = Some(Run { key: kept, conditional: self.is_conditional(), ..Run::default() });

@@ -1,6 +1,6 @@
 //! The parts of a job file that are kept. Everything else, and so every secret, is dropped as it is read.
 
-use crate::facts::{Cite, Setting};
+use crate::facts::{Cite, Requirement, Setting};
 
 /// The attributes and the blocks that matter in a block of this kind. No kind can hold itself, which bounds the
 /// depth of the tree.
@@ -8,16 +8,27 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
     match kind {
         "" => (&[], &["job"]),
         "job" => (
-            &["id", "namespace", "type", "datacenters"],
+            &["id", "namespace", "type", "datacenters", "priority"],
             &["group", "task", "update", "reschedule", "migrate", "periodic", "parameterized"],
         ),
         "group" => (
             &["count", "shutdown_delay", "stop_after_client_disconnect"],
-            &["task", "service", "update", "reschedule", "migrate", "restart", "scaling", "disconnect", "network"],
+            &[
+                "task",
+                "service",
+                "update",
+                "reschedule",
+                "migrate",
+                "restart",
+                "scaling",
+                "disconnect",
+                "network",
+                "volume",
+            ],
         ),
         "task" => (
             &["driver", "leader", "shutdown_delay", "kill_timeout", "kill_signal"],
-            &["service", "restart", "lifecycle", "resources", "template"],
+            &["service", "restart", "lifecycle", "resources", "template", "csi_plugin"],
         ),
         "update" => (
             &[
@@ -40,11 +51,16 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
         "periodic" => (&["prohibit_overlap"], &[]),
         "lifecycle" => (&["hook", "sidecar"], &[]),
         "resources" => (&["memory"], &[]),
-        "template" => (&["change_mode"], &[]),
+        "template" => (&["change_mode", "left_delimiter", "right_delimiter"], &[]),
+        "volume" => (&["type", "source"], &[]),
+        "csi_plugin" => (&["id"], &[]),
         "service" => (&["name", "provider"], &["check", "check_restart", "connect"]),
         "check" => (&["path"], &["check_restart"]),
         "check_restart" => (&["limit", "grace"], &[]),
         "connect" => (&[], &["sidecar_service", "sidecar_task", "gateway"]),
+        "sidecar_service" => (&[], &["proxy"]),
+        "proxy" => (&[], &["upstreams"]),
+        "upstreams" => (&["destination_name"], &[]),
         _ => (&[], &[]),
     }
 }
@@ -55,6 +71,8 @@ pub struct Block {
     pub label: String,
     pub attributes: Vec<Attribute>,
     pub blocks: Vec<Block>,
+    /// What the text of a `template` block reads.
+    pub reads: Vec<Requirement>,
     /// Part of it is left out or generated, so what it does not show is unknown.
     pub partial: bool,
     /// A template or a `dynamic` block decides whether it exists, and how often.

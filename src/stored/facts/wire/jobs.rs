@@ -52,6 +52,7 @@ record!(JobSpec = facts::JobSpec {
     prohibit_overlap: bool,
     parameterized: bool,
     datacenters: Vec<Name>,
+    priority: Option<u32>,
     groups: Vec<GroupSpec>,
     field_hashes: Vec<(String, u16)>,
 });
@@ -70,8 +71,11 @@ record!(GroupSpec = facts::GroupSpec {
     uses_cni: bool,
     services: Vec<ServiceSpec>,
     tasks: Vec<TaskSpec>,
+    needs: Vec<Requirement>,
     incomplete: bool,
 });
+
+record!(Requirement = facts::Requirement { kind: Word, name: Subject });
 
 record!(UpdateSpec = facts::UpdateSpec {
     max_parallel: Option<u32>,
@@ -109,6 +113,8 @@ record!(TaskSpec = facts::TaskSpec {
     restart: RestartSpec,
     services: Vec<ServiceSpec>,
     restarts_on_template: bool,
+    reads: Vec<Requirement>,
+    csi_plugin: Option<Name>,
 });
 
 record!(ServiceSpec = facts::ServiceSpec {

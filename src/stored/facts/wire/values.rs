@@ -156,6 +156,7 @@ words!(
     facts::HealthCheck,
     facts::JobKind,
     facts::Level,
+    facts::Needed,
     facts::NodeStatus,
     facts::RestartMode,
     facts::Role,
