@@ -19,6 +19,8 @@ jobs:
     strategy:
       matrix:
         include:
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { os: ubuntu-24.04, target: x86_64-unknown-linux-musl }
           - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
           - { os: macos-15-intel, target: x86_64-apple-darwin }
@@ -32,13 +34,17 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
-      - if: runner.os == 'Linux'
+      - if: endsWith(matrix.target, '-musl')
         run: |
           sudo apt-get update
           sudo apt-get install -y musl-tools
           echo "CC_${TARGET//-/_}=musl-gcc" >> "$GITHUB_ENV"
-      - run: cargo build --locked --release --target "$TARGET"
-      - run: .ci/archive "target/$TARGET/release" "$TARGET" "$GITHUB_REF_NAME"
+      - if: endsWith(matrix.target, '-gnu')
+        run: .ci/release "$GITHUB_REF_NAME" && .ci/try-release "$(mktemp -d)"
+      - if: ${{ !endsWith(matrix.target, '-gnu') }}
+        run: |
+          cargo build --locked --release --target "$TARGET"
+          .ci/archive "target/$TARGET/release" "$TARGET" "$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
