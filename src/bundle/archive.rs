@@ -53,6 +53,10 @@ impl Draft {
 }
 
 impl Bundle {
+    pub fn size(&self) -> io::Result<u64> {
+        Ok(self.file.as_file().metadata()?.len())
+    }
+
     /// Adds files beside the records, and writes the whole archive.
     pub fn write(&self, files: &[(&str, String)], out: &mut dyn Write) -> io::Result<()> {
         let mut zip = ZipWriter::new_append(self.file.as_file())?;

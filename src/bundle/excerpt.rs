@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::mentions::without_other_jobs;
 use super::selection::Selection;
+use super::slice::Wanted;
 use crate::evidence::{Input, Part};
 use crate::privacy::redact::{Columns, Redactor};
 use crate::privacy::scrub::{LogScrubber, Salt, scrub, scrub_json_log};
@@ -21,6 +23,7 @@ pub(super) struct Excerpt<'a> {
     /// The writes that changed a node. Most repeat it, and those would outweigh all the rest of a long stream.
     node_changes: FxHashSet<Option<u64>>,
     selection: &'a Selection<'a>,
+    wanted: &'a Wanted<'a>,
     redactor: &'a mut Redactor,
     salt: &'a Salt,
     out: &'a mut dyn Write,
@@ -76,7 +79,7 @@ struct Object {
 impl<'a> Excerpt<'a> {
     pub fn new(
         input: &'a Input,
-        selection: &'a Selection<'a>,
+        wanted: &'a Wanted<'a>,
         redactor: &'a mut Redactor,
         salt: &'a Salt,
         out: &'a mut dyn Write,
@@ -89,7 +92,8 @@ impl<'a> Excerpt<'a> {
             input,
             path: &input.path,
             node_changes: changes.collect(),
-            selection,
+            selection: wanted.selection,
+            wanted,
             redactor,
             salt,
             out,
@@ -105,10 +109,14 @@ impl<'a> Excerpt<'a> {
             Passage::Log { wrapper, text, facts, is_nomads } => {
                 // Lines that Consul could have written are read only beside one that is plainly Nomad's.
                 let vouches = is_nomads && !self.shows_whose_log && facts.is_empty() && !text.contains("alloc");
-                if selection.wants(facts, self.path) || is_nomads && selection.is_mentioned_in(text) || vouches {
-                    self.shows_whose_log |= is_nomads;
+                if selection.wants(facts, self.path) {
                     self.log_record(wrapper, text)?;
+                } else if vouches || self.wanted.has_line(&wrapper.prefix, text) {
+                    self.log_record(wrapper, &without_other_jobs(text, selection))?;
+                } else {
+                    return Ok(());
                 }
+                self.shows_whose_log |= is_nomads;
             }
             Passage::Unstamped { wrapper, text } => {
                 let line = self.redactor.text(&secrets::mask(text));

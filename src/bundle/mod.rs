@@ -1,12 +1,17 @@
-//! A ticket attachment: the reports, and just the records that reproduce their findings.
+//! A ticket attachment: the reports, the records that reproduce their findings, and the log lines that name their jobs.
 //!
-//! Nothing here knows a rule. The slice starts narrow and is widened until it gives the same findings.
+//! Nothing here knows a rule. The slice starts narrow and is widened until it gives the same findings. If it is too
+//! large, it is cut again with fewer of those log lines.
 
 mod archive;
 mod excerpt;
 mod manifest;
+mod mentions;
+mod moments;
 mod selection;
 mod slice;
+mod steps;
+mod ticket;
 mod verdicts;
 
 use std::collections::BTreeSet;
@@ -17,7 +22,11 @@ use tempfile::NamedTempFile;
 
 use self::archive::Draft;
 pub(crate) use self::archive::is_bundle;
+use self::mentions::Mentions;
+use self::moments::Moments;
 use self::selection::{Selection, Width};
+pub(crate) use self::slice::Lines;
+use self::slice::Wanted;
 use self::verdicts::Verdicts;
 use crate::analysis::Options;
 use crate::analysis::{self, Case, build};
@@ -26,8 +35,8 @@ use crate::diagnosis::Found;
 use crate::error::Error;
 use crate::evidence::ReadSettings;
 use crate::ingest;
-use crate::model::Report;
-use crate::privacy::redact::Redact;
+use crate::model::{Report, Ticket};
+use crate::privacy::redact::{Redact, Redactor};
 use crate::source::{self, Root};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,12 +60,14 @@ pub(crate) struct Bundle {
     file: NamedTempFile,
     /// Made from those records alone.
     pub report: Report,
+    pub ticket: Ticket,
+    pub lines: Lines,
     /// The ids of the causes that only a task's own output shows, if the bundle lacks that.
     pub causes_left_out: BTreeSet<String>,
 }
 
 /// `output` is left out of the inputs, so that a bundle in their folder is not read into the next one.
-pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options) -> Result<Bundle, Refusal> {
+pub(crate) fn make(paths: &[PathBuf], output: &Path, max_size: u64, options: &Options) -> Result<Bundle, Refusal> {
     options.resolve()?;
     let options = &Options { gate: options.gate.without_severities_by_subject(), ..options.clone() };
     let (mut roots, failures) = source::discover(paths).map_err(|missing| Error::MissingPath(missing.0))?;
@@ -66,11 +77,11 @@ pub(crate) fn make(paths: &[PathBuf], output: &Path, options: &Options) -> Resul
     let _spools = roots.iter_mut().map(Root::spool).collect::<io::Result<Vec<_>>>()?;
     analysis::on_threads(options, || {
         let evidence = analysis::usable(ingest::read_roots(roots.clone(), failures, options.read))?;
-        analysis::with_evidence(evidence, options, |case| narrowest(case, &roots))
+        analysis::with_evidence(evidence, options, |case| fullest(case, &roots, max_size))
     })?
 }
 
-fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
+fn fullest(case: &Case<'_>, roots: &[Root], max_size: u64) -> Result<Bundle, Refusal> {
     let found = case.examine().diagnosed.found;
     let chosen: Vec<_> = found.iter().filter(|found| verdicts::is_chosen(case, found)).collect();
     if let Some(why) = build::notes::nothing_matches(case) {
@@ -81,40 +92,75 @@ fn narrowest(case: &Case<'_>, roots: &[Root]) -> Result<Bundle, Refusal> {
     } else if chosen.is_empty() && !case.filter.is_set() {
         return Err(Refusal::NoSubject);
     }
-    let unused_redactor = case.redactor()?;
-    let (mut tried, mut difference) = (None, String::new());
-    for width in Width::ALL {
-        let selection = Selection::new(case, chosen.iter().copied(), width);
-        if tried.as_ref() == Some(&selection) {
-            continue;
+    let of_findings = Selection::new(case, chosen.iter().copied(), Width::Siblings);
+    let (mentions, moments) = (Mentions::find(case, roots, &of_findings), Moments::of(case, &chosen));
+    let redactor = case.redactor()?.with(&mentions.hosts, &mentions.names)?;
+    let cutter = Cutter { case, roots, found: &found, chosen: &chosen, mentions, moments, redactor };
+    let mut bundle = cutter.narrowest(Lines::All)?;
+    for lines in Lines::FEWER {
+        // The reports get a tenth.
+        if bundle.size()? <= max_size / 10 * 9 {
+            break;
         }
-        let mut redactor = unused_redactor.clone();
-        let mut draft = Draft::new()?;
-        let members = slice::write(case, roots, &selection, &mut redactor, &mut draft)?;
-        let manifest = manifest::of(case, &members, &chosen, &mut redactor);
+        bundle = cutter.narrowest(lines)?;
+    }
+    Ok(bundle)
+}
+
+struct Cutter<'c, 'h> {
+    case: &'c Case<'h>,
+    roots: &'c [Root],
+    found: &'c [Found<'h>],
+    chosen: &'c [&'c Found<'h>],
+    mentions: Mentions<'c>,
+    moments: Moments,
+    /// It has replaced nothing yet.
+    redactor: Redactor,
+}
+
+impl Cutter<'_, '_> {
+    fn narrowest(&self, lines: Lines) -> Result<Bundle, Refusal> {
+        let Self { case, mentions, moments, .. } = self;
+        let least = if lines == Lines::All { Width::Siblings } else { Width::Allocation };
+        let (mut tried, mut difference) = (None, String::new());
+        for width in Width::ALL.into_iter().filter(|width| *width >= least) {
+            let selection = Selection::new(case, self.chosen.iter().copied(), width);
+            if tried.as_ref() == Some(&selection) {
+                continue;
+            }
+            match self.cut(&Wanted { selection: &selection, filter: case.filter, mentions, moments, lines }) {
+                Err(Refusal::Differs(differs)) => (tried, difference) = (Some(selection), differs),
+                outcome => return outcome,
+            }
+        }
+        Err(Refusal::Differs(difference))
+    }
+
+    fn cut(&self, wanted: &Wanted<'_>) -> Result<Bundle, Refusal> {
+        let (case, mut redactor, mut draft) = (self.case, self.redactor.clone(), Draft::new()?);
+        let members = slice::write(case, self.roots, wanted, &mut redactor, &mut draft)?;
+        let manifest = manifest::of(case, &members, self.chosen, &mut redactor);
         let file = draft.finish(&manifest)?;
-        let expected = Verdicts::of(case, &found).redacted(&mut redactor);
-        let mut outcome = analyze_slice(file.path(), case.options, true, |slice| {
+        let expected = Verdicts::of(case, self.found).redacted(&mut redactor);
+        let (report, ticket) = analyze_slice(file.path(), case.options, true, |slice| -> Result<_, Refusal> {
             let examined = slice.examine();
-            expected.compare(&Verdicts::of(slice, &examined.diagnosed.found)).map(|()| build::report(slice, examined))
-        })?;
+            expected.compare(&Verdicts::of(slice, &examined.diagnosed.found)).map_err(Refusal::Differs)?;
+            let mut report = build::report(slice, examined);
+            report.mask(&case.options.redaction);
+            let ticket = ticket::of(slice, &report, &self.moments, file.as_file())?;
+            Ok((report, ticket))
+        })??;
         // The receiver runs every rule with its defaults. Those must find nothing that only the cutting made.
-        if outcome.is_ok() && manifest.options.changes_to_rules().is_some() {
+        if manifest.options.changes_to_rules().is_some() {
             let real = with_default_rules(case).redacted(&mut redactor);
             let invents_nothing = analyze_slice(file.path(), case.options, false, |slice| {
                 real.hold_all_of(&Verdicts::of(slice, &slice.examine().diagnosed.found))
             })?;
-            outcome = invents_nothing.and(outcome);
+            invents_nothing.map_err(Refusal::Differs)?;
         }
-        match outcome {
-            Ok(mut report) => {
-                report.mask(&case.options.redaction);
-                return Ok(Bundle { file, report, causes_left_out: causes_in_task_logs(case, &chosen) });
-            }
-            Err(differs) => (tried, difference) = (Some(selection), differs),
-        }
+        let causes_left_out = causes_in_task_logs(case, self.chosen);
+        Ok(Bundle { file, report, ticket, lines: wanted.lines, causes_left_out })
     }
-    Err(Refusal::Differs(difference))
 }
 
 fn causes_in_task_logs(case: &Case<'_>, chosen: &[&Found<'_>]) -> BTreeSet<String> {

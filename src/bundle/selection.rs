@@ -20,7 +20,9 @@ const MARGIN: Nanos = 5 * MINUTE;
 pub(super) enum Width {
     /// The allocations concerned and their neighbours, with their jobs and nodes.
     Allocation,
-    /// Also the other allocations of those jobs, and all the warnings of their agents.
+    /// Also the other allocations of those jobs that pass the filters.
+    Siblings,
+    /// Also all other allocations of those jobs, and all the warnings of their agents.
     Job,
     /// Also the other allocations on those nodes.
     Node,
@@ -28,7 +30,7 @@ pub(super) enum Width {
 }
 
 impl Width {
-    pub const ALL: [Self; 4] = [Self::Allocation, Self::Job, Self::Node, Self::Everything];
+    pub const ALL: [Self; 5] = [Self::Allocation, Self::Siblings, Self::Job, Self::Node, Self::Everything];
 }
 
 /// Ids, any of which may be a prefix.
@@ -76,13 +78,13 @@ impl<'h> Selection<'h> {
             let sources = sources.chain(of.causes.iter().map(|cause| &cause.record.source));
             selection.logs.extend(sources.map(|source| &*source.input.path));
         }
-        if width == Width::Allocation {
+        if width < Width::Job {
             selection.bound_in_time(case, found.map(|(_, finding)| finding), &allocs);
         }
         let neighbours = allocs.iter().flat_map(|alloc| [alloc.replaces, alloc.replaced_by]).flatten();
         let neighbours: Vec<_> = neighbours.filter_map(|id| history.alloc(id)).collect();
         allocs.iter().chain(&neighbours).for_each(|alloc| selection.add(history, &Subject::alloc(alloc)));
-        selection.widen(history, width);
+        selection.widen(case, width);
         let agents = history.agents.iter().filter(|agent| {
             agent.is_server()
                 || agent.node_id.is_some_and(|node| selection.nodes.has(node))
@@ -138,9 +140,11 @@ impl<'h> Selection<'h> {
         self.to = spans.iter().map(|(_, to)| *to).collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
     }
 
-    fn widen(&mut self, history: &'h History<'h>, width: Width) {
+    fn widen(&mut self, case: &Case<'h>, width: Width) {
+        let history = case.history;
         let is_of_job = |alloc: &Alloc<'_>| {
-            width >= Width::Job && alloc.job_id.is_some_and(|id| self.has_job(launcher_id(id), alloc.namespace))
+            (width >= Width::Job || width == Width::Siblings && case.filter.shows_alloc(alloc))
+                && alloc.job_id.is_some_and(|id| self.has_job(launcher_id(id), alloc.namespace))
         };
         let is_on_node = |alloc: &Alloc<'_>| {
             let in_log = |at: usize| history.agents[at].inputs.iter().any(|input| self.logs.contains(&*input.path));
@@ -223,12 +227,5 @@ impl<'h> Selection<'h> {
         input.tally.empty_list
             || has_records
                 && (self.everything || self.logs.contains(&*input.path) || input.observations.iter().any(is_wanted))
-    }
-
-    /// Whether a line names a chosen allocation by its full id.
-    pub fn is_mentioned_in(&self, text: &str) -> bool {
-        let starts = text.match_indices('-').filter_map(|(dash, _)| text.get(dash.checked_sub(8)?..dash + 28));
-        let mut ids = starts.filter(|id| [13, 18, 23].iter().all(|at| id.as_bytes()[*at] == b'-'));
-        text.contains("alloc") && ids.any(|id| self.has_alloc(id))
     }
 }

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Read, Write};
 
 use nforensics_parsers::passages::{Passage, Passages};
+use nforensics_parsers::time::{HOUR, MINUTE, Nanos, SECOND};
 
 use super::archive::Draft;
 use super::excerpt::Excerpt;
+use super::mentions::Mentions;
+use super::moments::{Moments, time_in};
 use super::selection::Selection;
 use crate::analysis::Case;
+use crate::analysis::filter::Filter;
 use crate::evidence::{Input, Part, ReadSettings};
 use crate::ingest::{self, Chunk, Chunks};
 use crate::privacy::redact::Redactor;
@@ -20,28 +24,64 @@ use crate::stored::facts::{SLICE_SUFFIX, SliceWriter};
 /// An input, the path under which it is read from the archive, and which of its replies are there.
 pub(super) type Member<'h> = (&'h Input, String, Vec<Part>);
 
+/// Which of the log lines that name a chosen job are kept, though no rule needs them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lines {
+    All,
+    /// Within this time of a finding.
+    Near(Nanos),
+    None,
+}
+
+impl Lines {
+    pub const FEWER: [Self; 4] = [Self::Near(HOUR), Self::Near(5 * MINUTE), Self::Near(10 * SECOND), Self::None];
+}
+
+pub(super) struct Wanted<'a> {
+    pub selection: &'a Selection<'a>,
+    pub filter: &'a Filter,
+    pub mentions: &'a Mentions<'a>,
+    pub moments: &'a Moments,
+    pub lines: Lines,
+}
+
+impl Wanted<'_> {
+    /// A line whose time cannot be compared may be near.
+    pub fn has_line(&self, prefix: &str, text: &str) -> bool {
+        let time = time_in(text).or_else(|| time_in(prefix));
+        let is_near = match self.lines {
+            Lines::All => true,
+            Lines::Near(most) => time.and_then(|time| self.moments.distance(time)).is_none_or(|away| away <= most),
+            Lines::None => false,
+        };
+        is_near && self.filter.shows_time(time) && self.mentions.are_in(text)
+    }
+}
+
 /// One input after another, so that stand-ins are numbered alike in every run.
 pub(super) fn write<'h>(
     case: &Case<'h>,
     roots: &[Root],
-    selection: &Selection<'_>,
+    wanted: &Wanted<'_>,
     redactor: &mut Redactor,
     draft: &mut Draft,
 ) -> io::Result<Vec<Member<'h>>> {
-    let wanted = case.history.inputs.iter().filter(|input| selection.wants_input(input));
-    let (extracted, wanted): (Vec<_>, Vec<_>) = wanted.partition(|input| input.origin.is_some());
-    let wanted: BTreeMap<_, _> = wanted.into_iter().map(|input| (&*input.path, input)).collect();
+    let selection = wanted.selection;
+    let inputs = case.history.inputs.iter();
+    let inputs = inputs.filter(|input| selection.wants_input(input) || wanted.mentions.logs.contains(&input.path));
+    let (extracted, inputs): (Vec<_>, Vec<_>) = inputs.partition(|input| input.origin.is_some());
+    let inputs: BTreeMap<_, _> = inputs.into_iter().map(|input| (&*input.path, input)).collect();
     let (salt, settings, mut members, mut outcome) = (Salt::default(), case.options.read, Vec::new(), Ok(()));
     let holds_any =
-        |root: &&Root| wanted.range(&*root.path..).next().is_some_and(|(path, _)| path.starts_with(&root.path));
+        |root: &&Root| inputs.range(&*root.path..).next().is_some_and(|(path, _)| path.starts_with(&root.path));
     for root in roots.iter().filter(holds_any) {
         // What cannot be read failed in the first pass too, and the manifest says so.
         source::open(root, settings.sources, &mut |path, stream| {
-            if let Some(input) = wanted.get(path).filter(|_| outcome.is_ok()) {
+            if let Some(input) = inputs.get(path).filter(|_| outcome.is_ok()) {
                 outcome = draft.start(&redactor.path(path), "").and_then(|(name, out)| {
                     let mut out = BufWriter::new(out);
                     out.write_all(if input.tally.empty_list { b"[]\n" } else { b"" })?;
-                    let replies = copy(stream, settings, Excerpt::new(input, selection, redactor, &salt, &mut out))?;
+                    let replies = copy(stream, settings, Excerpt::new(input, wanted, redactor, &salt, &mut out))?;
                     members.push((*input, name, replies));
                     out.flush()
                 });

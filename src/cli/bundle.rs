@@ -1,17 +1,19 @@
 use std::path::PathBuf;
 
-use super::evidence::EvidenceArgs;
+use nforensics_parsers::time::format_duration;
+
+use super::evidence::{EvidenceArgs, size};
 use super::gate::ConfigArgs;
 use super::output::{self, Output};
 use super::page::PageArgs;
 use super::redact::RedactArgs;
 use super::{Exit, Failure};
 use crate::analysis::Options;
-use crate::bundle::{self, Refusal};
+use crate::bundle::{self, Lines, Refusal};
 use crate::report::{html, markdown};
 use crate::words::{count, list};
 
-/// Make a zip for a ticket: the reports, and the records that prove their findings
+/// Make a zip for a ticket: a bug report, the records that prove it, and the log lines that name its jobs
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -33,6 +35,9 @@ pub(super) struct Args {
     /// Keep only the findings of this rule or cause. Repeat it, or separate rules with commas
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Filters")]
     rule: Vec<String>,
+    /// The size that the ticket system takes. A larger bundle keeps fewer log lines
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value_t = 25_000_000)]
+    max_size: u64,
     #[command(flatten)]
     page: PageArgs,
     #[command(flatten)]
@@ -53,20 +58,25 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     }
     let options = args.config.apply(args.redact.apply_to_bundle(args.evidence.options()))?;
     let options = args.rule.iter().fold(options, Options::rule);
-    let bundle = match bundle::make(&args.evidence.paths, &args.output, &options) {
+    let bundle = match bundle::make(&args.evidence.paths, &args.output, args.max_size, &options) {
         Err(refusal @ Refusal::NothingChosen(_)) => {
             output::tell("error", &refusal.to_string());
             return Ok(Exit::Incomplete);
         }
         made => made?,
     };
-    let report = &bundle.report;
+    let (report, page, cut) = (&bundle.report, args.page.markdown(&options), what_was_cut(bundle.lines));
     let reports = [
-        ("report.md", markdown::report(report, &args.page.markdown(&options))),
+        ("report.md", markdown::ticket::report(report, &bundle.ticket, cut.as_deref(), &page)),
+        ("analysis.md", markdown::report(report, &page)),
         ("report.html", html::report(report, &Default::default())),
     ];
     output.write(|out| bundle.write(&reports, out))?;
     output::warn_if_incomplete(&report.notes);
+    cut.inspect(|cut| output::tell("warning", &format!("{cut} To keep more, raise --max-size or add --since.")));
+    if bundle.size()? > args.max_size {
+        output::tell("warning", "the bundle is larger than --max-size. Choose less with --rule, --job or --alloc.");
+    }
     if !bundle.causes_left_out.is_empty() {
         let causes = list(&bundle.causes_left_out, 3);
         output::tell(
@@ -77,4 +87,13 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let (findings, inputs) = (count(report.findings.len(), "finding"), count(report.inputs.len(), "input"));
     output::tell("wrote", &format!("{}, with {findings} from {inputs}. Read it before you publish it.", output.name()));
     Ok(if report.is_complete() { Exit::Clean } else { Exit::Incomplete })
+}
+
+fn what_was_cut(lines: Lines) -> Option<String> {
+    let kept = match lines {
+        Lines::All => return None,
+        Lines::Near(time) => format!("within {} of the fault", format_duration(time)),
+        Lines::None => "where a rule needs them".into(),
+    };
+    Some(format!("For size, the log lines that name the job are kept only {kept}."))
 }

@@ -4,6 +4,6 @@ pub(crate) mod redact;
 pub(crate) mod scrub;
 pub(crate) mod secrets;
 
-fn pattern(source: &str) -> regex::Regex {
+pub(crate) fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is a valid constant")
 }

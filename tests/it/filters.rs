@@ -81,7 +81,7 @@ fn a_time_of_day_is_on_the_clock_that_the_report_shows() {
     assert_eq!(too_late.code, 3);
     assert!(too_late.stdout.contains("it runs from 2024-06-11 12:00:00.000 UTC"), "{}", too_late.stdout);
 
-    let no_zone = ["2024/06/11 14:00:00", "2024/06/11 14:10:00"];
+    let no_zone = ["2024-06-11T14:00:00.000", "2024-06-11T14:10:00.000"];
     let no_year = ["Jun 11 14:00:00 host nomad[1]:", "Jun 11 14:10:00 host nomad[1]:"];
     for since in ["14:08", "2m", "2024-06-11T14:08"] {
         assert_window(&no_zone, &["--since", since], "from 2024-06-11 14:08:00 (zone unknown)", 1);

@@ -124,7 +124,7 @@ fn a_bundle_keeps_the_causes_and_names_the_rows_that_it_needs() {
     let folder = evidence();
     let made = run(folder.path(), &["bundle", "client.log", "--catalog", "own.toml", "-o", "ticket.zip"]);
     assert_eq!(made.code, 0, "{}", made.stderr);
-    let markdown = &members(&folder.path().join("ticket.zip"))["report.md"];
+    let markdown = &members(&folder.path().join("ticket.zip"))["analysis.md"];
     assert!(markdown.contains("docker-image-not-found") && markdown.contains("ledger-locked"), "{markdown}");
     let notes = |options: &[&str]| {
         let report = run(folder.path(), &[&["analyze", "ticket.zip", "--format", "json"], options].concat()).json();

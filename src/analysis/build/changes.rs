@@ -6,7 +6,7 @@ use crate::history::{self, Changed, Edit, Job};
 use crate::model::{Change, Evidence, Timestamp};
 use crate::words::{list, short_id};
 
-pub(super) fn change(case: &Case<'_>, change: &history::Change<'_>) -> Change {
+pub(crate) fn change(case: &Case<'_>, change: &history::Change<'_>) -> Change {
     let job = change.job.map(|at| &case.history.jobs[at]);
     let of_variable = if let Changed::Variable { namespace, .. } = change.what { namespace } else { None };
     let time = change.time.map(Timestamp);

@@ -3,7 +3,7 @@
 
 mod blind;
 mod causes;
-mod changes;
+pub(crate) mod changes;
 mod clients;
 mod extent;
 mod findings;

@@ -9,6 +9,7 @@ mod shapes;
 mod stand_ins;
 mod table;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use regex::Regex;
@@ -53,6 +54,8 @@ impl Redaction {
 pub(crate) struct Redactor {
     redaction: Redaction,
     known: Known,
+    /// The names that only the text of copied lines gives.
+    known_from_text: Known,
     stand_ins: StandIns,
 }
 
@@ -65,14 +68,28 @@ fn chosen_part(name: &str) -> Option<&str> {
     Some(name).filter(|name| !matches!(*name, "" | "default" | "<none>" | "*") && !name.contains("${"))
 }
 
+fn too_many_names(error: aho_corasick::BuildError) -> Error {
+    Error::InvalidOption(format!("--redact: the input has too many names to replace ({error})"))
+}
+
 impl Redactor {
     /// Learns what to look for from all the evidence, and not only from what will be shown.
     pub fn new(inputs: &[Input], failures: &[Failure], redaction: &Redaction) -> Result<Self, Error> {
         let mut stand_ins = StandIns::default();
-        let known = Known::learn(inputs, failures, redaction.mode, &mut stand_ins).map_err(|error| {
-            Error::InvalidOption(format!("--redact: the input has too many names to replace ({error})"))
-        })?;
-        Ok(Self { redaction: redaction.clone(), known, stand_ins })
+        let known = Known::learn(inputs, failures, redaction.mode, &mut stand_ins).map_err(too_many_names)?;
+        Ok(Self { redaction: redaction.clone(), known, known_from_text: Known::default(), stand_ins })
+    }
+
+    /// Adds names that no fact holds. The others keep their stand-ins.
+    pub fn with(mut self, hosts: &BTreeSet<String>, names: &BTreeSet<String>) -> Result<Self, Error> {
+        let mode = self.redaction.mode;
+        let hosts = hosts.iter().map(|host| (Kind::Host, &**host)).filter(|_| mode != Mode::Off);
+        let names =
+            names.iter().filter_map(|name| Some((Kind::Name, chosen_part(name)?))).filter(|_| mode == Mode::Names);
+        let new =
+            hosts.chain(names).filter(|(_, name)| !self.known.has(name)).map(|(kind, name)| (kind, name.to_owned()));
+        self.known_from_text = Known::of(new.collect(), &mut self.stand_ins).map_err(too_many_names)?;
+        Ok(self)
     }
 
     /// Text of Nomad's or of an error message, in which a name that is also a word of Nomad's may be that word.
@@ -144,7 +161,8 @@ impl Redactor {
         }
         // Each span with the original that it stands for, which an escaped name is not spelt as.
         let mut spans: Vec<(Range<usize>, Kind, &str)> = Vec::new();
-        spans.extend(self.known.find(text, reach).map(|(span, name)| (span, Kind::Name, name)));
+        let names = self.known.find(text, reach).chain(self.known_from_text.find(text, reach));
+        spans.extend(names.map(|(span, name)| (span, Kind::Name, name)));
         let of_patterns = self.redaction.patterns.iter().flat_map(|pattern| pattern.find_iter(text));
         let of_patterns = of_patterns.filter(|found| !found.is_empty()).map(|found| (found.range(), Kind::Pattern));
         let others = shapes::find(text, self.redaction.mode).chain(of_patterns);
@@ -170,7 +188,12 @@ mod tests {
         let known =
             Known::of(names.iter().map(|name| (Kind::Name, (*name).to_owned())).collect(), &mut stand_ins).unwrap();
         let patterns = patterns.iter().map(|pattern| Regex::new(pattern).unwrap()).collect();
-        Redactor { redaction: Redaction { mode, patterns, ..Redaction::default() }, known, stand_ins }
+        Redactor {
+            redaction: Redaction { mode, patterns, ..Redaction::default() },
+            known,
+            known_from_text: Known::default(),
+            stand_ins,
+        }
     }
 
     #[test]

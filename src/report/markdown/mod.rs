@@ -3,6 +3,7 @@
 mod context;
 mod incident;
 mod inert;
+pub(crate) mod ticket;
 
 use std::fmt::Write;
 
