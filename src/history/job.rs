@@ -41,11 +41,6 @@ impl<'a> Job<'a> {
         };
         self.versions.iter().rfind(|(stored, _)| fits(stored)).map(|(_, spec)| *spec)
     }
-
-    /// Whether one version was submitted at two times, which one cluster cannot do.
-    pub fn is_of_two_clusters(&self) -> bool {
-        self.versions.array_windows().any(|[(a, _), (b, _)]| (a.create_index, a.version) == (b.create_index, b.version))
-    }
 }
 
 impl<'a> History<'a> {

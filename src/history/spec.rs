@@ -224,11 +224,9 @@ fn stored_binding<'a>(alloc: &Alloc<'a>, job: &Job<'a>, group: &str) -> Vec<(Opt
             .map(|(stored, _)| stored.create_index)
             .rfind(|index| alloc.create_index.is_none_or(|created| *index <= created))
     });
-    let mut versions: Vec<_> =
+    let versions: Vec<_> =
         job.versions.iter().filter(|(stored, _)| Some(stored.create_index) == create_index).collect();
-    if job.is_of_two_clusters() {
-        versions.retain(|(_, spec)| alloc.revisions.iter().any(|revision| revision.source.same_input(&spec.source)));
-    }
+
     // The event stream gives an allocation no version. Outside deployments, it is the one that its last plan saw.
     let last_plan = || {
         let running = alloc

@@ -37,6 +37,11 @@ impl<'h> Subject<'h> {
         Self { namespace, job, job_version, deployment_id: Some(id), ..Self::default() }
     }
 
+    /// A deployment that may be known only by its id.
+    pub fn deployment_called(history: &History<'h>, id: Option<&'h str>) -> Self {
+        id.and_then(|id| history.deployment(id)).map_or(Self { deployment_id: id, ..Self::default() }, Self::deployment)
+    }
+
     pub fn job(job: &Job<'h>) -> Self {
         Self { namespace: job.namespace, job: Some(job.id), ..Self::default() }
     }
@@ -201,6 +206,10 @@ impl<'h> Finding<'h> {
         self
     }
 
+    pub fn doubt_if(self, is_inferred: bool, doubt: &'static str) -> Self {
+        self.doubt(is_inferred.then_some(doubt))
+    }
+
     pub fn sign(mut self, name: &'static str, value: impl ToString) -> Self {
         self.signs.push((name, value.to_string()));
         self
@@ -211,8 +220,8 @@ impl<'h> Finding<'h> {
         self
     }
 
-    pub fn comparing_clocks(self) -> Self {
-        Self { compares_clocks: true, ..self }
+    pub fn comparing_clocks(self, compares_clocks: bool) -> Self {
+        Self { compares_clocks, ..self }
     }
 
     /// Cites a task event in every input that shows it, with Nomad's own message.
@@ -231,7 +240,13 @@ impl<'h> Finding<'h> {
     }
 
     /// Cites a task event with a note on what it shows. Nomad's message stands in for an empty note.
-    pub fn event_noted(mut self, task: &Task<'h>, event: &'h Event<'h>, note: impl Into<String>) -> Self {
+    pub fn event_noted(
+        mut self,
+        task: &Task<'h>,
+        event: impl Into<Option<&'h Event<'h>>>,
+        note: impl Into<String>,
+    ) -> Self {
+        let Some(event) = event.into() else { return self };
         let note = Some(note.into()).filter(|note| !note.is_empty()).unwrap_or_else(|| event.message.into());
         self.steps.push(Step {
             time: event.time,

@@ -7,7 +7,7 @@ pub(crate) mod kinds;
 mod need;
 mod outcomes;
 mod page;
-mod shared;
+pub(crate) mod shared;
 mod sweep;
 
 mod cluster;
@@ -22,7 +22,7 @@ use rayon::prelude::*;
 
 pub(crate) use finding::{Finding, Subject};
 pub(crate) use need::Need;
-pub(crate) use outcomes::{Answer, Outcomes, Thresholds};
+pub(crate) use outcomes::{Outcomes, Thresholds};
 pub(crate) use page::Page;
 pub(crate) use tasks::silence_fallbacks;
 
@@ -47,11 +47,35 @@ pub(crate) struct Rule {
     pub check: for<'h> fn(&'h History<'h>, &mut Outcomes<'h>),
 }
 
+impl Rule {
+    const fn new(id: &'static str, page: &'static str, check: for<'h> fn(&'h History<'h>, &mut Outcomes<'h>)) -> Self {
+        Self { id, page: Page(page), thresholds: &[], caused_by: &[], check }
+    }
+
+    const fn thresholds(self, thresholds: &'static [&'static Threshold]) -> Self {
+        Self { thresholds, ..self }
+    }
+
+    const fn caused_by(self, caused_by: &'static [&'static str]) -> Self {
+        Self { caused_by, ..self }
+    }
+}
+
 /// A number that users may change.
 pub(crate) struct Threshold {
     pub name: &'static str,
     pub default: Limit,
     pub meaning: &'static str,
+}
+
+impl Threshold {
+    const fn count(name: &'static str, default: usize, meaning: &'static str) -> Self {
+        Self { name, default: Limit::Count(default), meaning }
+    }
+
+    const fn duration(name: &'static str, default: Nanos, meaning: &'static str) -> Self {
+        Self { name, default: Limit::Duration(default), meaning }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Evidence that a rule lacked, and the command that would capture it.
 
+use super::shared::{alloc_command, command};
 use crate::history::Alloc;
 use crate::words::{shell_word, short_id};
 
@@ -24,29 +25,15 @@ pub(crate) enum Need<'h> {
     Job(Option<&'h str>, &'h str),
     /// Anything else: what it is, a colon, and the command.
     Other(&'static str),
-    /// The same, where nothing hints that there is something to judge.
-    ToSee(&'static str),
-}
-
-pub(super) fn namespace_flag(namespace: Option<&str>) -> String {
-    namespace
-        .filter(|namespace| *namespace != "default")
-        .map_or_else(String::new, |namespace| format!("-namespace {} ", shell_word(namespace)))
 }
 
 impl Need<'_> {
-    pub fn only_to_see(self) -> Self {
-        if let Self::Other(need) = self { Self::ToSee(need) } else { self }
-    }
-
     /// What is missing, then the command.
     pub fn describe(&self) -> String {
-        let alloc_json = |alloc: &Alloc<'_>| {
-            format!("nomad alloc status -json {}{}", namespace_flag(alloc.namespace), shell_word(alloc.short_id()))
-        };
+        let alloc_json = |alloc| alloc_command("status -json", alloc);
         match *self {
             Self::Spec(alloc) => match alloc.job_id.filter(|_| alloc.job_version.is_none() && alloc.spec().is_none()) {
-                Some(job) => format!("the job spec: nomad job inspect {}{}", namespace_flag(alloc.namespace), shell_word(job)),
+                Some(job) => format!("the job spec: {}", command("job inspect", alloc.namespace, job)),
                 // The allocation carries the very version that it ran.
                 None => format!("the job spec: {}", alloc_json(alloc)),
             },
@@ -60,8 +47,8 @@ impl Need<'_> {
             Self::Allocs => "the allocations with their events and health: nomad operator api '/v1/allocations?namespace=*'".into(),
             Self::Deployment(id) => format!("the deployment: nomad deployment status -json {}", shell_word(short_id(id))),
             Self::Deployments => "the deployments: nomad operator api '/v1/deployments?namespace=*'".into(),
-            Self::Job(namespace, job) => format!("the job's versions: nomad job history -json {}{}", namespace_flag(namespace), shell_word(job)),
-            Self::Other(need) | Self::ToSee(need) => need.into(),
+            Self::Job(namespace, job) => format!("the job's versions: {}", command("job history -json", namespace, job)),
+            Self::Other(need)  => need.into(),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::mem::discriminant;
 use nforensics_parsers::time::Nanos;
 use rustc_hash::FxHashMap;
 
+use super::shared::address;
 use super::sweep::Pending;
 use super::{Finding, Limit, Need, Rule, Threshold};
 use crate::evidence::Input;
@@ -73,7 +74,7 @@ impl<'h> Outcomes<'h> {
         let Some(found_at) = &mut self.found_at else { return self.findings.push(finding) };
         let subject = &finding.subject;
         let node = subject.node_id.or(subject.node_name);
-        let alloc = subject.alloc.map(|alloc| std::ptr::from_ref(alloc).addr());
+        let alloc = subject.alloc.map(address);
         match found_at.entry(([subject.namespace, subject.job, subject.task, subject.deployment_id, node], alloc)) {
             Entry::Vacant(entry) => {
                 entry.insert(self.findings.len());
@@ -123,7 +124,7 @@ impl<'h> Outcomes<'h> {
     }
 
     fn list(&mut self, need: Need<'h>) {
-        let is_general = matches!(need, Need::Other(_) | Need::ToSee(_) | Need::ClientLog(_));
+        let is_general = matches!(need, Need::Other(_) | Need::ClientLog(_));
         let of_its_kind = self.needs.iter().filter(|(known, _)| discriminant(known) == discriminant(&need)).count();
         if is_general || of_its_kind < NEEDS_OF_A_KIND {
             let description = need.describe();
@@ -133,38 +134,7 @@ impl<'h> Outcomes<'h> {
         }
     }
 
-    /// Records the answers for the occasions on which one subject could be judged. With none, it is no subject.
-    pub fn judge(&mut self, answers: impl IntoIterator<Item = Answer<'h>>) {
-        let (mut any, mut found, mut lacking) = (false, false, None);
-        for answer in answers {
-            any = true;
-            match answer {
-                Ok(Some(finding)) => {
-                    found = true;
-                    self.found(finding);
-                }
-                Ok(None) => {}
-                Err(need) => lacking = lacking.or(Some(need)),
-            }
-        }
-        match lacking {
-            _ if found || !any => {}
-            Some(need @ Need::ToSee(_)) => self.cannot_see(need),
-            Some(need) => self.cannot_tell(need),
-            None => self.clear(),
-        }
-    }
-
-    /// For a rule about task events: having found no subject proves nothing if the evidence would not show one.
-    pub fn require_task_events(&mut self, history: &'h History<'h>) {
-        self.afterwards(|out| {
-            if out.checked + out.not_checked == 0 && !history.shows_task_events() {
-                out.cannot_see(Need::Allocs);
-            }
-        });
-    }
-
-    /// The same for a rule about deployments.
+    /// For a rule about deployments: having found no subject proves nothing if the evidence would not show one.
     pub fn require_deployments(&mut self, history: &'h History<'h>) {
         if self.checked + self.not_checked == 0 && !history.shows_deployments() {
             self.cannot_see(Need::Deployments);
@@ -208,6 +178,3 @@ impl<'h> Outcomes<'h> {
         }
     }
 }
-
-/// Found, clear, or what is missing to tell.
-pub(crate) type Answer<'h> = Result<Option<Finding<'h>>, Need<'h>>;

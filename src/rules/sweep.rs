@@ -5,8 +5,8 @@
 
 use rayon::prelude::*;
 
-use super::Outcomes;
-use crate::history::Alloc;
+use super::{Need, Outcomes};
+use crate::history::{Alloc, History};
 
 const ALLOCS_AT_ONCE: usize = 48;
 
@@ -22,9 +22,19 @@ pub(super) struct Pending<'h> {
 
 impl<'h> Outcomes<'h> {
     /// Has every allocation judged once the check has returned. What must follow that goes in [`Self::afterwards`].
-    pub fn for_each_alloc(&mut self, judge: impl Fn(&'h Alloc<'h>, &mut Self) + Send + Sync + 'h) {
+    pub fn for_each_alloc(
+        &mut self,
+        history: &'h History<'h>,
+        judge: impl Fn(&'h Alloc<'h>, &mut Self) + Send + Sync + 'h,
+    ) {
         let earlier = self.pending.judge.replace(Box::new(judge));
         debug_assert!(earlier.is_none(), "{} has two passes", self.rule.id);
+        // Having found no subject proves nothing if the evidence would not show one.
+        self.afterwards(|out| {
+            if out.checked + out.not_checked == 0 && !history.shows_task_events() {
+                out.cannot_see(Need::Allocs);
+            }
+        });
     }
 
     /// Runs when the allocations have been judged.

@@ -6,10 +6,9 @@ use super::records::{self, agent_of, agent_subject, node_label, notices};
 use crate::history::{Agent, AgentAt, History, Seen, Source};
 use crate::model::Severity;
 use crate::rules::shared::{first_line, kind_of_error, near};
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 
-pub(super) static RULE: Rule =
-    Rule { id: "agent-panic", page: Page(include_str!("agent_panic.md")), thresholds: &[], caused_by: &[], check };
+pub(super) static RULE: Rule = Rule::new("agent-panic", include_str!("agent_panic.md"), check);
 
 const NOMAD: &str = "github.com/hashicorp/nomad/";
 
@@ -65,11 +64,8 @@ fn recovered<'h>(history: &'h History<'h>, line: &Seen<'h, Notice>) -> Option<Pa
     let notice = line.value;
     let (place, message, trace) = if notice.message.starts_with("processing eval panicked") {
         let job = Subject { job: notice.field("job_id"), namespace: notice.field("namespace"), ..Subject::default() };
-        (
-            Place::Scheduler(job),
-            notice.field("error").unwrap_or("no message"),
-            notice.field("stack_trace").unwrap_or(""),
-        )
+        let message = notice.field("error").unwrap_or("no message");
+        (Place::Scheduler(job), message, notice.field("stack_trace").unwrap_or(""))
     } else {
         let request = notice.message.trim_start_matches("http: ").strip_prefix("panic serving ")?;
         (Place::Request, request.split_once(": ").map_or(request, |(_, message)| message), request)
@@ -116,13 +112,10 @@ fn occasion(agent: &Agent<'_>, at: usize, lines: &[Seen<'_, Notice>]) -> &'stati
     };
     match last_turn {
         _ if logged("node TTL expired", 3) => "heartbeat-expiry",
-        Some((lines, fact)) if *fact.value == AgentFact::Stopping => {
-            if logged("monitoring self-drain", lines) {
-                "self-drain"
-            } else {
-                "shutdown"
-            }
+        Some((lines, fact)) if *fact.value == AgentFact::Stopping && logged("monitoring self-drain", lines) => {
+            "self-drain"
         }
+        Some((_, fact)) if *fact.value == AgentFact::Stopping => "shutdown",
         _ => "other",
     }
 }
@@ -190,22 +183,19 @@ fn describe<'h>(history: &'h History<'h>, panic: &Panic<'h>) -> Finding<'h> {
     let names_nomad = frames.iter().any(|frame| Code::of(frame) == Code::Nomad);
     finding
         .sign("after", occasion)
-        .doubt((!names_nomad).then_some("the trace is this agent's, although it names only a library"))
+        .doubt_if(!names_nomad, "the trace is this agent's, although it names only a library")
         .concerning(allocs.filter(|alloc| alloc.was_lost() && near(records::stop_time(alloc), *time, 10 * MINUTE)))
 }
 
 fn describe_restart<'h>(history: &'h History<'h>, agent: &'h Agent<'h>, start: Seen<'h, AgentFact>) -> Finding<'h> {
     let subject = agent_subject(history, agent);
-    Finding::new(
-        Severity::Info,
-        subject,
-        format!("agent {} started again, and its log shows no stop", node_label(&subject)),
-    )
-    .at(start.time)
-    .impact("It may have been killed, or its host may have gone down. A crash shows only in its standard error.")
-    .advice("read the logs of the service manager and the kernel just before this time")
-    .cause("no stop")
-    .cite(start, "started again")
+    let message = format!("agent {} started again, and its log shows no stop", node_label(&subject));
+    Finding::new(Severity::Info, subject, message)
+        .at(start.time)
+        .impact("It may have been killed, or its host may have gone down. A crash shows only in its standard error.")
+        .advice("read the logs of the service manager and the kernel just before this time")
+        .cause("no stop")
+        .cite(start, "started again")
 }
 
 #[cfg(test)]

@@ -8,21 +8,14 @@ use rustc_hash::FxHashSet;
 use super::records::{self, node_label};
 use crate::history::{Alloc, Continuity, Event, History, StepBack, Task};
 use crate::model::Severity;
-use crate::rules::shared::nanos_between;
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
+use crate::rules::shared::{nanos_between, task_events};
+use crate::rules::{Finding, Need, Outcomes, Rule, Threshold};
 
-pub(super) static RULE: Rule = Rule {
-    id: "clock-skew",
-    page: Page(include_str!("clock_skew.md")),
-    thresholds: &[&WARNING_SKEW, &ERROR_SKEW],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("clock-skew", include_str!("clock_skew.md"), check).thresholds(&[&WARNING_SKEW, &ERROR_SKEW]);
 
-static WARNING_SKEW: Threshold =
-    Threshold { name: "skew", default: Limit::Duration(5 * SECOND), meaning: "a larger difference is a warning" };
-static ERROR_SKEW: Threshold =
-    Threshold { name: "error_skew", default: Limit::Duration(MINUTE), meaning: "a larger difference is an error" };
+static WARNING_SKEW: Threshold = Threshold::duration("skew", 5 * SECOND, "a larger difference is a warning");
+static ERROR_SKEW: Threshold = Threshold::duration("error_skew", MINUTE, "a larger difference is an error");
 
 /// So many allocations that agree are no accident, however many others ran while the clock was right.
 const CONVINCING: usize = 3;
@@ -40,8 +33,7 @@ struct Sample<'h> {
 }
 
 fn sample<'h>(alloc: &'h Alloc<'h>) -> Option<Sample<'h>> {
-    let events = alloc.tasks.iter().flat_map(|task| task.events.iter().map(move |event| (task, event)));
-    let samples = events.filter(|(_, event)| event.has_stored_time).flat_map(|(task, event)| {
+    let samples = task_events(alloc).filter(|(_, event)| event.has_stored_time).flat_map(|(task, event)| {
         let against = |theirs, is_ahead| {
             let skew = if is_ahead { nanos_between(theirs, event.time) } else { nanos_between(event.time, theirs) }?;
             Some(Sample { alloc, task, event, theirs, is_ahead, skew })
@@ -66,11 +58,10 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         out.if_no_subject(history.shows_stored_allocs(), Need::Allocs);
     }
     for (node, samples) in by_node {
-        let found = typical(&samples, least).map(|(sample, agreeing)| {
-            let alone = (agreeing == 1).then_some("only one allocation shows the node's clock");
-            describe(history, node, severity(sample.skew), sample).doubt(alone)
+        out.conclude([Ok(typical(&samples, least))], |(sample, agreeing)| {
+            describe(history, node, severity(sample.skew), sample)
+                .doubt_if(agreeing == 1, "only one allocation shows the node's clock")
         });
-        out.judge([Ok(found)]);
     }
     out.found_all(history.steps_back(least).iter().map(|step| describe_step(history, severity(step.size), step)));
 }
@@ -105,7 +96,7 @@ fn describe<'h>(history: &'h History<'h>, node: &'h str, severity: Severity, sam
         )
         .cause(if sample.is_ahead { "ahead" } else { "behind" })
         .event_noted(sample.task, sample.event, format!("by the node's clock, in alloc {}", sample.alloc.short_id()))
-        .record(sample.theirs, sample.alloc.latest().map(|latest| latest.source), theirs)
+        .cite_at(sample.theirs, sample.alloc.latest(), theirs)
 }
 
 fn describe_step<'h>(history: &'h History<'h>, severity: Severity, step: &StepBack<'h>) -> Finding<'h> {

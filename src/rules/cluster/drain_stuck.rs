@@ -5,31 +5,32 @@ use nforensics_parsers::facts::{JobKind, KnownEvent, NodeEvent, Notice};
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use rustc_hash::FxHashMap;
 
-use super::records::{self, DRAIN_COMPLETE, DRAIN_SET, kind_of, node_events, node_label, stop_time};
+use super::records::{self, DRAIN_COMPLETE, DRAIN_SET, job_kind, node_events, node_label, stop_time};
 use crate::history::{Alloc, History, Node, Seen};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{LONGER, NODES, stop_record};
-use crate::rules::scheduling::wording::{command, of_job, timed};
-use crate::rules::shared::{alloc_command, is_live, nanos_between, near};
-use crate::rules::{Answer, Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{
+    Detected, LONGER, NODES, Unjudged, alloc_command, at_least, command, is_live, nanos_between, near, of_job,
+    replacement_of, stop_record, timed,
+};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 use crate::words::count;
 
-pub(super) static RULE: Rule = Rule {
-    id: "drain-stuck",
-    page: Page(include_str!("drain_stuck.md")),
-    thresholds: &[&WAIT],
-    caused_by: &["placement-blocked", "alloc-stuck-pending", "template-blocked", "task-start-failure"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("drain-stuck", include_str!("drain_stuck.md"), check)
+    .thresholds(&[&WAIT])
+    .caused_by(&["placement-blocked", "alloc-stuck-pending", "template-blocked", "task-start-failure"]);
 
-static WAIT: Threshold =
-    Threshold { name: "wait", default: Limit::Duration(10 * MINUTE), meaning: "how long a drain may move nothing" };
+static WAIT: Threshold = Threshold::duration("wait", 10 * MINUTE, "how long a drain may move nothing");
 
 /// The drainer works in batches, so what it does at one moment is spread over about this long.
 const BATCH: Nanos = 3 * SECOND;
 
 /// For each job and group, the allocation that was last told to move, and when.
 type LastMoves<'h> = FxHashMap<(Option<usize>, Option<&'h str>), (Time, &'h Alloc<'h>)>;
+
+enum Fault<'h> {
+    CutOff(CutOff<'h>),
+    Stall(Stall<'h>),
+}
 
 /// The allocations of one job that a drain stopped at its deadline.
 struct CutOff<'h> {
@@ -62,28 +63,31 @@ enum Holdup<'h> {
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (moves, wait) = (LazyCell::new(|| last_moves(history)), out.duration(&WAIT));
     for node in &history.nodes {
-        let mut answers: Vec<Answer<'h>> = vec![Ok(None)];
+        let mut answers = vec![Ok(None)];
         for end in node_events(node, DRAIN_COMPLETE).filter(|end| end.deadline_reached) {
-            add(&mut answers, cut_off(history, node, end), |cut| describe_cut_off(history, node, cut));
+            add(&mut answers, cut_off(history, node, end), Fault::CutOff);
         }
         if node.latest().state.drain.is_some() {
-            add(&mut answers, stalls(history, node, &moves, wait), |stall| describe_stall(history, node, stall));
+            add(&mut answers, stalls(history, node, &moves, wait), Fault::Stall);
         } else if node.events.is_empty() && !records::has_stream(history) {
             // A list of nodes does not show their past drains.
             out.cannot_see(NODES);
             continue;
         }
-        out.judge(answers);
+        out.conclude(answers, |fault| match fault {
+            Fault::CutOff(cut) => describe_cut_off(history, node, cut),
+            Fault::Stall(stall) => describe_stall(history, node, stall),
+        });
     }
     let late = history.notices.iter().filter(|line| line.message.contains("self-drain exceeded deadline"));
     out.found_all(late.filter_map(|line| describe_self_drain(history, *line)));
     out.if_no_subject(records::has_stream(history), NODES);
 }
 
-fn add<'h, T>(answers: &mut Vec<Answer<'h>>, found: Result<Vec<T>, Need<'h>>, describe: impl Fn(T) -> Finding<'h>) {
+fn add<'h, T>(answers: &mut Vec<Detected<'h, Fault<'h>>>, found: Result<Vec<T>, Need<'h>>, fault: fn(T) -> Fault<'h>) {
     match found {
-        Ok(found) => answers.extend(found.into_iter().map(|one| Ok(Some(describe(one))))),
-        Err(need) => answers.push(Err(need)),
+        Ok(found) => answers.extend(found.into_iter().map(|one| Ok(Some(fault(one))))),
+        Err(need) => answers.push(Err(Unjudged(need))),
     }
 }
 
@@ -136,25 +140,24 @@ fn stalls<'h>(
     // Batch work is left to finish, and system jobs go last.
     let live = || history.allocs_at(&node.allocs).filter(|alloc| is_live(alloc));
     let mut stalls = Vec::new();
-    for waiting in by_job(live().filter(|alloc| kind_of(history, alloc) == Some(JobKind::Service))) {
+    for waiting in by_job(live().filter(|alloc| job_kind(history, alloc) == Some(JobKind::Service))) {
         // A group moves one allocation at a time across all draining nodes, so a move on any of them is progress.
         let last_moves = waiting.iter().filter_map(|alloc| moves.get(&(alloc.job, alloc.group)));
         let last_move = last_moves.filter(|(time, _)| *time >= started).max_by_key(|(time, _)| *time);
         let (since, moved) = (last_move.map_or(started, |(time, _)| *time), last_move.map(|(_, alloc)| *alloc));
         // A stalled drain writes nothing, so in a set of replies only some other object can show how late it is.
-        let vouched =
-            nanos_between(Some(since), history.alloc_observed_until(waiting[0])).filter(|still| *still >= wait);
+        let vouched = at_least(wait, Some(since), history.alloc_observed_until(waiting[0]));
         let length = vouched.or(nanos_between(Some(since), history.servers_observed_until())).ok_or(LONGER)?;
         let (holdup, is_vouched) = (holdup(history, &waiting, moved), vouched.is_some());
         stalls.extend((length >= wait).then_some(Stall { started, since, length, is_vouched, waiting, moved, holdup }));
     }
-    let of_unknown_kind = live().find(|alloc| kind_of(history, alloc).is_none()).filter(|_| stalls.is_empty());
+    let of_unknown_kind = live().find(|alloc| job_kind(history, alloc).is_none()).filter(|_| stalls.is_empty());
     of_unknown_kind.map_or(Ok(stalls), |alloc| Err(Need::Spec(alloc)))
 }
 
 fn holdup<'h>(history: &'h History<'h>, waiting: &[&'h Alloc<'h>], moved: Option<&'h Alloc<'h>>) -> Holdup<'h> {
     let ignored = waiting.iter().find(|alloc| alloc.latest().is_some_and(|latest| latest.state.transition.migrate));
-    match (ignored, moved, moved.and_then(|alloc| history.alloc(alloc.replaced_by?))) {
+    match (ignored, moved, moved.and_then(|alloc| replacement_of(history, alloc))) {
         (Some(alloc), ..) => Holdup::Ignored(alloc),
         (None, Some(moved), None) => Holdup::NoReplacement(moved),
         (None, _, Some(next)) if !next.verdicts.iter().any(|verdict| verdict.healthy) => Holdup::Unhealthy(next),
@@ -172,19 +175,15 @@ fn describe_cut_off<'h>(
     CutOff { start, end, victims }: CutOff<'h>,
 ) -> Finding<'h> {
     let subject = subject(node, victims[0]);
-    let message = format!(
-        "the drain of {} reached its deadline{} and killed {}{}",
-        node_label(&subject),
-        timed("after", start.and_then(|start| nanos_between(start.time, end.time))),
-        count(victims.len(), "allocation"),
-        of_job(subject.job)
-    );
+    let after = timed("after", start.and_then(|start| nanos_between(start.time, end.time)));
+    let killed = count(victims.len(), "allocation") + &of_job(subject.job);
+    let message = format!("the drain of {} reached its deadline{after} and killed {killed}", node_label(&subject));
     Finding::new(Severity::Error, subject, message)
         .on_servers(history, end.time)
         .impact("At the deadline, Nomad stops everything that is left. Batch work is cut off, and migrate limits do not apply.")
         .advice("check what the killed work left undone; next time, drain with a longer -deadline or with -no-deadline")
         .cause("deadline")
-        .doubt(start.is_none().then_some("nobody forced the drain; its start is not in the evidence"))
+        .doubt_if(start.is_none(), "nobody forced the drain; its start is not in the evidence")
         .sign("outcome", "deadline")
         .cite(start, "the drain began")
         .cite(end, "the deadline ended it")
@@ -210,13 +209,10 @@ fn describe_stall<'h>(history: &'h History<'h>, node: &'h Node<'h>, stall: Stall
             format!(": replacement {} is not healthy", next.short_id()),
             format!("find out why the replacement is not healthy: {}", alloc_command("status", next)),
         ),
-        Holdup::Unknown => (
-            String::new(),
-            format!(
-                "check that the job's other allocations are healthy: {}",
-                command("job status", subject.namespace, subject.job.unwrap_or("JOB"))
-            ),
-        ),
+        Holdup::Unknown => {
+            let status = command("job status", subject.namespace, subject.job.unwrap_or("JOB"));
+            (String::new(), format!("check that the job's other allocations are healthy: {status}"))
+        }
     };
     let left = format!("{}{}", count(waiting.len(), "allocation"), of_job(subject.job));
     let message =
@@ -231,7 +227,7 @@ fn describe_stall<'h>(history: &'h History<'h>, node: &'h Node<'h>, stall: Stall
         .impact("A drain moves a group's next allocation only when the one before has a healthy replacement.")
         .advice(advice)
         .cause("stalled")
-        .doubt((!is_vouched).then_some("the node and its allocations were saved together with the rest"))
+        .doubt_if(!is_vouched, "the node and its allocations were saved together with the rest")
         .sign("outcome", if is_ignored { "ignored" } else { "waiting" })
         .sign("namesake", is_ignored && has_namesake())
         .record(Some(started), [began], "the drain began")
@@ -239,7 +235,7 @@ fn describe_stall<'h>(history: &'h History<'h>, node: &'h Node<'h>, stall: Stall
             finding.cite(stop_record(alloc), format!("alloc {} moved", alloc.short_id()))
         })
         .cite_undated(first.latest(), format!("alloc {} is still there", first.short_id()))
-        .concerning(waiting.into_iter().chain(moved).chain(moved.and_then(|alloc| history.alloc(alloc.replaced_by?))))
+        .concerning(waiting.into_iter().chain(moved).chain(moved.and_then(|alloc| replacement_of(history, alloc))))
 }
 
 fn describe_self_drain<'h>(history: &'h History<'h>, line: Seen<'h, Notice>) -> Option<Finding<'h>> {

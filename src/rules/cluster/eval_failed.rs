@@ -7,35 +7,22 @@ use rustc_hash::FxHashSet;
 use super::records::{self, node_label, notices};
 use crate::history::{History, Job, Seen, Source};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{EVALS, evals_of, has_status, is_triggered_by};
-use crate::rules::scheduling::wording::of_job;
-use crate::rules::shared::{densest, first_line, nanos_between};
-use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{EVALS, densest, evals_of, first_line, has_status, is_triggered_by, nanos_between, of_job};
+use crate::rules::{Finding, Outcomes, Rule, Subject, Threshold};
 use crate::words::{count, short_id};
 
-pub(super) static RULE: Rule = Rule {
-    id: "eval-failed",
-    page: Page(include_str!("eval_failed.md")),
-    thresholds: &[&REJECTIONS, &WINDOW, &RECOVERY],
-    caused_by: &["agent-panic"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("eval-failed", include_str!("eval_failed.md"), check)
+    .thresholds(&[&REJECTIONS, &WINDOW, &RECOVERY])
+    .caused_by(&["agent-panic"]);
 
-static REJECTIONS: Threshold = Threshold {
-    name: "rejections",
-    default: Limit::Count(5),
-    meaning: "so many rejected plans for one node within the window are an error",
-};
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(10 * MINUTE),
-    meaning: "the time in which rejections are counted",
-};
-static RECOVERY: Threshold = Threshold {
-    name: "recovery",
-    default: Limit::Duration(MINUTE),
-    meaning: "a failure that a later evaluation makes good within this time is only context",
-};
+static REJECTIONS: Threshold =
+    Threshold::count("rejections", 5, "so many rejected plans for one node within the window are an error");
+static WINDOW: Threshold = Threshold::duration("window", 10 * MINUTE, "the time in which rejections are counted");
+static RECOVERY: Threshold = Threshold::duration(
+    "recovery",
+    MINUTE,
+    "a failure that a later evaluation makes good within this time is only context",
+);
 
 /// Reasons for a rejection that mean only that the node changed while the plan was made.
 const RACES: [&str; 5] = ["not ready", "not eligible", "disconnected", "does not exist", "draining"];
@@ -85,8 +72,10 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let recovery = out.duration(&RECOVERY);
     for job in history.jobs.iter().filter(|job| !job.evals.is_empty() && !told_jobs.contains(&(job.namespace, job.id)))
     {
-        let finding = failures(history, job).map(|failures| describe_failures(history, job, failures, recovery));
-        out.judge([Ok(finding.map(|finding| finding.sign("job_exists", !lists_jobs || !job.states.is_empty())))]);
+        let exists = !lists_jobs || !job.states.is_empty();
+        out.conclude([Ok(failures(history, job))], |failures| {
+            describe_failures(history, job, failures, recovery).sign("job_exists", exists)
+        });
     }
     let undelivered = notices(history, "eval reached delivery limit").filter_map(|line| undelivered(history, line));
     out.found_all(undelivered.map(|(subject, line)| describe_undelivered(history, subject, line)));
@@ -118,9 +107,7 @@ fn rejections<'h>(history: &'h History<'h>, window: Nanos, least: usize) -> Vec<
 }
 
 fn failures<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Failures<'h>> {
-    let with_status = |status: &'static str| {
-        evals_of(history, job).map(|eval| eval.latest()).filter(move |eval| has_status(eval, status))
-    };
+    let with_status = |status| evals_of(history, job).filter(move |eval| has_status(eval, status));
     let all: Vec<_> = with_status("failed").collect();
     let last = *all.last()?;
     let (later, earlier): (Vec<_>, Vec<_>) =
@@ -150,8 +137,9 @@ fn describe_rejections<'h>(history: &'h History<'h>, rejections: Rejections<'h>)
     let subject = Subject { namespace, job, ..records::node_subject(history, node) };
     let (plans, first, last) = (count(lines.len(), "plan"), lines.first().copied(), lines.last().copied());
     let message = format!("the leader rejected {plans}{} for node {}: {reason}", of_job(job), node_label(&subject));
-    let finding = Finding::new(Severity::Error, subject, message)
+    Finding::new(Severity::Error, subject, message)
         .on_servers(history, first.and_then(|line| line.time))
+        .last_seen(last.and_then(|line| line.time))
         .impact("The scheduler keeps choosing a node that the leader then refuses, so allocations are not placed.")
         .advice(match ports_vary {
             true => "the ports differ each time, so check that the node has enough dynamic ports for the job".into(),
@@ -162,8 +150,7 @@ fn describe_rejections<'h>(history: &'h History<'h>, rejections: Rejections<'h>)
         .sign("ports_vary", ports_vary)
         .cite(first, "the first rejection")
         .cite(last, "the last rejection")
-        .cite_each(last_failed, cite_eval);
-    Finding { until: last.and_then(|line| line.time), ..finding }
+        .cite_each(last_failed, cite_eval)
 }
 
 fn describe_node<'h>(

@@ -4,33 +4,21 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use super::records::{self, LEADERSHIP_ACQUIRED, agent_of};
 use crate::history::{History, Seen};
 use crate::model::Severity;
-use crate::rules::scheduling::wording::timed;
-use crate::rules::shared::{densest, nanos_between, near};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{densest, nanos_between, near, timed};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 use crate::words::count;
 
-pub(super) static RULE: Rule = Rule {
-    id: "leadership-churn",
-    page: Page(include_str!("leadership_churn.md")),
-    thresholds: &[&WARNING_CHANGES, &ERROR_CHANGES, &WINDOW, &LEADERLESS],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("leadership-churn", include_str!("leadership_churn.md"), check).thresholds(&[
+    &WARNING_CHANGES,
+    &ERROR_CHANGES,
+    &WINDOW,
+    &LEADERLESS,
+]);
 
-static WARNING_CHANGES: Threshold =
-    Threshold { name: "changes", default: Limit::Count(2), meaning: "so many changes within the window are a warning" };
-static ERROR_CHANGES: Threshold =
-    Threshold { name: "error_changes", default: Limit::Count(3), meaning: "so many are an error" };
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(10 * MINUTE),
-    meaning: "the time in which changes are counted",
-};
-static LEADERLESS: Threshold = Threshold {
-    name: "leaderless",
-    default: Limit::Duration(30 * SECOND),
-    meaning: "so long without a leader is an error",
-};
+static WARNING_CHANGES: Threshold = Threshold::count("changes", 2, "so many changes within the window are a warning");
+static ERROR_CHANGES: Threshold = Threshold::count("error_changes", 3, "so many are an error");
+static WINDOW: Threshold = Threshold::duration("window", 10 * MINUTE, "the time in which changes are counted");
+static LEADERLESS: Threshold = Threshold::duration("leaderless", 30 * SECOND, "so long without a leader is an error");
 
 /// The old leader and the new one log a change this far apart at most.
 const HANDOVER: Nanos = 30 * SECOND;
@@ -182,12 +170,12 @@ fn describe<'h>(
     // A new leader gives every node five minutes to send a heartbeat.
     let grace = from..=to.map(|to| to.plus(6 * MINUTE));
     let lost = history.allocs.iter().filter(|alloc| alloc.was_lost() && grace.contains(&records::stop_time(alloc)));
-    let finding = Finding::new(severity, Subject::default(), message)
+    Finding::new(severity, Subject::default(), message)
         .on_servers(history, from)
+        .last_seen(to)
         .impact("Without a leader, nothing is scheduled and every write fails.")
         .advice("check the servers' disk latency, memory and network at this time: nomad operator raft list-peers")
-        .concerning(lost);
-    Finding { until: to, ..finding }
+        .concerning(lost)
 }
 
 fn describe_churn<'h>(history: &'h History<'h>, severity: Severity, burst: &[Change<'h>]) -> Finding<'h> {
@@ -196,8 +184,7 @@ fn describe_churn<'h>(history: &'h History<'h>, severity: Severity, burst: &[Cha
     let message = format!("the leader changed {}{within}, and no server was being stopped", count(burst.len(), "time"));
     let mut lines: Vec<_> = burst.iter().take(5).flat_map(|change| [change.lost, change.acquired]).flatten().collect();
     lines.sort_by_key(|line| line.time);
-    let finding = describe(history, severity, message, span).times(burst.len()).cause("changes");
-    finding.cite_each(lines, |finding, line| finding.cite(line, &*line.message))
+    describe(history, severity, message, span).times(burst.len()).cause("changes").cite_each(lines, Finding::cite_line)
 }
 
 fn describe_leaderless<'h>(history: &'h History<'h>, [first, last]: [Seen<'h, Notice>; 2]) -> Finding<'h> {

@@ -6,24 +6,18 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time, format_duration};
 use super::records::{agent_of, agent_subject, node_label, notices};
 use crate::history::{Agent, History, Node, Source};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::NODES;
-use crate::rules::shared::{gist, nanos_between, near};
-use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
-use crate::words::{shell_word, short_id};
+use crate::rules::shared::{NODES, command, gist, is_in_order, nanos_between, near};
+use crate::rules::{Finding, Outcomes, Rule, Subject, Threshold};
+use crate::words::short_id;
 
-static LASTING: Threshold = Threshold {
-    name: "lasting",
-    default: Limit::Duration(2 * MINUTE),
-    meaning: "How long a driver that has recovered must have been unhealthy for a warning",
-};
+static LASTING: Threshold = Threshold::duration(
+    "lasting",
+    2 * MINUTE,
+    "How long a driver that has recovered must have been unhealthy for a warning",
+);
 
-pub(super) static RULE: Rule = Rule {
-    id: "node-driver-unhealthy",
-    page: Page(include_str!("node_driver_unhealthy.md")),
-    thresholds: &[&LASTING],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("node-driver-unhealthy", include_str!("node_driver_unhealthy.md"), check).thresholds(&[&LASTING]);
 
 /// A client logs a change and stores its node event within this time. The CLI gives whole seconds.
 const SAME_CHANGE: Nanos = 2 * SECOND;
@@ -63,7 +57,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let mut stored = Vec::new();
     for node in history.nodes.iter().filter(|node| shows_drivers(node)) {
         let spells = of_node(node);
-        out.judge(spells.iter().map(|spell| Ok(Some(describe(history, spell, lasting)))).chain([Ok(None)]));
+        out.conclude(spells.iter().map(Some).chain([None]).map(Ok), |spell| describe(history, spell, lasting));
         stored.extend(spells);
     }
     for spell in of_logs(history) {
@@ -102,9 +96,8 @@ fn of_node<'h>(node: &'h Node<'h>) -> Vec<Spell<'h>> {
     }
     let mut spells = spells(Subject::node(node), reports);
     spells.retain(|spell| {
-        let is_unhealthy = latest.is_none_or(|(_, drivers)| drivers.iter().any(|driver| driver.name == spell.driver));
         // A node event is also written for a driver that is merely no longer detected.
-        let is_undetected = !is_unhealthy;
+        let is_undetected = latest.is_some_and(|(_, drivers)| drivers.iter().all(|driver| driver.name != spell.driver));
         // What a dead node last said of its drivers is not its problem.
         let is_stale = node.latest().state.status == Some(NodeStatus::Down);
         !matches!(spell.end, End::GoesOn) || !(is_undetected || is_stale)
@@ -129,7 +122,7 @@ fn of_logs<'h>(history: &'h History<'h>) -> Vec<Spell<'h>> {
             // A machine that shuts down may stop dockerd first, and a client that starts logs no change.
             let was_restarted = agent.facts.iter().any(|fact| {
                 matches!(fact.value, AgentFact::Stopping | AgentFact::ClientStarted { .. })
-                    && nanos_between(began, fact.time).is_some_and(|gap| gap >= 0)
+                    && is_in_order(began, fact.time)
             });
             if was_restarted && matches!(spell.end, End::GoesOn) { Spell { end: End::Unseen, ..spell } } else { spell }
         })
@@ -168,15 +161,13 @@ fn describe<'h>(history: &'h History<'h>, spell: &Spell<'h>, lasting: Nanos) -> 
     let fault = spell.reports.iter().rev().find_map(|report| report.fault.filter(|fault| !fault.is_empty()));
     let reason = fault.map_or_else(String::new, |fault| format!(": {}", gist(fault)));
     let node = Some(node_label(&subject)).filter(|label| *label != "-").unwrap_or("a node");
+    let status = command("node status -verbose", None, subject.node_id.map_or("NODE", short_id));
     let finding = Finding::new(severity, subject, format!("the {driver} driver of {node} {state}{reason}"))
         .on_client(history, since)
         .impact(format!(
             "While it is unhealthy, Nomad places no {driver} task on this node, and none can restart there."
         ))
-        .advice(format!(
-            "repair what the {driver} driver needs on this node; see its state: nomad node status -verbose {}",
-            shell_word(subject.node_id.map_or("NODE", short_id))
-        ))
+        .advice(format!("repair what the {driver} driver needs on this node; see its state: {status}"))
         .cause(driver);
     let finding = spell.reports.iter().take(3).fold(finding, |finding, report| {
         let note = report.fault.filter(|fault| !fault.is_empty()).unwrap_or("unhealthy");
@@ -184,7 +175,7 @@ fn describe<'h>(history: &'h History<'h>, spell: &Spell<'h>, lasting: Nanos) -> 
     });
     match end {
         End::GoesOn => finding.lasting_until(None),
-        End::Recovered(report) => Finding { until, ..finding }.record(report.time, [report.source], "it has recovered"),
+        End::Recovered(report) => finding.last_seen(until).record(report.time, [report.source], "it has recovered"),
         End::Unseen => finding,
     }
 }

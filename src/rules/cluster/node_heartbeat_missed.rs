@@ -6,32 +6,21 @@ use nforensics_parsers::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use super::records::{self, DRAIN_COMPLETE, HEARTBEAT_MISSED, is_of_system_job, node_events, node_label, notices};
 use crate::history::{Agent, Alloc, History, Node, Seen, Source, Task};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::NODES;
-use crate::rules::scheduling::wording::{alloc_label, timed};
-use crate::rules::shared::{densest, nanos_between, near};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
+use crate::rules::shared::{NODES, alloc_label, densest, is_in_order, nanos_between, near, timed};
+use crate::rules::{Finding, Need, Outcomes, Rule, Threshold};
 use crate::words::{count, list, short_id};
 
-pub(super) static RULE: Rule = Rule {
-    id: "node-heartbeat-missed",
-    page: Page(include_str!("node_heartbeat_missed.md")),
-    thresholds: &[&MISSES, &WINDOW, &RECENT],
-    caused_by: &["agent-panic", "leadership-churn"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("node-heartbeat-missed", include_str!("node_heartbeat_missed.md"), check)
+    .thresholds(&[&MISSES, &WINDOW, &RECENT])
+    .caused_by(&["agent-panic", "leadership-churn"]);
 
-static MISSES: Threshold =
-    Threshold { name: "misses", default: Limit::Count(3), meaning: "so many misses within the window are an error" };
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(30 * MINUTE),
-    meaning: "the time in which misses are counted",
-};
-static RECENT: Threshold = Threshold {
-    name: "recent",
-    default: Limit::Duration(DAY),
-    meaning: "a node's own record of a miss longer than this before the evidence ends is only context",
-};
+static MISSES: Threshold = Threshold::count("misses", 3, "so many misses within the window are an error");
+static WINDOW: Threshold = Threshold::duration("window", 30 * MINUTE, "the time in which misses are counted");
+static RECENT: Threshold = Threshold::duration(
+    "recent",
+    DAY,
+    "a node's own record of a miss longer than this before the evidence ends is only context",
+);
 
 #[derive(Clone)]
 struct Miss<'h> {
@@ -108,10 +97,6 @@ fn gather<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) -> BTreeMap<&'h 
 
 fn is_away(node: &Node<'_>) -> bool {
     matches!(node.latest().state.status, Some(NodeStatus::Down | NodeStatus::Disconnected))
-}
-
-fn is_in_order(earlier: Option<Time>, later: Option<Time>) -> bool {
-    nanos_between(earlier, later).is_some_and(|gap| gap >= 0)
 }
 
 fn detect<'h>(history: &'h History<'h>, out: &Outcomes<'h>, id: &'h str, signs: Signs<'h>) -> Option<Outage<'h>> {
@@ -195,10 +180,8 @@ fn was_stopped_idle(history: &History<'_>, signs: &Signs<'_>, missed: Option<Tim
         let mut allocs = history.allocs.iter().filter(|alloc| alloc.node_id == agent.node_id);
         allocs.all(|alloc| is_of_system_job(history, alloc) || alloc.tasks.iter().all(is_over))
     };
-    signs
-        .logs
-        .iter()
-        .any(|agent| agent.logs_task_events() && shutdown_before(agent, missed).is_some() && is_idle(agent))
+    let mut logs = signs.logs.iter();
+    logs.any(|agent| agent.logs_task_events() && shutdown_before(agent, missed).is_some() && is_idle(agent))
 }
 
 /// When and where the servers marked an allocation as lost or unknown.
@@ -300,13 +283,10 @@ fn with_refusal<'h>(history: &'h History<'h>, finding: Finding<'h>) -> Finding<'
         line.field("rpc") == Some("Node.UpdateDrain")
             && records::agent_of(history, line).is_some_and(|agent| agent.node_id == finding.subject.node_id)
     };
-    match (denied.clone().find(is_update), denied.find(is_own_drain)) {
-        (Some(line), _) => {
-            finding.sign("denied", "status-update").cite(*line, "the leader was not allowed to mark it down")
-        }
-        (None, Some(line)) => {
-            finding.sign("denied", "self-drain").cite(*line, "the node was not allowed to drain itself")
-        }
-        (None, None) => finding,
-    }
+    let (line, what, note) = match (denied.clone().find(is_update), denied.find(is_own_drain)) {
+        (Some(line), _) => (line, "status-update", "the leader was not allowed to mark it down"),
+        (None, Some(line)) => (line, "self-drain", "the node was not allowed to drain itself"),
+        (None, None) => return finding,
+    };
+    finding.sign("denied", what).cite(*line, note)
 }

@@ -4,24 +4,18 @@ use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use super::records::{self, first_event};
 use crate::history::{Alloc, History, Seen};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{LONGER, NODES};
-use crate::rules::scheduling::wording::{alloc_label, command};
-use crate::rules::shared::{alloc_command, is_live, nanos_between, near, stopped_as};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
-
-pub(super) static RULE: Rule = Rule {
-    id: "reconnect-duplicate",
-    page: Page(include_str!("reconnect_duplicate.md")),
-    thresholds: &[&WAIT],
-    caused_by: &["node-heartbeat-missed"],
-    check,
+use crate::rules::shared::{
+    Detected, LONGER, NODES, alloc_command, alloc_label, at_least, command, first_time_of, is_live, nanos_between,
+    near, node_of, replacement_of, stopped_as,
 };
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 
-static WAIT: Threshold = Threshold {
-    name: "wait",
-    default: Limit::Duration(MINUTE),
-    meaning: "how long the scheduler may take to choose after the node is back",
-};
+pub(super) static RULE: Rule = Rule::new("reconnect-duplicate", include_str!("reconnect_duplicate.md"), check)
+    .thresholds(&[&WAIT])
+    .caused_by(&["node-heartbeat-missed"]);
+
+static WAIT: Threshold =
+    Threshold::duration("wait", MINUTE, "how long the scheduler may take to choose after the node is back");
 
 /// The servers' reason for stopping the one that they did not choose.
 const NOT_CHOSEN: &str = "disconnected client reconnect";
@@ -51,18 +45,14 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let wait = out.duration(&WAIT);
     let was_away = |alloc: &&'h Alloc<'h>| alloc.was_disconnected() || reconnected(alloc).is_some();
     for original in history.allocs.iter().filter(was_away) {
-        out.judge([detect(history, original, wait).map(|found| found.map(|found| describe(history, original, found)))]);
+        out.conclude([detect(history, original, wait)], |found| describe(history, original, found));
     }
     out.if_no_subject(history.shows_stored_allocs(), Need::Allocs);
 }
 
-fn detect<'h>(
-    history: &'h History<'h>,
-    original: &'h Alloc<'h>,
-    wait: Nanos,
-) -> Result<Option<Unsettled<'h>>, Need<'h>> {
+fn detect<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, wait: Nanos) -> Detected<'h, Unsettled<'h>> {
     let latest = records::stored(original).ok_or(Need::AllocJson(original))?;
-    let node = original.node_id.and_then(|id| history.node(id)).map(|node| node.latest());
+    let node = node_of(history, original).map(|node| node.latest());
     // While the node is still away, two allocations are what the `disconnect` block asks for.
     if node.is_some_and(|node| node.state.status != Some(NodeStatus::Ready)) {
         return Ok(None);
@@ -81,15 +71,15 @@ fn detect<'h>(
     };
     let since = since.ok_or(NODES)?;
     let until = [Some(original), other].into_iter().flatten().map(|alloc| history.alloc_observed_until(alloc)).min();
-    let lasted = nanos_between(Some(since), until.flatten()).filter(|lasted| *lasted >= wait).ok_or(LONGER)?;
+    let lasted = at_least(wait, Some(since), until.flatten()).ok_or(LONGER)?;
     Ok(Some(Unsettled { outcome, node, since, lasted }))
 }
 
 fn outcome<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, live: &[&'h Alloc<'h>]) -> Option<Outcome<'h>> {
-    let replacement = original.replaced_by.and_then(|id| history.alloc(id));
+    let replacement = replacement_of(history, original);
     if is_live(original) {
         // The allocations of a system job all have one name, and a canary shares its name with an older version.
-        let by_name = matches!(records::kind_of(history, original), Some(JobKind::Service | JobKind::Batch));
+        let by_name = matches!(records::job_kind(history, original), Some(JobKind::Service | JobKind::Batch));
         let is_twin = |other: &&'h Alloc<'h>| {
             other.create_index > original.create_index && other.job_version == original.job_version
         };
@@ -126,7 +116,7 @@ fn had_failed(alloc: &Alloc<'_>, by: Option<Time>) -> bool {
 
 /// What the replacement was doing when the original came back.
 fn state_at(replacement: &Alloc<'_>, time: Option<Time>) -> &'static str {
-    let started = replacement.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Started).next()?.time).min();
+    let started = first_time_of(replacement, KnownEvent::Started);
     let is_whole = replacement.tasks.iter().all(|task| task.has_whole_history());
     match nanos_between(started, time) {
         _ if had_failed(replacement, time) => "failed",
@@ -139,6 +129,7 @@ fn state_at(replacement: &Alloc<'_>, time: Option<Time>) -> &'static str {
 fn describe<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, unsettled: Unsettled<'h>) -> Finding<'h> {
     let Unsettled { outcome, node, since, lasted } = unsettled;
     let alloc = alloc_label(original);
+    let evaluate = command("job eval -force-reschedule", original.namespace, original.job_id.unwrap_or("JOB"));
     let (word, state, impact, advice) = match outcome {
         Outcome::Both(other) => (
             "both",
@@ -150,10 +141,7 @@ fn describe<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, unsettled: Un
             "neither",
             format!("neither {alloc} nor its replacement {} runs", other.short_id()),
             "The job is missing an allocation.",
-            format!(
-                "run the scheduler again: {}",
-                command("job eval -force-reschedule", original.namespace, original.job_id.unwrap_or("JOB"))
-            ),
+            format!("run the scheduler again: {evaluate}"),
         ),
         Outcome::Unknown => (
             "unknown",
@@ -175,7 +163,8 @@ fn describe<'h>(history: &'h History<'h>, original: &'h Alloc<'h>, unsettled: Un
         Some((task, event)) => finding.event(task, event),
         None => finding.cite(node, "the node is ready again"),
     };
-    Finding { compares_clocks: reconnected(original) == Some(since), ..finding }
+    finding
+        .comparing_clocks(reconnected(original) == Some(since))
         .cite_undated(original.latest(), format!("the original, {}", original.short_id()))
         .cite_each(outcome.replacement(), |finding, other| {
             let finding = finding.sign("replacement", state_at(other, reconnected(original)));

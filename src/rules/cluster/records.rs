@@ -6,8 +6,7 @@ use nforensics_parsers::time::Time;
 
 use crate::history::{Agent, Alloc, Event, History, Node, Seen, Task};
 use crate::rules::Subject;
-use crate::rules::scheduling::standing::MIGRATED;
-use crate::rules::shared::stopped_as;
+use crate::rules::shared::{MIGRATED, runs_on_every_node, stopped_as};
 use crate::words::short_id;
 
 pub(super) const HEARTBEAT_MISSED: &str = "Node heartbeat missed";
@@ -81,13 +80,13 @@ pub(super) fn was_migrated(alloc: &Alloc<'_>) -> bool {
     stopped_as(alloc, MIGRATED)
 }
 
-pub(super) fn kind_of(history: &History<'_>, alloc: &Alloc<'_>) -> Option<JobKind> {
+pub(super) fn job_kind(history: &History<'_>, alloc: &Alloc<'_>) -> Option<JobKind> {
     alloc.spec().and_then(|spec| spec.job.kind).or_else(|| history.jobs[alloc.job?].kind())
 }
 
 /// Whether its job runs on every node, so that a drain does not move it.
 pub(super) fn is_of_system_job(history: &History<'_>, alloc: &Alloc<'_>) -> bool {
-    matches!(kind_of(history, alloc), Some(JobKind::System | JobKind::Sysbatch))
+    runs_on_every_node(job_kind(history, alloc))
 }
 
 /// The earliest event of a kind among all tasks of an allocation.

@@ -1,5 +1,6 @@
 use nforensics_parsers::facts::{
-    AllocSnapshot, ClientStatus, KnownEvent, NodeEvent, NodeStatus, Notice, ServiceRegistration, ServiceSpec, TaskPhase,
+    AllocSnapshot, ClientStatus, KnownEvent, NodeEvent, NodeStatus, Notice, Role, ServiceRegistration, ServiceSpec,
+    TaskPhase,
 };
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::FxHashMap;
@@ -7,25 +8,18 @@ use rustc_hash::FxHashMap;
 use super::records::{self, HEARTBEAT_MISSED, node_events};
 use crate::history::{Alloc, History, Seen, Spec};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::LONGER;
-use crate::rules::scheduling::wording::{alloc_label, command};
-use crate::rules::shared::{alloc_command, is_live, nanos_between};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{
+    Detected, LONGER, Unjudged, alloc_command, alloc_label, at_least, command, is_live, node_of, services,
+};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 use crate::words::shell_word;
 
-pub(super) static RULE: Rule = Rule {
-    id: "stale-service-registration",
-    page: Page(include_str!("stale_service_registration.md")),
-    thresholds: &[&WAIT],
-    caused_by: &["node-heartbeat-missed"],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("stale-service-registration", include_str!("stale_service_registration.md"), check)
+        .thresholds(&[&WAIT])
+        .caused_by(&["node-heartbeat-missed"]);
 
-static WAIT: Threshold = Threshold {
-    name: "wait",
-    default: Limit::Duration(MINUTE),
-    meaning: "how long the catalogue may lag behind an allocation",
-};
+static WAIT: Threshold = Threshold::duration("wait", MINUTE, "how long the catalogue may lag behind an allocation");
 
 const CATALOGUE: Need<'_> = Need::Other("the entries of each Nomad service: nomad service info -json SERVICE");
 
@@ -71,11 +65,8 @@ enum Absence<'h> {
 
 impl<'h> Catalogue<'h> {
     fn of(history: &'h History<'h>) -> Self {
-        let mut lists = history
-            .inputs
-            .iter()
-            .filter(|input| input.path.rsplit(['/', '\\', '!']).next() == Some("services.json"))
-            .peekable();
+        let is_list = |path: &str| path.rsplit(['/', '\\', '!']).next() == Some("services.json");
+        let mut lists = history.inputs.iter().filter(|input| is_list(&input.path)).peekable();
         let is_empty = history.services.is_empty() && lists.peek().is_some() && lists.all(|list| list.tally.empty_list);
         let mut catalogue = Self { entries: FxHashMap::default(), listed: FxHashMap::default(), is_empty };
         for entry in &history.services {
@@ -103,7 +94,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let Some(spec) = alloc.spec().filter(|_| is_live(alloc)) else {
             let entries = catalogue.of_alloc(alloc).filter(|_| !is_live(alloc));
             let found = entries.map(|entry| stale(history, alloc, entry, wait));
-            out.judge(found.map(|found| Ok(found?.map(|stale| describe_stale(history, alloc, stale)))));
+            out.conclude(found, |stale| describe_stale(history, alloc, stale));
             continue;
         };
         let found: Vec<_> =
@@ -112,8 +103,7 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         if found.iter().any(Option::is_none) && found.iter().flatten().all(|found| matches!(found, Ok(None))) {
             out.cannot_see(CATALOGUE);
         } else {
-            let found = found.into_iter().flatten();
-            out.judge(found.map(|found| Ok(found?.map(|missing| describe_missing(history, alloc, missing)))));
+            out.conclude(found.into_iter().flatten(), |missing| describe_missing(history, alloc, missing));
         }
     }
     // The stream of a quiet cluster shows a service, and not the older allocation that it belongs to.
@@ -125,28 +115,17 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let lines = records::notices(history, "failed to delete service registration");
         out.found_all(lines.filter_map(|line| describe_undeleted(history, line)));
     }
-    let has_none = |alloc: &Alloc<'_>| {
-        alloc.spec().is_some_and(|spec| {
-            let of_tasks = spec.group.tasks.iter().flat_map(|task| &task.services);
-            !spec.group.incomplete && !spec.group.services.iter().chain(of_tasks).any(|service| service.native)
-        })
-    };
-    out.if_no_subject(
-        catalogue.is_empty || !history.allocs.is_empty() && history.allocs.iter().all(has_none),
-        CATALOGUE,
-    );
+    let has_none = |spec: Spec<'_>| !spec.group.incomplete && !services(spec.group).any(|service| service.native);
+    let none_has_any =
+        !history.allocs.is_empty() && history.allocs.iter().all(|alloc| alloc.spec().is_some_and(has_none));
+    out.if_no_subject(catalogue.is_empty || none_has_any, CATALOGUE);
 }
 
 fn last_restart(alloc: &Alloc<'_>) -> Option<Time> {
     records::last_time_of(alloc, KnownEvent::Restarting)
 }
 
-fn stale<'h>(
-    history: &'h History<'h>,
-    alloc: &'h Alloc<'h>,
-    entry: Entry<'h>,
-    wait: Nanos,
-) -> Result<Option<Stale<'h>>, Need<'h>> {
+fn stale<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, entry: Entry<'h>, wait: Nanos) -> Detected<'h, Stale<'h>> {
     // The entry was deleted, as it should be.
     if !entry.registered {
         return Ok(None);
@@ -159,11 +138,11 @@ fn stale<'h>(
     // Where replies show the allocation both running and ended, the list of services may be as old as the first.
     let saw_it_run = alloc.revisions.iter().any(|revision| revision.index < ending.index && revision.index.is_some());
     if !is_streamed && !came_later && saw_it_run {
-        return Err(CATALOGUE);
+        return Err(Unjudged(CATALOGUE));
     }
     let until = if is_streamed { history.observed_until(&entry.source) } else { history.alloc_observed_until(alloc) };
     // The other tasks of a failed allocation are still stopping, and its record changes until they have.
-    let lasted = nanos_between(latest.last_written(), until).filter(|lasted| *lasted >= wait).ok_or(LONGER)?;
+    let lasted = at_least(wait, latest.last_written(), until).ok_or(LONGER)?;
     Ok(Some(Stale { entry, ending, came_later, lasted }))
 }
 
@@ -172,10 +151,8 @@ fn expected<'h>(alloc: &'h Alloc<'h>, spec: &Spec<'h>) -> impl Iterator<Item = &
     let phase = |name: &str| alloc.task(name).and_then(|task| task.state?.phase);
     let runs = move |name: &str| phase(name) == Some(TaskPhase::Running);
     let tasks = &spec.group.tasks;
-    let is_up = tasks
-        .iter()
-        .filter(|task| task.role.value.is_some_and(|role| role.is_long_lived()))
-        .all(|task| runs(&task.name));
+    let mut lasting = tasks.iter().filter(|task| task.role.value.is_some_and(Role::is_long_lived));
+    let is_up = lasting.all(|task| runs(&task.name));
     let of_tasks = tasks.iter().filter(move |task| runs(&task.name)).flat_map(|task| &task.services);
     spec.group.services.iter().chain(of_tasks).filter(move |service| is_up && service.native)
 }
@@ -187,9 +164,9 @@ fn missing<'h>(
     alloc: &'h Alloc<'h>,
     service: &'h ServiceSpec,
     wait: Nanos,
-) -> Option<Result<Option<Missing<'h>>, Need<'h>>> {
+) -> Option<Detected<'h, Missing<'h>>> {
     let own = || catalogue.of_alloc(alloc).filter(|entry| entry.name == service.name || service.name.contains("${"));
-    let node = alloc.node_id.and_then(|id| history.node(id));
+    let node = node_of(history, alloc);
     // The servers delete the entries of a node that is down on purpose.
     let is_away = node.is_some_and(|node| node.latest().state.status != Some(NodeStatus::Ready));
     if is_away || own().any(|entry| entry.registered) {
@@ -205,20 +182,21 @@ fn missing<'h>(
         (Some(removal), _) => Absence::Deleted(removal),
         (None, Some(younger)) => Absence::NotListed(*younger),
         (None, None) if is_empty => Absence::EmptyCatalogue,
-        (None, None) => return outage.map(|_| Err(CATALOGUE)),
+        (None, None) => return outage.map(|_| Err(Unjudged(CATALOGUE))),
     };
     let removed = match absence {
-        Absence::Deleted(removal) => removal.index.and_then(|index| history.time_from_index(index)).map(Some),
-        _ => Some(None),
+        Absence::Deleted(removal) => match removal.index.and_then(|index| history.time_from_index(index)) {
+            // Nothing was written after the deletion, so the evidence ends there.
+            None => return Some(Err(Unjudged(LONGER))),
+            time => time,
+        },
+        _ => None,
     };
-    // Nothing was written after the deletion, so the evidence ends there.
-    let Some(removed) = removed else { return Some(Err(LONGER)) };
     let since = removed.max(latest.last_written()).max(outage.and_then(|miss| miss.time));
     let delay = alloc.spec().and_then(|spec| spec.group.shutdown_delay.value).unwrap_or(0);
-    let lasted = nanos_between(since, history.alloc_observed_until(alloc))
-        .filter(|lasted| *lasted >= wait.saturating_add(delay));
+    let lasted = at_least(wait.saturating_add(delay), since, history.alloc_observed_until(alloc));
     let outage = outage.filter(|miss| miss.time > restart);
-    Some(lasted.map(|lasted| Some(Missing { service, absence, outage, since, lasted })).ok_or(LONGER))
+    Some(lasted.map(|lasted| Some(Missing { service, absence, outage, since, lasted })).ok_or(Unjudged(LONGER)))
 }
 
 fn describe_stale<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, stale: Stale<'h>) -> Finding<'h> {
@@ -236,7 +214,7 @@ fn describe_stale<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, stale: Sta
         .impact("Clients of the service get an address where nothing listens, or where another program does.")
         .advice(format!("remove the entry: {delete} {}", shell_word(&entry.id)))
         .cause("stale")
-        .doubt((!came_later).then_some(doubt))
+        .doubt_if(!came_later, doubt)
         .sign("problem", if came_later { "registered-after-end" } else { "stale" })
         .sign("status", ending.state.client_status.map_or("", ClientStatus::word))
         .sign("level", if entry.id.contains("-group-") { "group" } else { "task" })

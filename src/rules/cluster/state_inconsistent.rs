@@ -4,27 +4,18 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, format_duration};
 use super::records::{self, DRAIN_COMPLETE, node_events, node_label};
 use crate::history::{Alloc, Event, History, Job, Node, Seen, Task};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{EVALS, evals_of, is_open, is_triggered_by};
-use crate::rules::scheduling::wording::{alloc_label, command, of_job};
-use crate::rules::shared::nanos_between;
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{
+    EVALS, alloc_label, at_least, command, evals_of, is_open, is_triggered_by, nanos_between, of_job,
+};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 use crate::words::short_id;
 
-pub(super) static RULE: Rule = Rule {
-    id: "state-inconsistent",
-    page: Page(include_str!("state_inconsistent.md")),
-    thresholds: &[&WAIT, &DRAIN_MARGIN],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("state-inconsistent", include_str!("state_inconsistent.md"), check).thresholds(&[&WAIT, &DRAIN_MARGIN]);
 
-static WAIT: Threshold =
-    Threshold { name: "wait", default: Limit::Duration(MINUTE), meaning: "how long a finished job may stay pending" };
-static DRAIN_MARGIN: Threshold = Threshold {
-    name: "drain_margin",
-    default: Limit::Duration(5 * SECOND),
-    meaning: "how long a task may outlast the end of its node's drain",
-};
+static WAIT: Threshold = Threshold::duration("wait", MINUTE, "how long a finished job may stay pending");
+static DRAIN_MARGIN: Threshold =
+    Threshold::duration("drain_margin", 5 * SECOND, "how long a task may outlast the end of its node's drain");
 
 /// How an evaluation contradicts a job's state.
 enum Contradiction<'h> {
@@ -59,30 +50,26 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let found = scaled_as_service(history, job, state)
             .or_else(|| dead_while_rescheduling(history, job, state))
             .or_else(|| pending_by_prefix(history, at, state, wait));
-        out.judge([Ok(found.map(|(how, eval)| describe_job(history, job, how, eval).cite_undated(*state, "the job")))]);
+        out.conclude([Ok(found)], |(how, eval)| describe_job(history, job, how, eval).cite_undated(*state, "the job"));
     }
     for node in &history.nodes {
         let ends = node_events(node, DRAIN_COMPLETE).filter(|end| !end.deadline_reached);
-        let found = |end| straggler(history, node, end, margin).map(|last| describe_drain(history, node, end, last));
-        out.judge(ends.map(found).map(Ok));
+        let found = ends.map(|end| Ok(straggler(history, node, end, margin).map(|last| (end, last))));
+        out.conclude(found, |(end, last)| describe_drain(history, node, end, last));
     }
     for alloc in &history.allocs {
         for task in alloc.tasks.iter().filter(|task| task.role == Some(Role::Poststop)) {
-            let found = || blanked(alloc, task).map(|ending| describe_blank(history, alloc, task, ending));
-            out.judge(records::stored(alloc).map(|_| Ok(found())));
+            let found = records::stored(alloc).map(|_| Ok(blanked(alloc, task)));
+            out.conclude(found, |ending| describe_blank(history, alloc, task, ending));
         }
     }
     let need = Need::Other("the jobs, evaluations, allocations and nodes: nforensics collect -o evidence");
     out.if_no_subject(records::has_stream(history), need);
 }
 
-fn evals<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> impl Iterator<Item = Seen<'h, EvalSnapshot>> {
-    evals_of(history, job).map(|eval| eval.latest())
-}
-
 fn scaled_as_service<'h>(history: &'h History<'h>, job: &'h Job<'h>, state: &JobState) -> Found<'h> {
     state.kind.filter(|kind| *kind == JobKind::Batch)?;
-    let eval = evals(history, job).find(|eval| {
+    let eval = evals_of(history, job).find(|eval| {
         let is_of_this_job = eval.create_index > state.create_index;
         is_triggered_by(eval, "job-scaling") && eval.scheduler.as_deref() == Some("service") && is_of_this_job
     });
@@ -95,7 +82,7 @@ fn dead_while_rescheduling<'h>(history: &'h History<'h>, job: &'h Job<'h>, state
     if state.stop != Some(false) || !at_last_write.all(|state| state.status.as_deref() == Some("dead")) {
         return None;
     }
-    let eval = evals(history, job).find(|eval| {
+    let eval = evals_of(history, job).find(|eval| {
         (is_triggered_by(eval, "alloc-failure") || is_triggered_by(eval, "alloc-reschedule"))
             && is_open(eval)
             && (state.create_index..=state.index).contains(&eval.create_index)
@@ -107,17 +94,17 @@ fn dead_while_rescheduling<'h>(history: &'h History<'h>, job: &'h Job<'h>, state
 fn pending_by_prefix<'h>(history: &'h History<'h>, at: usize, state: &JobState, wait: Nanos) -> Found<'h> {
     let job = &history.jobs[at];
     // A job with an open evaluation of its own is rightly pending.
-    if state.status.as_deref() != Some("pending") || evals(history, job).any(|eval| is_open(&eval)) {
+    if state.status.as_deref() != Some("pending") || evals_of(history, job).any(|eval| is_open(&eval)) {
         return None;
     }
     let endings: Vec<_> = history.allocs_at(&job.allocs).map(records::ending).collect::<Option<_>>()?;
     // The job may have been saved before its last allocation ended.
     let last_end = endings.into_iter().max_by_key(|ending| ending.index).filter(|last| last.index <= state.index)?;
-    let lasted = nanos_between(last_end.time, history.servers_observed_until()).filter(|lasted| *lasted >= wait)?;
+    let lasted = at_least(wait, last_end.time, history.servers_observed_until())?;
     // Jobs are in the order of their ids.
     let longer = history.jobs[at + 1..].iter().take_while(|other| other.id.starts_with(job.id));
     longer.filter(|other| other.namespace == job.namespace).find_map(|other| {
-        let eval = evals(history, other).find(|eval| is_open(eval) && eval.create_index < state.index)?;
+        let eval = evals_of(history, other).find(|eval| is_open(eval) && eval.create_index < state.index)?;
         Some((Contradiction::PendingByPrefix { other, last_end, lasted }, eval))
     })
 }
@@ -130,7 +117,7 @@ fn straggler<'h>(
 ) -> Option<Straggler<'h>> {
     let drained = history.allocs_at(&node.allocs).filter(|alloc| {
         records::was_migrated(alloc)
-            && records::kind_of(history, alloc) == Some(JobKind::Service)
+            && records::job_kind(history, alloc) == Some(JobKind::Service)
             && alloc.created < end.time
     });
     let outlasts = |(alloc, task): (&'h Alloc<'h>, &'h Task<'h>)| {
@@ -170,26 +157,22 @@ fn describe_job<'h>(
                 .advice("to change the count of a batch job, submit the job again; do not use nomad job scale")
                 .cite(eval, format!("evaluation {eval_id}, of type service"))
         }
-        Contradiction::DeadWhileRescheduling => contradiction(
-            subject,
-            "dead-while-rescheduling",
-            format!("job {id} shows as dead, but it is waiting to be rescheduled"),
-        )
-        .on_servers(history, eval.time)
-        .impact("Scripts take the job as finished. Nomad may garbage collect it before it runs again.")
-        .advice(format!("reschedule it now: {}", command("job eval -force-reschedule", job.namespace, id)))
-        .cite(eval, format!("evaluation {eval_id} is waiting")),
-        Contradiction::PendingByPrefix { other, last_end, lasted } => {
+        Contradiction::DeadWhileRescheduling => {
+            let message = format!("job {id} shows as dead, but it is waiting to be rescheduled");
+            contradiction(subject, "dead-while-rescheduling", message)
+                .on_servers(history, eval.time)
+                .impact("Scripts take the job as finished. Nomad may garbage collect it before it runs again.")
+                .advice(format!("reschedule it now: {}", command("job eval -force-reschedule", job.namespace, id)))
+                .cite(eval, format!("evaluation {eval_id} is waiting"))
+        }
+        Contradiction::PendingByPrefix { other: Job { id: other, .. }, last_end, lasted } => {
             let message = format!("job {id} is still pending {} after its work ended", format_duration(lasted));
             contradiction(subject, "pending-by-prefix", message)
                 .on_servers(history, last_end.time)
                 .lasting_until(None)
-                .impact(format!(
-                    "Nomad also counts a waiting evaluation of job {}, whose id starts the same.",
-                    other.id
-                ))
+                .impact(format!("Nomad also counts a waiting evaluation of job {other}, whose id starts the same."))
                 .advice("check the job's allocations instead of its status, or rename one of the two jobs")
-                .cite(eval, format!("evaluation {eval_id} of job {}", other.id))
+                .cite(eval, format!("evaluation {eval_id} of job {other}"))
                 .cite(last_end, "the last allocation ended")
         }
     }
@@ -206,7 +189,7 @@ fn describe_drain<'h>(
         format!("the drain of {} was complete {late} before {} stopped", node_label(&subject), alloc_label(last.alloc));
     contradiction(subject, "drain-ended-early", message)
         .on_servers(history, end.time)
-        .comparing_clocks()
+        .comparing_clocks(true)
         .impact("A script that shuts the node down when the drain is complete kills these tasks.")
         .advice("after a drain, wait until no allocation on the node is running")
         .concerning([last.alloc])
@@ -227,5 +210,5 @@ fn describe_blank<'h>(
         .impact("The allocation no longer shows whether the task ran, or how it ended.")
         .advice("read the task's result from the client's log or the event stream")
         .cite(ending, "the allocation ended")
-        .record(finished, task.state.map(|state| state.source), "the task has no state")
+        .cite_at(finished, task.state, "the task has no state")
 }

@@ -3,16 +3,10 @@ use nforensics_parsers::time::{Gap, MINUTE, Nanos, SECOND, Time};
 
 use crate::history::{Alloc, Deployment, Event, History, Job, LevantRun, Seen, Task, Trigger};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, between};
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, Unjudged, between, deployments_of, nanos_between};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 
-pub(super) static RULE: Rule = Rule {
-    id: "deploy-reported-early",
-    page: Page(include_str!("deploy_reported_early.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("deploy-reported-early", include_str!("deploy_reported_early.md"), check);
 
 /// Levant and Nomad run on different machines, and Levant logs whole seconds.
 const CLOCK_SLACK: Nanos = 3 * SECOND;
@@ -48,15 +42,10 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     }
 }
 
-fn job_of<'h>(history: &'h History<'h>, run: &LevantRun<'h>) -> Option<&'h Job<'h>> {
-    let by_eval = || {
-        run.steps
-            .iter()
-            .find_map(|step| if let LevantStep::Evaluated(id) = step.value { history.eval(id) } else { None })
-            .map(|eval| eval.latest().value)
-    };
-    by_eval()
-        .and_then(|eval| history.job(eval.namespace.as_deref(), eval.job.as_deref()?))
+fn deployed_job<'h>(history: &'h History<'h>, run: &LevantRun<'h>) -> Option<&'h Job<'h>> {
+    let eval_in = |step: &LevantStep| if let LevantStep::Evaluated(id) = step { history.eval(id) } else { None };
+    let eval = run.steps.iter().find_map(|step| eval_in(step)).map(|eval| eval.latest().value);
+    eval.and_then(|eval| history.job(eval.namespace.as_deref(), eval.job.as_deref()?))
         .or_else(|| history.job(None, run.job_id?))
 }
 
@@ -78,31 +67,14 @@ fn deployment_of<'h>(
     let began = |deployment: &Deployment<'_>| {
         let first =
             deployment.revisions.iter().flat_map(|revision| &revision.value.groups).find(|group| group.healthy == 0)?;
-        let spec = || {
-            job.newest_spec()?
-                .value
-                .groups
-                .iter()
-                .find(|group| group.name == first.name)?
-                .update
-                .as_ref()?
-                .progress_deadline
-        };
+        let group = job.newest_spec().and_then(|spec| spec.value.groups.iter().find(|group| group.name == first.name));
+        let spec = || group?.update.as_ref()?.progress_deadline;
         Some(first.require_progress_by?.plus(-first.progress_deadline.or_else(spec)?))
     };
-    let is_near = |began: Time| {
-        verdict.time.and_then(|verdict| verdict.since(began)).is_none_or(|gap| (-MINUTE..SOON).contains(&gap.nanos))
-    };
-    let is_last_run = history
-        .levant_runs
-        .iter()
-        .rfind(|other| other.job_id == run.job_id)
-        .is_some_and(|last| std::ptr::eq(last, run));
-    let mut fitting = job
-        .deployments
-        .iter()
-        .map(|at| &history.deployments[*at])
-        .filter(|deployment| began(deployment).map_or(is_last_run, is_near));
+    let is_near = |began| nanos_between(Some(began), verdict.time).is_none_or(|gap| (-MINUTE..SOON).contains(&gap));
+    let last_run = history.levant_runs.iter().rfind(|other| other.job_id == run.job_id);
+    let is_last_run = last_run.is_some_and(|last| std::ptr::eq(last, run));
+    let mut fitting = deployments_of(history, job).filter(|deployment| began(deployment).map_or(is_last_run, is_near));
     let only = fitting.next().filter(|_| fitting.next().is_none());
     linked.map(|deployment| (deployment, true)).or(only.map(|deployment| (deployment, false)))
 }
@@ -116,7 +88,7 @@ fn detect<'h>(
     let unwatched = run.step(|step| matches!(step, LevantStep::NoUpdateBlock | LevantStep::CheckingStatus));
     let is_blind_success = watched.is_none() && *verdict == LevantStep::Verdict { successful: true };
     let Some(unwatched) = unwatched.filter(|_| is_blind_success) else { return Ok(None) };
-    let job = job_of(history, run);
+    let job = deployed_job(history, run);
     let is_launcher = job.and_then(Job::newest_spec).is_some_and(|spec| spec.periodic || spec.parameterized);
     // Levant remarks on the missing block only for a service job.
     let is_service =
@@ -148,15 +120,7 @@ fn deployment_after<'h>(
         // It succeeded in time, for all that two clocks can tell.
         DeploymentStatus::Successful if later.is_none() => Ok(None),
         // There is no allocation to wait for.
-        status
-            if is_empty
-                && !matches!(
-                    status,
-                    DeploymentStatus::Successful | DeploymentStatus::Failed | DeploymentStatus::Cancelled
-                ) =>
-        {
-            Ok(None)
-        }
+        status if is_empty && !status.is_terminal() => Ok(None),
         _ => Ok(Some(Sequel::Deployment { deployment, is_linked, last, later })),
     }
 }
@@ -167,10 +131,8 @@ fn failure_after<'h>(
     job: &Job<'_>,
     verdict: Option<Time>,
 ) -> Detected<'h, Sequel<'h>> {
-    let mut allocs = run
-        .steps
-        .iter()
-        .filter_map(|step| if let LevantStep::SawAlloc(id) = step.value { history.alloc(id) } else { None });
+    let alloc_in = |step: &LevantStep| if let LevantStep::SawAlloc(id) = step { history.alloc(id) } else { None };
+    let mut allocs = run.steps.iter().filter_map(|step| alloc_in(step));
     let mut tasks = allocs.clone().flat_map(|alloc| alloc.tasks.iter().map(move |task| (alloc, task)));
     let failure = tasks.find_map(|(alloc, task)| {
         task.runs().filter(|run| run.trigger().is_none_or(|trigger| trigger == Trigger::Check)).find_map(|run| {
@@ -190,7 +152,7 @@ fn describe<'h>(history: &'h History<'h>, found: &EarlySuccess<'h>) -> Finding<'
             .on_servers(history, verdict.time)
             .impact("Levant found no update block at the job's level. It waited for the tasks to start, and did not check their health.")
             .advice("put an update block at the job's level, where Levant sees it")
-            .comparing_clocks()
+            .comparing_clocks(true)
             .cite(unwatched, "Levant will not follow the deployment")
             .cite(verdict, "Levant reports success")
     };
@@ -202,14 +164,11 @@ fn describe<'h>(history: &'h History<'h>, found: &EarlySuccess<'h>) -> Finding<'
         }
         Sequel::Deployment { deployment, is_linked, last, later } => {
             let (severity, outcome) = outcome(&last, later);
-            finding(
-                severity,
-                Subject::deployment(deployment),
-                format!("deployment {} {outcome}", deployment.short_id()),
-            )
-            .doubt((!is_linked).then_some("the deployment was matched to Levant's run by its job and time"))
-            .concerning(history.allocs_at(&deployment.allocs))
-            .record(history.time_of_revision(&last), [last.source], &*last.description)
+            let outcome = format!("deployment {} {outcome}", deployment.short_id());
+            finding(severity, Subject::deployment(deployment), outcome)
+                .doubt_if(!is_linked, "the deployment was matched to Levant's run by its job and time")
+                .concerning(history.allocs_at(&deployment.allocs))
+                .cite_revision(history, last, &*last.description)
         }
     }
 }

@@ -3,18 +3,13 @@ use nforensics_parsers::facts::{ClientStatus, DeploymentStatus};
 use super::healthy_during_restart::{Lapse, lapse};
 use crate::history::{Alloc, Deployment, History, Task, Verdict};
 use crate::model::Severity;
-use crate::rules::need::namespace_flag;
-use crate::rules::shared::{Detected, Unseen};
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
-use crate::words::{count, shell_word};
+use crate::rules::shared::{Detected, Unseen, command, replacement_of};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
+use crate::words::count;
 
-pub(super) static RULE: Rule = Rule {
-    id: "deployment-false-success",
-    page: Page(include_str!("deployment_false_success.md")),
-    thresholds: &[],
-    caused_by: &["healthy-during-restart"],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("deployment-false-success", include_str!("deployment_false_success.md"), check)
+        .caused_by(&["healthy-during-restart"]);
 
 /// How many of the false verdicts are cited.
 const CITED: usize = 3;
@@ -65,11 +60,8 @@ fn detect<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Detec
     let counts = deployment.revisions.iter().map(|seen| seen.groups.iter().map(|group| u64::from(group.healthy)).sum());
     let healthy = counts.fold(verdicts, u64::max);
     if !unearned.is_empty() {
-        return Ok(Some(FalseSuccess {
-            unearned,
-            healthy,
-            stopped: stopped_sound_allocs(history, deployment).collect(),
-        }));
+        let stopped = stopped_sound_allocs(history, deployment).collect();
+        return Ok(Some(FalseSuccess { unearned, healthy, stopped }));
     }
     // An allocation that a later deployment took over in place has lost its verdict. Without a restart it was true.
     let may_have_restarted =
@@ -93,11 +85,10 @@ fn describe<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>, found:
         format!(" Version {version} is now the stable one, so auto_revert would return to it.")
     });
     let advice = match deployment.job_id.zip(stopped.iter().filter_map(|alloc| alloc.job_version).max()) {
-        Some((job, version)) => format!(
-            "check the service; if it is down, go back: nomad job revert {}{} {version}",
-            namespace_flag(deployment.namespace),
-            shell_word(job)
-        ),
+        Some((job, version)) => {
+            let revert = command("job revert", deployment.namespace, job);
+            format!("check the service; if it is down, go back: {revert} {version}")
+        }
         None => "check that the service works".into(),
     };
     let ending = deployment.ending().unwrap_or(deployment.latest());
@@ -111,7 +102,7 @@ fn describe<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>, found:
     finding.release = history.client_release(first, first_verdict.time);
     for (alloc, task, verdict) in unearned.iter().take(CITED) {
         let note = format!("{} marked healthy while {} was restarting", alloc.short_id(), task.label());
-        finding = finding.record(verdict.time, verdict.sources.iter().copied(), note);
+        finding = finding.cite_verdict(verdict, note);
     }
     for (alloc, order) in stopped.iter().take(CITED).filter_map(|alloc| Some((alloc, alloc.stop_order()?))) {
         let source = order.value.desired_cite.as_ref().map(|cite| order.at(cite));
@@ -130,16 +121,10 @@ fn stopped_sound_allocs<'h>(
         let Some(order) = alloc.stop_order().filter(|_| alloc.job_version < deployment.job_version) else {
             return false;
         };
-        let stopped_since = order
-            .state
-            .plan_index
-            .or(order.index)
-            .zip(deployment.create_index)
-            .is_none_or(|(stopped, began)| stopped >= began);
-        let replaced_by_another = alloc
-            .replaced_by
-            .and_then(|id| history.alloc(id))
-            .is_some_and(|next| next.job_version != deployment.job_version);
+        let stopped = order.state.plan_index.or(order.index);
+        let stopped_since = stopped.zip(deployment.create_index).is_none_or(|(stopped, began)| stopped >= began);
+        let replaced_by_another =
+            replacement_of(history, alloc).is_some_and(|next| next.job_version != deployment.job_version);
         let is_false = |verdict| matches!(restarting_task(alloc, verdict), Ok(Some(_)));
         let was_sound = alloc.verdicts.last().is_none_or(|verdict| verdict.healthy && !is_false(verdict))
             && alloc.client_status() != Some(ClientStatus::Failed);

@@ -1,20 +1,13 @@
 use nforensics_parsers::facts::{KnownEvent, MarkKind, Role};
 use nforensics_parsers::time::{Gap, MILLISECOND, MINUTE, Nanos, Time, format_duration};
 
-use super::advice::report_it;
 use super::hook_health::{hides_verdicts, is_manual};
 use crate::history::{Alloc, Event, History, Run, Spec, Task, Verdict};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Lack, Unjudged, Unseen, nanos_between};
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, Lack, Unjudged, Unseen, nanos_between, report_it, surely_before};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 
-pub(super) static RULE: Rule = Rule {
-    id: "healthy-during-restart",
-    page: Page(include_str!("healthy_during_restart.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("healthy-during-restart", include_str!("healthy_during_restart.md"), check);
 
 /// The health watch learns of a change in a task a moment after its event.
 const TOLERANCE: Nanos = 250 * MILLISECOND;
@@ -40,7 +33,7 @@ impl Lapse<'_> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    out.for_each_alloc(move |alloc, out| {
+    out.for_each_alloc(history, move |alloc, out| {
         if hides_verdicts(alloc)
             && !logs_its_watch(alloc)
             && alloc.tasks.iter().any(|task| task.has(KnownEvent::Restarting))
@@ -53,7 +46,6 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
             out.conclude(lapses, |(verdict, lapse)| describe(history, alloc, task, verdict, lapse));
         }
     });
-    out.require_task_events(history);
 }
 
 fn logs_its_watch(alloc: &Alloc<'_>) -> bool {
@@ -61,13 +53,12 @@ fn logs_its_watch(alloc: &Alloc<'_>) -> bool {
 }
 
 fn min_healthy_time<'h>(alloc: &'h Alloc<'h>, spec: Option<Spec<'h>>, verdict: Time) -> Option<Nanos> {
-    let watched =
-        alloc.marks.iter().rev().filter(|mark| mark.time.is_some_and(|time| !verdict.surely_before(time))).find_map(
-            |mark| match mark.kind {
-                MarkKind::HealthWatch { min_healthy_time, .. } => min_healthy_time,
-                _ => None,
-            },
-        );
+    let mut earlier =
+        alloc.marks.iter().rev().filter(|mark| mark.time.is_some_and(|time| !verdict.surely_before(time)));
+    let watched = earlier.find_map(|mark| match mark.kind {
+        MarkKind::HealthWatch { min_healthy_time, .. } => min_healthy_time,
+        _ => None,
+    });
     watched.or_else(|| spec?.group.update.as_ref()?.min_healthy_time.value)
 }
 
@@ -153,10 +144,7 @@ fn while_running<'h>(
     {
         return Ok(Some(Lapse::TooSoon(start, ran)));
     }
-    Ok(run
-        .restart_request()
-        .filter(|request| request.time.is_some_and(|request| request.surely_before(time)))
-        .map(Lapse::Signalled))
+    Ok(run.restart_request().filter(|request| surely_before(request.time, Some(time))).map(Lapse::Signalled))
 }
 
 /// Nomad keeps ten events. If the oldest is a start, the back-off before it still says that the task was down.
@@ -201,25 +189,23 @@ fn describe<'h>(
             "upgrade the client to Nomad 0.11.0 or later; until then set min_healthy_time above 1.25 times the restart delay".into(),
         ),
     };
-    let finding =
-        Finding::in_job(severity, Subject::task(alloc, task), format!("an allocation was marked healthy {when}"))
-            .on_client(history, verdict.time)
-            .impact("A deployment does not check an allocation again, so it went on as if this one worked.")
-            .advice(advice)
-            .cause(if is_false { "down" } else { "signalled" })
-            .sign("task_was_down", is_false)
-            .doubt(
-                verdict.deployment_id.is_none().then_some("nothing shows that the allocation was part of a deployment"),
-            )
-            .doubt((task.role.is_none() && task.state.is_none()).then_some("the task is assumed to be a main task"));
-    let marked = |finding: Finding<'h>| finding.record(verdict.time, verdict.sources.iter().copied(), "marked healthy");
+    let message = format!("an allocation was marked healthy {when}");
+    let finding = Finding::in_job(severity, Subject::task(alloc, task), message)
+        .on_client(history, verdict.time)
+        .impact("A deployment does not check an allocation again, so it went on as if this one worked.")
+        .advice(advice)
+        .cause(if is_false { "down" } else { "signalled" })
+        .sign("task_was_down", is_false)
+        .doubt_if(verdict.deployment_id.is_none(), "nothing shows that the allocation was part of a deployment")
+        .doubt_if(task.role.is_none() && task.state.is_none(), "the task is assumed to be a main task");
+    let marked = |finding: Finding<'h>| finding.cite_verdict(verdict, "marked healthy");
     match lapse {
         Lapse::Down(restarting, start) => {
             let run = task.runs().find(|run| run.restarting.zip(restarting).is_some_and(|(a, b)| std::ptr::eq(a, b)));
             let before = run.and_then(|run| run.request.or(run.exit)).into_iter().chain(restarting);
             marked(finding.events(task, before))
-                .doubt(restarting.is_none().then_some("Nomad has forgotten the restart, so it is dated by its delay"))
-                .cite_each(start, |finding, start| finding.event_noted(task, start, "running again only now"))
+                .doubt_if(restarting.is_none(), "Nomad has forgotten the restart, so it is dated by its delay")
+                .event_noted(task, start, "running again only now")
         }
         Lapse::TooSoon(start, _) => {
             let finding =

@@ -4,22 +4,17 @@ use nforensics_parsers::facts::{GroupSpec, HealthCheck, KnownEvent, Role, TaskPh
 use nforensics_parsers::time::Time;
 
 use crate::history::{Alloc, Event, Task};
-
-fn by(event: &Event<'_>, time: Option<Time>) -> bool {
-    !time.zip(event.time).is_some_and(|(time, event)| time.surely_before(event))
-}
+use crate::rules::shared::{first_time_of, surely_before};
 
 /// Whether up to that time no task had failed, and every main task and sidecar was running.
 pub(super) fn tasks_were_sound(alloc: &Alloc<'_>, time: Option<Time>) -> bool {
+    let has_happened = |event: &Event<'_>| !surely_before(time, event.time);
     let is_sound = |task: &Task<'_>| {
-        let last_run = task.runs().rfind(|run| run.events.first().is_some_and(|first| by(first, time)));
-        let happened = |event: Option<&Event<'_>>| event.is_some_and(|event| by(event, time));
-        let gave_up = task
-            .events
-            .iter()
-            .any(|event| by(event, time) && (event.is(KnownEvent::NotRestarting) || event.fails_task()));
+        let last_run = task.runs().rfind(|run| run.events.first().is_some_and(has_happened));
+        let is_giving_up = |event: &&Event<'_>| event.is(KnownEvent::NotRestarting) || event.fails_task();
+        let gave_up = task.events.iter().filter(is_giving_up).any(has_happened);
         let is_running = match last_run {
-            Some(run) => happened(run.start) && !happened(run.end()),
+            Some(run) => run.start.is_some_and(has_happened) && !run.end().is_some_and(has_happened),
             None => task.events.is_empty() && task.state.is_some_and(|state| state.phase == Some(TaskPhase::Running)),
         };
         !gave_up && (is_running || !task.role.is_none_or(Role::is_long_lived))
@@ -30,9 +25,7 @@ pub(super) fn tasks_were_sound(alloc: &Alloc<'_>, time: Option<Time>) -> bool {
 /// The earliest that the health watch for a verdict at `time` can have begun: when the client got the allocation, or
 /// when the job was last updated in place.
 pub(super) fn watch_began(alloc: &Alloc<'_>, time: Time) -> Option<Time> {
-    let received =
-        alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Received).next()?.time).min().or(alloc.created);
-    alloc.updated_before(time).or(received)
+    alloc.updated_before(time).or(first_time_of(alloc, KnownEvent::Received)).or(alloc.created)
 }
 
 /// Whether an operator, and not the client, gives the verdicts.

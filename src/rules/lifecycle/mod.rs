@@ -1,6 +1,5 @@
 //! Rules on the order in which tasks stop and start, on health verdicts, and on the tools that deploy.
 
-mod advice;
 mod deploy_reported_early;
 mod deployment_false_success;
 mod healthy_during_restart;

@@ -2,20 +2,13 @@ use nforensics_parsers::facts::{MarkKind, Role};
 use nforensics_parsers::time::{Gap, Nanos, SECOND, Time};
 use nforensics_parsers::version::Version;
 
-use super::advice::report_it;
 use super::hook_health::{hides_verdicts, is_manual, tasks_were_sound, watch_began};
 use crate::history::{Alloc, Event, History, Release, Task, Verdict};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, Unseen, between, near};
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, Unjudged, Unseen, between, near, report_it};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 
-pub(super) static RULE: Rule = Rule {
-    id: "poststart-fails-health",
-    page: Page(include_str!("poststart_fails_health.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("poststart-fails-health", include_str!("poststart_fails_health.md"), check);
 
 /// A verdict this close to an exit or to the deadline came from it.
 const AT_ONCE: Nanos = SECOND;
@@ -34,7 +27,7 @@ struct FalseVerdict<'h> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    out.for_each_alloc(move |alloc, out| {
+    out.for_each_alloc(history, move |alloc, out| {
         let may_be_hook = |task: &&Task<'_>| task.role.is_none_or(|role| role == Role::Poststart) && has_finished(task);
         for hook in alloc.tasks.iter().filter(may_be_hook) {
             let in_log = hides_verdicts(alloc).then(|| match has_the_bug(history.client_release(alloc, None)) {
@@ -47,7 +40,6 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
             out.conclude(verdicts.chain(in_log), |found| describe(history, alloc, hook, &found));
         }
     });
-    out.require_task_events(history);
 }
 
 fn is_logged_as_done(task: &Task<'_>) -> bool {
@@ -116,15 +108,10 @@ fn describe<'h>(
     found: &FalseVerdict<'h>,
 ) -> Finding<'h> {
     let FalseVerdict { verdict, exit, after_exit, knows_deadline } = *found;
+    let name = hook.title();
     let message = match after_exit.at_least < AT_ONCE {
-        true => format!(
-            "an allocation was marked unhealthy {after_exit} after poststart {} exited with code 0",
-            hook.title()
-        ),
-        false => format!(
-            "an in-place update marked an allocation unhealthy, because poststart {} had finished",
-            hook.title()
-        ),
+        true => format!("an allocation was marked unhealthy {after_exit} after poststart {name} exited with code 0"),
+        false => format!("an in-place update marked an allocation unhealthy, because poststart {name} had finished"),
     };
     let advice = match has_the_bug(history.client_release(alloc, verdict.time)) {
         Some(false) => report_it("this version should ignore a poststart task that has finished"),
@@ -135,8 +122,8 @@ fn describe<'h>(
         .on_client(history, verdict.time)
         .impact("The deployment fails, although the other tasks were running. Nomad's event blames one of them.")
         .advice(advice)
-        .doubt((!knows_deadline).then_some("the job is missing, so the verdict may have come at healthy_deadline"))
+        .doubt_if(!knows_deadline, "the job is missing, so the verdict may have come at healthy_deadline")
         .event(hook, exit)
-        .record(verdict.time, verdict.sources.iter().copied(), format!("marked unhealthy {after_exit} later"))
+        .cite_verdict(verdict, format!("marked unhealthy {after_exit} later"))
         .role(alloc, hook)
 }

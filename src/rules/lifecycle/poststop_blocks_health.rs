@@ -3,20 +3,13 @@ use nforensics_parsers::facts::{
 };
 use nforensics_parsers::time::{Gap, SECOND, Time};
 
-use super::advice::report_it;
 use super::hook_health::{hides_verdicts, is_manual, tasks_were_sound};
 use crate::history::{Alloc, Basis, Deployment, Event, History, Release, Spec, Task, Verdict};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, Unseen, between};
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, Unjudged, Unseen, between, report_it, services, surely_before, task_events};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 
-pub(super) static RULE: Rule = Rule {
-    id: "poststop-blocks-health",
-    page: Page(include_str!("poststop_blocks_health.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("poststop-blocks-health", include_str!("poststop_blocks_health.md"), check);
 
 const ADVICE: &str = "upgrade the client to Nomad 1.0.2 or later, or remove the poststop task until then";
 
@@ -43,9 +36,6 @@ struct BlockedGroup<'h> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    out.for_each_alloc(move |alloc, out| {
-        out.conclude(detect(history, alloc), |found| describe(history, alloc, &found))
-    });
     out.afterwards(|out| {
         let lacks_allocs =
             |deployment: &&Deployment<'_>| history.allocs_at(&deployment.allocs).all(|alloc| alloc.tasks.is_empty());
@@ -55,7 +45,9 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
             out.conclude(answers, |found| describe_group(history, deployment, &found));
         }
     });
-    out.require_task_events(history);
+    out.for_each_alloc(history, move |alloc, out| {
+        out.conclude(detect(history, alloc), |found| describe(history, alloc, &found))
+    });
 }
 
 fn poststop_of(group: &GroupSpec) -> Option<&TaskSpec> {
@@ -63,11 +55,7 @@ fn poststop_of(group: &GroupSpec) -> Option<&TaskSpec> {
 }
 
 fn depends_on_checks(group: &GroupSpec) -> bool {
-    let has_checks = group
-        .services
-        .iter()
-        .chain(group.tasks.iter().flat_map(|task| &task.services))
-        .any(|service| service.checks > 0);
+    let has_checks = services(group).any(|service| service.checks > 0);
     (has_checks || group.incomplete)
         && group.update.as_ref().is_none_or(|update| update.health_check != Some(HealthCheck::TaskStates))
 }
@@ -99,8 +87,7 @@ fn detect<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Option<Detected
 }
 
 fn has_started(task: &Task<'_>, until: Option<Time>) -> bool {
-    let mut starts = task.events_of(KnownEvent::Started);
-    starts.any(|start| start.time.zip(until).is_none_or(|(start, until)| !until.surely_before(start)))
+    task.events_of(KnownEvent::Started).any(|start| !surely_before(until, start.time))
 }
 
 fn blocked<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, hook: &'h Task<'h>) -> Detected<'h, Blocked<'h>> {
@@ -132,8 +119,7 @@ fn blocked<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, hook: &'h Task<'h
         (event.is(KnownEvent::Started) || event.is(KnownEvent::Terminated))
             && event.time.zip(until).is_some_and(|(time, until)| !until.surely_before(time))
     };
-    let events = alloc.tasks.iter().flat_map(|task| task.events.iter().map(move |event| (task, event)));
-    let settled = events.filter(|(_, event)| is_change(event)).max_by_key(|(_, event)| event.place);
+    let settled = task_events(alloc).filter(|(_, event)| is_change(event)).max_by_key(|(_, event)| event.place);
     let (settled, ran) =
         settled.and_then(|last| Some((last, between(last.1.time, until)?))).ok_or(Need::AllocJson(alloc))?;
     match ran.at_least >= min_time + SECOND {
@@ -181,15 +167,13 @@ fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, blocked: &Blocke
         .on_client(history, until)
         .impact(format!("Its other tasks had run for {ran}. {IMPACT}"))
         .advice(advice)
-        .doubt(has_checks.then_some("Nomad does not record whether the checks passed"))
+        .doubt_if(has_checks, "Nomad does not record whether the checks passed")
         .event_noted(task, settled, "no other task starts or stops after this");
     let finding = match verdict {
-        Some(verdict) => {
-            finding.record(until, verdict.sources.iter().copied(), format!("marked unhealthy {ran} later"))
-        }
+        Some(verdict) => finding.cite_verdict(verdict, format!("marked unhealthy {ran} later")),
         None => {
             let note = format!("{} still waits", hook.label());
-            finding.lasting_until(None).comparing_clocks().cite_undated(hook.state, note)
+            finding.lasting_until(None).comparing_clocks(true).cite_undated(hook.state, note)
         }
     };
     finding.role(alloc, hook)
@@ -202,15 +186,14 @@ fn describe_group<'h>(
 ) -> Finding<'h> {
     let (BlockedGroup { counts, hook, spec }, latest) = (blocked, deployment.latest());
     let subject = Subject { group: Some(&spec.group.name), task: Some(&hook.name), ..Subject::deployment(deployment) };
-    let message = format!(
-        "no allocation gets healthy, because this Nomad version waits for poststop task {} to start",
-        hook.name
-    );
+    let name = &hook.name;
+    let message =
+        format!("no allocation gets healthy, because this Nomad version waits for poststop task {name} to start");
     Finding::in_job(Severity::Error, subject, message)
         .on_client(history, latest.time)
         .impact(IMPACT)
         .advice(ADVICE)
         .doubt("the allocations are not in the evidence")
         .record(None, [latest.at(&counts.cite)], format!("{} placed, 0 healthy", counts.placed))
-        .setting(spec, &hook.role, format!("{} is a poststop task", hook.name))
+        .setting(spec, &hook.role, format!("{name} is a poststop task"))
 }

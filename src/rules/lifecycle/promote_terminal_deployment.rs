@@ -3,16 +3,11 @@ use nforensics_parsers::gather::Format;
 
 use crate::history::{Deployment, History, RefusedPromote};
 use crate::model::Severity;
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 use crate::words::short_id;
 
-pub(super) static RULE: Rule = Rule {
-    id: "promote-terminal-deployment",
-    page: Page(include_str!("promote_terminal_deployment.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("promote-terminal-deployment", include_str!("promote_terminal_deployment.md"), check);
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     for refusal in history.refused_promotes.iter().filter(|refusal| *refusal.reason == Refusal::Terminal) {
@@ -113,13 +108,9 @@ fn describe<'h>(history: &'h History<'h>, refusal: &'h RefusedPromote<'h>) -> Fi
     let deployment = refusal.deployment_id.and_then(|id| history.deployment(id));
     let cause = deployment.map_or(Cause::Unknown, cause);
     let (name, why, impact, advice) = words(cause, refusal.deployment_id.map_or("DEPLOYMENT", short_id));
-    let severity = if matches!(cause, Cause::Failed | Cause::Superseded | Cause::JobStopped) {
-        Severity::Error
-    } else {
-        Severity::Warning
-    };
-    let subject =
-        deployment.map_or(Subject { deployment_id: refusal.deployment_id, ..Subject::default() }, Subject::deployment);
+    let is_unfinished = matches!(cause, Cause::Failed | Cause::Superseded | Cause::JobStopped);
+    let severity = if is_unfinished { Severity::Error } else { Severity::Warning };
+    let subject = Subject::deployment_called(history, refusal.deployment_id);
     let ending = deployment.and_then(Deployment::ending);
     let ended = ending.and_then(|ending| history.time_of_revision(&ending));
     let mut finding = Finding::in_job(severity, subject, format!("Nomad refused to promote the deployment: {why}"))
@@ -134,9 +125,5 @@ fn describe<'h>(history: &'h History<'h>, refusal: &'h RefusedPromote<'h>) -> Fi
             ending.value.groups.first().filter(|_| cause == Cause::NoCanaries).map(|group| ending.at(&group.cite));
         finding = finding.record(None, counts, "no canaries").record(ended, [ending.source], &*ending.description);
     }
-    finding.record(None, refusal.requests.iter().copied(), "the promote").record(
-        refusal.time,
-        refusal.replies.iter().copied(),
-        "refused",
-    )
+    finding.cite_refusal(refusal)
 }

@@ -1,20 +1,13 @@
 use nforensics_parsers::facts::{Channel, KnownEvent, Role};
 use nforensics_parsers::time::{Gap, MINUTE, Precision};
 
-use super::advice::{replace_instead, report_it};
 use crate::history::{Alloc, AllocRestart, Event, History, Run, Task, Trigger};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, alloc_command, between};
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{Detected, Unjudged, alloc_command, between, replace_instead, report_it};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 use crate::words::list;
 
-pub(super) static RULE: Rule = Rule {
-    id: "restart-out-of-order",
-    page: Page(include_str!("restart_out_of_order.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("restart-out-of-order", include_str!("restart_out_of_order.md"), check);
 
 type Member<'h> = (&'h Task<'h>, Run<'h>);
 
@@ -36,11 +29,10 @@ struct Disorder<'h> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    out.for_each_alloc(move |alloc, out| {
+    out.for_each_alloc(history, move |alloc, out| {
         let restarts = alloc.restarts.iter().map(|restart| detect(alloc, restart));
         out.conclude(restarts.chain(hidden_restart(alloc)), |disorder| describe(history, alloc, disorder));
     });
-    out.require_task_events(history);
 }
 
 /// No answer if several tasks restarted close together, on a request that the evidence does not show.
@@ -113,13 +105,9 @@ fn detect<'h>(alloc: &'h Alloc<'h>, restart: &'h AllocRestart) -> Detected<'h, D
 fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, disorder: Disorder<'h>) -> Finding<'h> {
     let Disorder { restart, worst: Inversion { early: (early, run), started, late, awaited, gap }, ahead } = disorder;
     let has_to_finish = awaited.is(KnownEvent::Terminated) && late.role == Some(Role::Prestart);
-    let message = format!(
-        "after a restart, {} started {gap} before {} {} {}",
-        early.title(),
-        late.role.map_or("", Role::word),
-        late.title(),
-        if has_to_finish { "had finished" } else { "was back" }
-    );
+    let role = late.role.map_or("", Role::word);
+    let state = if has_to_finish { "had finished" } else { "was back" };
+    let message = format!("after a restart, {} started {gap} before {role} {} {state}", early.title(), late.title());
     let (severity, advice) = match history.client_release(alloc, started.time).at_least(1, 3, 4) {
         _ if restart.all_tasks => (Severity::Error, report_it("-all-tasks promises the lifecycle order")),
         Some(false) => (Severity::Warning, replace_instead(alloc)),

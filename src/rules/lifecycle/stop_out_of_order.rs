@@ -2,23 +2,16 @@ use nforensics_parsers::facts::{KnownEvent, Role};
 use nforensics_parsers::time::{Gap, Nanos, SECOND};
 use nforensics_parsers::version::Version;
 
-use super::advice::{replace_instead, report_it};
 use super::restart_out_of_order::hidden_restart;
 use crate::history::{Alloc, AllocRestart, Event, History, Run, Spec, Task};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, between};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{Detected, Unjudged, between, replace_instead, report_it};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 
-pub(super) static RULE: Rule = Rule {
-    id: "stop-out-of-order",
-    page: Page(include_str!("stop_out_of_order.md")),
-    thresholds: &[&MARGIN],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("stop-out-of-order", include_str!("stop_out_of_order.md"), check).thresholds(&[&MARGIN]);
 
-static MARGIN: Threshold =
-    Threshold { name: "margin", default: Limit::Duration(SECOND), meaning: "how much too early a task must stop" };
+static MARGIN: Threshold = Threshold::duration("margin", SECOND, "how much too early a task must stop");
 
 const SIDECARS_GO_LAST: [Version; 3] = [Version::new(1, 1, 15), Version::new(1, 2, 9), Version::new(1, 3, 2)];
 
@@ -43,7 +36,7 @@ struct Disorder<'h> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let margin = out.duration(&MARGIN);
-    out.for_each_alloc(move |alloc, out| {
+    out.for_each_alloc(history, move |alloc, out| {
         if alloc.tasks.len() < 2 {
             return;
         }
@@ -53,7 +46,6 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
         let on_stop = (stopped.len() > 1).then(|| detect(alloc, &stopped, None, margin));
         out.conclude(on_restarts.chain(on_stop).chain(hidden_restart(alloc)), |found| describe(history, alloc, &found));
     });
-    out.require_task_events(history);
 }
 
 fn restarted<'h>(alloc: &'h Alloc<'h>, restart: &'h AllocRestart) -> Vec<Ended<'h>> {

@@ -1,25 +1,17 @@
 use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus};
 use nforensics_parsers::time::{HOUR, Nanos, Time};
 
-use super::standing::judge_jobs;
-use super::wording::command;
 use crate::history::{Deployment, History, Job, Seen};
 use crate::model::Severity;
-use crate::rules::shared::nanos_between;
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{command, deployments_of, judge_jobs, nanos_between};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 
-static REVERTS: Threshold =
-    Threshold { name: "reverts", default: Limit::Count(2), meaning: "so many automatic reverts in a row are an error" };
-static WINDOW: Threshold =
-    Threshold { name: "window", default: Limit::Duration(HOUR), meaning: "the time in which reverts are counted" };
+static REVERTS: Threshold = Threshold::count("reverts", 2, "so many automatic reverts in a row are an error");
+static WINDOW: Threshold = Threshold::duration("window", HOUR, "the time in which reverts are counted");
 
-pub(super) static RULE: Rule = Rule {
-    id: "auto-revert-loop",
-    page: Page(include_str!("auto_revert_loop.md")),
-    thresholds: &[&REVERTS, &WINDOW],
-    caused_by: &["deployment-failed"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("auto-revert-loop", include_str!("auto_revert_loop.md"), check)
+    .thresholds(&[&REVERTS, &WINDOW])
+    .caused_by(&["deployment-failed"]);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Outcome {
@@ -28,6 +20,7 @@ enum Outcome {
     NoStableVersion,
 }
 
+#[derive(Clone, Copy)]
 struct Revert<'h> {
     deployment: &'h Deployment<'h>,
     ending: Seen<'h, DeploymentSnapshot>,
@@ -61,14 +54,13 @@ impl<'h> Revert<'h> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (least, window) = (out.count(&REVERTS).max(1), out.duration(&WINDOW));
-    judge_jobs(history, out, Need::Deployments, |job| {
-        let reverts: Vec<_> =
-            job.deployments.iter().filter_map(|at| Revert::of(history, &history.deployments[*at])).collect();
+    let detect = |job: &'h Job<'h>| {
+        let reverts: Vec<_> = deployments_of(history, job).filter_map(|it| Revert::of(history, it)).collect();
         let runs = reverts.chunk_by(|earlier, later| later.repeats(earlier));
         let worst = runs.map(|run| grade(run, least, window)).max_by_key(|(severity, _)| *severity);
-        let found = worst.and_then(|(severity, run)| describe(history, job, severity, run));
-        Vec::from_iter((!job.deployments.is_empty()).then_some(Ok(found)))
-    });
+        Vec::from_iter((!job.deployments.is_empty()).then(|| Ok(worst.map(|(severity, run)| (severity, run.to_vec())))))
+    };
+    judge_jobs(history, out, Need::Deployments, detect, |job, (severity, run)| describe(history, job, severity, &run));
     out.require_deployments(history);
 }
 
@@ -84,13 +76,8 @@ fn grade<'r, 'h>(run: &'r [Revert<'h>], least: usize, window: Nanos) -> (Severit
 }
 
 /// A failed deployment does not show that its version is at fault: a node or a dependency can fail any version.
-fn describe<'h>(
-    history: &'h History<'h>,
-    job: &'h Job<'h>,
-    severity: Severity,
-    run: &[Revert<'h>],
-) -> Option<Finding<'h>> {
-    let (first, last, id) = (run.first()?, run.last()?, job.id);
+fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, severity: Severity, run: &[Revert<'h>]) -> Finding<'h> {
+    let (first, last, id) = (run[0], run[run.len() - 1], job.id);
     let (cause, message, impact, advice) = match last.outcome {
         Outcome::Reverted { .. } if run.len() > 1 => (
             "loop",
@@ -118,16 +105,15 @@ fn describe<'h>(
         ),
     };
     let is_undated = run.len() > 1 && run.iter().any(|revert| revert.time.is_none());
-    let finding =
-        Finding::new(severity, Subject { deployment_id: Some(last.deployment.id), ..Subject::job(job) }, message)
-            .on_servers(history, first.time)
-            .times(run.len())
-            .impact(impact)
-            .advice(format!("{advice}; to see what changed: {}", command("job history -p", job.namespace, id)))
-            .cause(cause)
-            .doubt(is_undated.then_some("the reverts were close together; the evidence does not date them"))
-            .cite_each(&run[run.len().saturating_sub(5)..], |finding, Revert { deployment, ending, time, .. }| {
-                finding.record(*time, [ending.source], format!("{}: {}", deployment.short_id(), ending.description))
-            });
-    Some(Finding { until: last.time, ..finding })
+    Finding::new(severity, Subject { deployment_id: Some(last.deployment.id), ..Subject::job(job) }, message)
+        .on_servers(history, first.time)
+        .last_seen(last.time)
+        .times(run.len())
+        .impact(impact)
+        .advice(format!("{advice}; to see what changed: {}", command("job history -p", job.namespace, id)))
+        .cause(cause)
+        .doubt_if(is_undated, "the reverts were close together; the evidence does not date them")
+        .cite_each(&run[run.len().saturating_sub(5)..], |finding, Revert { deployment, ending, time, .. }| {
+            finding.record(*time, [ending.source], format!("{}: {}", deployment.short_id(), ending.description))
+        })
 }

@@ -1,34 +1,22 @@
 use nforensics_parsers::facts::{DeploymentGroup, DeploymentSnapshot, DeploymentStatus};
-use nforensics_parsers::time::{MINUTE, format_duration};
+use nforensics_parsers::time::{MINUTE, Nanos, format_duration};
 
 use super::rollout::{
     awaits_promotion, canaries, cite_state, is_outdated, lacks_if_outdated, with_counters, written_by,
 };
-use super::standing::{job_of, waited};
-use super::wording::{deployment_command, of_job};
 use crate::history::{Deployment, History, Seen, Watched};
 use crate::model::Severity;
-use crate::rules::shared::is_live;
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{Detected, LONGER, Unjudged, Unseen, deployment_command, is_live, job_of, of_job, waited};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 
-static AUTOMATIC_WAIT: Threshold = Threshold {
-    name: "automatic_wait",
-    default: Limit::Duration(MINUTE),
-    meaning: "how long healthy canaries may wait for auto_promote",
-};
-static MANUAL_WAIT: Threshold = Threshold {
-    name: "manual_wait",
-    default: Limit::Duration(30 * MINUTE),
-    meaning: "how long healthy canaries may wait for someone to promote them",
-};
+static AUTOMATIC_WAIT: Threshold =
+    Threshold::duration("automatic_wait", MINUTE, "how long healthy canaries may wait for auto_promote");
+static MANUAL_WAIT: Threshold =
+    Threshold::duration("manual_wait", 30 * MINUTE, "how long healthy canaries may wait for someone to promote them");
 
-pub(super) static RULE: Rule = Rule {
-    id: "canary-not-promoted",
-    page: Page(include_str!("canary_not_promoted.md")),
-    thresholds: &[&AUTOMATIC_WAIT, &MANUAL_WAIT],
-    caused_by: &["promote-refused"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("canary-not-promoted", include_str!("canary_not_promoted.md"), check)
+    .thresholds(&[&AUTOMATIC_WAIT, &MANUAL_WAIT])
+    .caused_by(&["promote-refused"]);
 
 /// A deployment whose canaries are all healthy.
 struct Ready<'h> {
@@ -36,24 +24,13 @@ struct Ready<'h> {
     first: Seen<'h, DeploymentSnapshot>,
     latest: Seen<'h, DeploymentSnapshot>,
     is_automatic: bool,
+    wait: Watched,
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    let limits = (out.duration(&AUTOMATIC_WAIT), out.duration(&MANUAL_WAIT));
     for deployment in &history.deployments {
-        let ready = match ready(history, deployment) {
-            Ok(Some(ready)) => ready,
-            other => {
-                out.judge([other.map(|_| None)]);
-                continue;
-            }
-        };
-        let limit = out.duration(if ready.is_automatic { &AUTOMATIC_WAIT } else { &MANUAL_WAIT });
-        match waited(history, limit, written_by(history, &ready.first), &deployment.revisions) {
-            Ok(wait) => out.found(describe(history, deployment, &ready, wait)),
-            Err(need) if ready.is_automatic => out.cannot_tell(need),
-            // Canaries that have begun to wait for a person are how a healthy rollout looks.
-            Err(need) => out.cannot_see(need),
-        }
+        out.conclude([detect(history, deployment, limits)], |ready| describe(history, deployment, ready));
     }
     out.require_deployments(history);
 }
@@ -68,7 +45,11 @@ fn is_ready(snapshot: &DeploymentSnapshot) -> bool {
         && waiting(snapshot).all(|group| group.healthy >= group.desired_canaries)
 }
 
-fn ready<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Result<Option<Ready<'h>>, Need<'h>> {
+fn detect<'h>(
+    history: &'h History<'h>,
+    deployment: &'h Deployment<'h>,
+    (automatic, manual): (Nanos, Nanos),
+) -> Detected<'h, Ready<'h>> {
     // It has ended, or someone paused it.
     if deployment.status() != DeploymentStatus::Running {
         return Ok(None);
@@ -83,23 +64,21 @@ fn ready<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Result
     if !is_ready(&latest) || waiting(&latest).any(lost_canaries) {
         return Ok(None);
     }
-    if job_of(history, deployment)?.is_some_and(|job| is_outdated(history, job, deployment)) {
+    if job_of(history, deployment).is_some_and(|job| is_outdated(history, job, deployment)) {
         return lacks_if_outdated(deployment);
     }
     let is_automatic =
         latest.groups.iter().all(|group| group.desired_canaries == 0 || group.auto_promote == Some(true));
     let dated = deployment.revisions.iter().rev().filter(|seen| seen.index.is_some());
     let first = *dated.take_while(|seen| is_ready(seen)).last().ok_or(Need::Deployment(deployment.id))?;
-    Ok(Some(Ready { first, latest, is_automatic }))
+    // Canaries that have begun to wait for a person are how a healthy rollout looks.
+    let (limit, lack) = if is_automatic { (automatic, Unjudged(LONGER)) } else { (manual, Unseen(LONGER)) };
+    let wait = waited(history, limit, written_by(history, &first), &deployment.revisions).or(Err(lack))?;
+    Ok(Some(Ready { first, latest, is_automatic, wait }))
 }
 
-fn describe<'h>(
-    history: &'h History<'h>,
-    deployment: &'h Deployment<'h>,
-    ready: &Ready<'h>,
-    wait: Watched,
-) -> Finding<'h> {
-    let Ready { first, latest, is_automatic } = *ready;
+fn describe<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>, ready: Ready<'h>) -> Finding<'h> {
+    let Ready { first, latest, is_automatic, wait } = ready;
     let (severity, cause, awaited) = match is_automatic {
         true => (Severity::Error, "automatic", "auto_promote"),
         false => (Severity::Warning, "manual", "someone to promote them"),
@@ -123,6 +102,6 @@ fn describe<'h>(
         .sign("replaced_canary", is_automatic && waiting(&latest).any(has_extra))
         .sign("group_without_canaries", is_automatic && latest.groups.iter().any(|group| group.desired_canaries == 0))
         .concerning(history.allocs_at(&deployment.allocs))
-        .record(pause.and_then(|pause| history.time_of_revision(pause)), pause.map(|pause| pause.source), "paused");
+        .cite_revision(history, pause.copied(), "paused");
     cite_state(finding, since, first)
 }

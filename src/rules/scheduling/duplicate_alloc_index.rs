@@ -1,28 +1,23 @@
 use nforensics_parsers::facts::JobKind;
 use rustc_hash::FxHashSet;
 
-use super::standing::{ONE_MOMENT, is_stopped, judge_jobs, kind_of, name_index, was_drained};
-use super::wording::command;
 use crate::history::{Alloc, History, Job};
 use crate::model::Severity;
-use crate::rules::shared::is_live;
-use crate::rules::{Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{
+    Detected, ONE_MOMENT, Unjudged, Unseen, command, deployments_of, is_live, is_stopped, judge_jobs, kind_of,
+    last_deployment, name_index, runs_on_every_node, was_drained,
+};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 use crate::words::list;
 
-pub(super) static RULE: Rule = Rule {
-    id: "duplicate-alloc-index",
-    page: Page(include_str!("duplicate_alloc_index.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("duplicate-alloc-index", include_str!("duplicate_alloc_index.md"), check);
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    judge_jobs(history, out, Need::Allocs, |job| {
+    let detect = |job: &'h Job<'h>| {
         let kind = kind_of(history, job);
-        let is_subject = !job.allocs.is_empty() && !matches!(kind, Some(JobKind::System | JobKind::Sysbatch));
-        Vec::from_iter(is_subject.then(|| Ok(describe(history, job, &twins(history, job, kind)?))))
-    });
+        Vec::from_iter((!job.allocs.is_empty() && !runs_on_every_node(kind)).then(|| twins(history, job, kind)))
+    };
+    judge_jobs(history, out, Need::Allocs, detect, |job, twins| describe(history, job, &twins));
 }
 
 /// Live, and not about to make way for another.
@@ -44,51 +39,49 @@ fn twins<'h>(
     history: &'h History<'h>,
     job: &'h Job<'h>,
     kind: Option<JobKind>,
-) -> Result<Vec<[&'h Alloc<'h>; 2]>, Need<'h>> {
+) -> Detected<'h, Vec<[&'h Alloc<'h>; 2]>> {
     let mut live: Vec<_> = history.allocs_at(&job.allocs).filter(|alloc| is_settled(alloc)).collect();
     // During a deployment, an old allocation and its successor can run at the same time.
-    let is_rolling = job.deployments.last().is_some_and(|at| !history.deployments[*at].status().is_terminal());
+    let is_rolling = last_deployment(history, job).is_some_and(|last| !last.status().is_terminal());
     if live.len() < 2 || is_rolling || is_stopped(history, job) {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     // The table of `nomad job status` has no names.
     if live.iter().any(|alloc| alloc.name.is_none()) {
-        return Err(Need::Allocs);
+        return Err(Unseen(Need::Allocs));
     }
     live.sort_by_key(|alloc| (alloc.name, alloc.job_version, alloc.create_index));
     let is_twin = |[a, b]: &[&Alloc<'_>; 2]| a.name == b.name && a.job_version == b.job_version;
     let mut pairs: Vec<_> = live.array_windows().copied().filter(is_twin).collect();
-    let Some([suspect, _]) = pairs.first() else { return Ok(pairs) };
+    let Some([suspect, _]) = pairs.first() else { return Ok(None) };
     // They may be of two versions, or of a system job.
     if suspect.job_version.is_none() || kind.is_none() && live.iter().all(|alloc| name_index(alloc) == Some(0)) {
-        return Err(Need::Job(job.namespace, job.id));
+        return Err(Unjudged(Need::Job(job.namespace, job.id)));
     }
     pairs.retain(|[a, b]| a.job_version.is_some() && coexist(history, a, b));
-    if pairs.is_empty() { Err(ONE_MOMENT) } else { Ok(pairs) }
+    if pairs.is_empty() { Err(Unjudged(ONE_MOMENT)) } else { Ok(Some(pairs)) }
 }
 
-fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, twins: &[[&'h Alloc<'h>; 2]]) -> Option<Finding<'h>> {
-    let ([first, second], allocs) = (twins.first()?, twins.as_flattened());
-    let groups = job.deployments.iter().flat_map(|at| &history.deployments[*at].latest().value.groups);
+fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, twins: &[[&'h Alloc<'h>; 2]]) -> Finding<'h> {
+    let ([first, second], allocs) = (twins[0], twins.as_flattened());
+    let groups = deployments_of(history, job).flat_map(|deployment| &deployment.latest().value.groups);
     let canaries: FxHashSet<_> = groups.flat_map(|group| &group.placed_canaries).map(|id| &**id).collect();
     let mut names: Vec<_> = twins.iter().filter_map(|[alloc, _]| alloc.name).collect();
     names.dedup();
     let message = format!("job {} has more than one live allocation named {}", job.id, list(names, 3));
     let subject = Subject { group: first.group, job_version: first.job_version, ..Subject::job(job) };
-    let finding = Finding::new(Severity::Error, subject, message)
+    let show = command("job allocs -json", job.namespace, job.id);
+    Finding::new(Severity::Error, subject, message)
         .on_servers(history, second.created)
         .lasting_until(None)
         .impact(
             "They have the same NOMAD_ALLOC_INDEX. The work for that index runs twice, and another index does not run.",
         )
-        .advice(format!(
-            "scale the group down and up, then check the names: {}",
-            command("job allocs -json", job.namespace, job.id)
-        ))
+        .advice(format!("scale the group down and up, then check the names: {show}"))
         .sign("one_was_a_canary", allocs.iter().any(|alloc| alloc.id.is_some_and(|id| canaries.contains(id))))
-        .concerning(allocs.iter().copied());
-    Some(finding.cite_each(allocs.iter().take(6), |finding, alloc| {
-        let note = format!("{} runs as {}", alloc.short_id(), alloc.name.unwrap_or_default());
-        finding.record(alloc.created, alloc.latest().map(|latest| latest.source), note)
-    }))
+        .concerning(allocs.iter().copied())
+        .cite_each(allocs.iter().take(6), |finding, alloc| {
+            let note = format!("{} runs as {}", alloc.short_id(), alloc.name.unwrap_or_default());
+            finding.cite_at(alloc.created, alloc.latest(), note)
+        })
 }

@@ -11,8 +11,6 @@ mod placement_blocked;
 mod promote_refused;
 mod reschedule_storm;
 mod rollout;
-pub(super) mod standing;
-pub(super) mod wording;
 
 use super::Rule;
 

@@ -1,19 +1,14 @@
 use nforensics_parsers::facts::{DeploymentStatus, Refusal};
 
-use super::wording::{command, of_job};
 use crate::history::{Deployment, History, RefusedPromote};
 use crate::model::Severity;
 use crate::rules::lifecycle::require_requests;
-use crate::rules::{Finding, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{command, of_job};
+use crate::rules::{Finding, Outcomes, Rule, Subject};
 use crate::words::short_id;
 
-pub(super) static RULE: Rule = Rule {
-    id: "promote-refused",
-    page: Page(include_str!("promote_refused.md")),
-    thresholds: &[],
-    caused_by: &["deployment-failed", "placement-blocked"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("promote-refused", include_str!("promote_refused.md"), check)
+    .caused_by(&["deployment-failed", "placement-blocked"]);
 
 /// What became of the deployment.
 enum Sequel {
@@ -42,8 +37,7 @@ fn describe<'h>(history: &'h History<'h>, refusal: &'h RefusedPromote<'h>) -> Op
     // A promote of a deployment that has ended is for `promote-terminal-deployment`.
     let Refusal::TooFewHealthy { group, healthy, desired } = refusal.reason else { return None };
     let deployment = refusal.deployment_id.and_then(|id| history.deployment(id));
-    let subject =
-        deployment.map_or(Subject { deployment_id: refusal.deployment_id, ..Subject::default() }, Subject::deployment);
+    let subject = Subject::deployment_called(history, refusal.deployment_id);
     let status =
         command("deployment status -verbose", subject.namespace, subject.deployment_id.map_or("DEPLOYMENT", short_id));
     let wait_first = "make the script wait until every canary is healthy, or set auto_promote";
@@ -61,15 +55,12 @@ fn describe<'h>(history: &'h History<'h>, refusal: &'h RefusedPromote<'h>) -> Op
             format!("{wait_first}; check the deployment: {status}"),
         ),
     };
-    let message = format!(
-        "a promote{} was refused: {healthy} of {desired} canaries of {group} were healthy",
-        of_job(subject.job)
-    );
+    let of_job = of_job(subject.job);
+    let message = format!("a promote{of_job} was refused: {healthy} of {desired} canaries of {group} were healthy");
     let finding = Finding::new(severity, Subject { group: Some(group), ..subject }, message)
         .on_servers(history, refusal.time)
         .impact(impact)
         .advice(advice)
-        .cause(if severity == Severity::Error { "failed" } else { "too early" })
-        .record(None, refusal.requests.iter().copied(), "the promote");
-    Some(finding.record(refusal.time, refusal.replies.iter().copied(), "refused"))
+        .cause(if severity == Severity::Error { "failed" } else { "too early" });
+    Some(finding.cite_refusal(refusal))
 }

@@ -1,37 +1,28 @@
 use std::collections::BTreeSet;
-use std::ptr;
 
-use nforensics_parsers::facts::{AllocShape, ClientStatus, JobKind, KnownEvent};
+use nforensics_parsers::facts::{AllocShape, ClientStatus, KnownEvent};
 use nforensics_parsers::time::{MINUTE, Nanos, Time, format_duration};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::standing::{RESCHEDULED, is_stopped, is_whole, judge_jobs, kind_of};
-use super::wording::timed;
 use crate::history::{Alloc, Basis, History, Job};
 use crate::model::Severity;
-use crate::rules::shared::{alloc_command, is_live, nanos_between, stopped_as};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{
+    Detected, RESCHEDULED, Unjudged, address, alloc_command, between, is_live, is_stopped, is_whole, judge_jobs,
+    kind_of, nanos_between, runs_on_every_node, stopped_as, timed,
+};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 use crate::words::{count, list, short_id};
 
-static FAILURES: Threshold = Threshold {
-    name: "failures",
-    default: Limit::Count(3),
-    meaning: "so many failed allocations in one chain of replacements are an error",
-};
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(30 * MINUTE),
-    meaning: "the time in which failures are counted",
-};
+static FAILURES: Threshold =
+    Threshold::count("failures", 3, "so many failed allocations in one chain of replacements are an error");
+static WINDOW: Threshold = Threshold::duration("window", 30 * MINUTE, "the time in which failures are counted");
 
 /// How many of a chain's failures are cited.
 const CITED: usize = 5;
 
-pub(super) static RULE: Rule = Rule {
-    id: "reschedule-storm",
-    page: Page(include_str!("reschedule_storm.md")),
-    thresholds: &[&FAILURES, &WINDOW],
-    caused_by: &[
+pub(super) static RULE: Rule = Rule::new("reschedule-storm", include_str!("reschedule_storm.md"), check)
+    .thresholds(&[&FAILURES, &WINDOW])
+    .caused_by(&[
         "prestart-failed",
         "restarts-exhausted",
         "template-killed-task",
@@ -39,11 +30,10 @@ pub(super) static RULE: Rule = Rule {
         "vault-failure",
         "task-failed",
         "oom-killed",
-    ],
-    check,
-};
+    ]);
 
 struct Storm<'h> {
+    /// Never empty.
     failed: Vec<&'h Alloc<'h>>,
     /// The attempts and the interval of a limited policy that it went beyond.
     broken_policy: Option<(u32, Nanos)>,
@@ -54,24 +44,23 @@ struct Storm<'h> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (least, window) = (out.count(&FAILURES).max(2), out.duration(&WINDOW));
-    judge_jobs(history, out, Need::Allocs, |job| {
-        if job.allocs.is_empty() || matches!(kind_of(history, job), Some(JobKind::System | JobKind::Sysbatch)) {
-            return Vec::new();
-        }
-        let failed: Vec<_> = history.allocs_at(&job.allocs).filter(|alloc| has_failed(alloc)).collect();
-        let stopped = !failed.is_empty() && is_stopped(history, job);
-        let mut answers = vec![Ok(None)];
-        if failed.len() >= least
-            && failed.iter().any(|alloc| alloc.revisions.iter().all(|seen| seen.shape == AllocShape::Row))
-        {
-            // The table of `nomad job status` does not show which allocation replaced which.
-            answers.push(Err(Need::Allocs));
-        }
-        answers.extend(chains(history, job, &failed).iter().map(|chain| {
-            Ok(storm(history, chain, stopped, least, window)?.and_then(|storm| describe(history, job, storm)))
-        }));
-        answers
-    });
+    let detect = |job| detect(history, job, least, window);
+    judge_jobs(history, out, Need::Allocs, detect, |job, storm| describe(history, job, storm));
+}
+
+fn detect<'h>(history: &'h History<'h>, job: &'h Job<'h>, least: usize, window: Nanos) -> Vec<Detected<'h, Storm<'h>>> {
+    // Nomad does not reschedule a system job.
+    if job.allocs.is_empty() || runs_on_every_node(kind_of(history, job)) {
+        return Vec::new();
+    }
+    let failed: Vec<_> = history.allocs_at(&job.allocs).filter(|alloc| has_failed(alloc)).collect();
+    let stopped = !failed.is_empty() && is_stopped(history, job);
+    // The table of `nomad job status` does not show which allocation replaced which.
+    let is_row = |alloc: &&Alloc<'_>| alloc.revisions.iter().all(|seen| seen.shape == AllocShape::Row);
+    let hides_chains = failed.len() >= least && failed.iter().any(is_row);
+    let mut answers = vec![if hides_chains { Err(Unjudged(Need::Allocs)) } else { Ok(None) }];
+    answers.extend(chains(history, job, &failed).iter().map(|chain| storm(history, chain, stopped, least, window)));
+    answers
 }
 
 fn has_failed(alloc: &Alloc<'_>) -> bool {
@@ -91,7 +80,7 @@ fn chains<'h>(history: &'h History<'h>, job: &'h Job<'h>, failed: &[&'h Alloc<'h
     if failed.is_empty() {
         return Vec::new();
     }
-    let address = |alloc: &Alloc<'_>| ptr::from_ref(alloc).addr();
+
     // Old list entries have no links, and Nomad can lose them, but a replacement always takes over the name.
     let mut named: Vec<_> =
         history.allocs_at(&job.allocs).filter(|alloc| alloc.name.is_some() && alloc.create_index.is_some()).collect();
@@ -122,8 +111,7 @@ fn chains<'h>(history: &'h History<'h>, job: &'h Job<'h>, failed: &[&'h Alloc<'h
 
 /// Whether some `number` of consecutive times lie within `window`.
 fn crowd(times: &[Option<Time>], number: usize, window: Nanos) -> bool {
-    let span = |times: &[Option<Time>]| (*times.last()?)?.since((*times.first()?)?);
-    times.windows(number).any(|times| span(times).is_some_and(|span| span.at_most <= window))
+    times.windows(number).any(|times| between(times[0], times[number - 1]).is_some_and(|span| span.at_most <= window))
 }
 
 /// The attempts and the interval of a limited policy that the chain went beyond.
@@ -141,7 +129,7 @@ fn storm<'h>(
     stopped: bool,
     least: usize,
     window: Nanos,
-) -> Result<Option<Storm<'h>>, Need<'h>> {
+) -> Detected<'h, Storm<'h>> {
     let failed: Vec<_> = chain.iter().copied().filter(|alloc| has_failed(alloc)).collect();
     let (Some(first), Some(last), Some(newest)) = (failed.first(), failed.last(), chain.last()) else {
         return Ok(None);
@@ -152,8 +140,8 @@ fn storm<'h>(
         // The tracker counts predecessors that the evidence lacks, but does not say when they failed.
         let lacks_start = first.replaces.and_then(|id| history.alloc(id)).is_none() && reschedules(first) > 0;
         return match () {
-            () if lacks_start && reschedules(last) as usize + 1 >= least => Err(Need::EventHistory),
-            () if failed.len() >= least && times.contains(&None) => Err(Need::AllocJson(last)),
+            () if lacks_start && reschedules(last) as usize + 1 >= least => Err(Unjudged(Need::EventHistory)),
+            () if failed.len() >= least && times.contains(&None) => Err(Unjudged(Need::AllocJson(last))),
             () => Ok(None),
         };
     }
@@ -171,13 +159,13 @@ fn how_it_failed<'h>(alloc: &Alloc<'h>) -> Option<(&'h str, Option<i64>)> {
     }
 }
 
-fn node_of<'h>(alloc: &Alloc<'h>) -> Option<&'h str> {
+fn node_name<'h>(alloc: &Alloc<'h>) -> Option<&'h str> {
     alloc.node_name.or(alloc.node_id.map(short_id))
 }
 
 /// What the nodes of the failures say about the cause.
 fn blame<'h>(history: &'h History<'h>, job: &'h Job<'h>, failed: &[&'h Alloc<'h>], last: &Alloc<'h>) -> String {
-    let nodes: BTreeSet<_> = failed.iter().filter_map(|alloc| node_of(alloc)).collect();
+    let nodes: BTreeSet<_> = failed.iter().filter_map(|alloc| node_name(alloc)).collect();
     let ran_well = |other: &&Alloc<'_>| {
         (other.group, other.job_version) == (last.group, last.job_version)
             && other.node_id != last.node_id
@@ -187,7 +175,7 @@ fn blame<'h>(history: &'h History<'h>, job: &'h Job<'h>, failed: &[&'h Alloc<'h>
             && other.tasks.iter().all(|task| !task.has(KnownEvent::Restarting))
     };
     let healthy: BTreeSet<_> =
-        history.allocs_at(&job.allocs).filter(ran_well).filter_map(|alloc| node_of(alloc)).collect();
+        history.allocs_at(&job.allocs).filter(ran_well).filter_map(|alloc| node_name(alloc)).collect();
     let (on, elsewhere) = (list(&nodes, 3), list(&healthy, 3));
     match (nodes.len(), healthy.len()) {
         (0, _) => "Rescheduling does not help.".into(),
@@ -203,9 +191,9 @@ fn blame<'h>(history: &'h History<'h>, job: &'h Job<'h>, failed: &[&'h Alloc<'h>
     }
 }
 
-fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, storm: Storm<'h>) -> Option<Finding<'h>> {
+fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, storm: Storm<'h>) -> Finding<'h> {
     let Storm { failed, broken_policy, lost_history, goes_on } = storm;
-    let (last, began) = (*failed.last()?, failed_at(failed.first()?));
+    let (last, began) = (failed[failed.len() - 1], failed_at(failed[0]));
     let common = how_it_failed(last).filter(|how| failed.iter().all(|alloc| how_it_failed(alloc) == Some(*how)));
     let (cause, each_time) = match common {
         Some((task, Some(code))) => {
@@ -219,7 +207,7 @@ fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, storm: Storm<'h>) ->
     });
     let (allocs, within) = (count(failed.len(), "allocation"), timed("in", nanos_between(began, failed_at(last))));
     let message = format!("{allocs} of job {} failed one after the other{within}{each_time}{despite}", job.id);
-    let finding = Finding::new(Severity::Error, Subject::alloc(last), message)
+    Finding::new(Severity::Error, Subject::alloc(last), message)
         .on_servers(history, began)
         .times(failed.len())
         .lasting_until(failed_at(last).filter(|_| !goes_on))
@@ -229,11 +217,7 @@ fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, storm: Storm<'h>) ->
         .sign("history_lost", broken_policy.is_some() && lost_history)
         .cite_each(&failed[failed.len().saturating_sub(CITED)..], |finding, alloc| {
             let failure = alloc.first_with(|state| state.client_status == Some(ClientStatus::Failed));
-            finding.record(
-                failed_at(alloc),
-                failure.map(|failure| failure.source),
-                format!("{} failed", alloc.short_id()),
-            )
-        });
-    Some(finding.concerning(failed))
+            finding.cite_at(failed_at(alloc), failure, format!("{} failed", alloc.short_id()))
+        })
+        .concerning(failed)
 }

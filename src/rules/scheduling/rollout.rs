@@ -3,10 +3,9 @@
 use nforensics_parsers::facts::{DeploymentGroup, DeploymentSnapshot, GroupSpec};
 use nforensics_parsers::time::Time;
 
-use super::standing::{ONE_MOMENT, is_stopped, is_whole};
 use crate::history::{Alloc, Deployment, History, Job, Seen};
-use crate::rules::shared::is_live;
-use crate::rules::{Finding, Need};
+use crate::rules::Finding;
+use crate::rules::shared::{Detected, ONE_MOMENT, Unjudged, is_live, is_stopped, is_whole, last_deployment};
 
 /// The newest revision that has the counters; a row of `nomad deployment list` has none.
 pub(super) fn with_counters<'h>(deployment: &Deployment<'h>) -> Option<Seen<'h, DeploymentSnapshot>> {
@@ -43,7 +42,7 @@ pub(super) fn stored_group<'h>(job: &Job<'h>, deployment: &Deployment<'_>, group
 /// Whether other objects show that an unfinished deployment has moved on since it was saved.
 pub(super) fn is_outdated(history: &History<'_>, job: &Job<'_>, deployment: &Deployment<'_>) -> bool {
     let latest = deployment.latest();
-    let is_superseded = job.deployments.last().is_some_and(|last| history.deployments[*last].id != deployment.id)
+    let is_superseded = last_deployment(history, job).is_some_and(|last| last.id != deployment.id)
         || deployment.job_version.is_some()
             && job.states.last().is_some_and(|state| state.version > deployment.job_version);
     if is_superseded || is_stopped(history, job) {
@@ -68,8 +67,8 @@ pub(super) fn is_outdated(history: &History<'_>, job: &Job<'_>, deployment: &Dep
 }
 
 /// A purge deletes a running deployment, and the event stream reports no end for it. That is nothing to judge.
-pub(super) fn lacks_if_outdated<'h, T>(deployment: &Deployment<'_>) -> Result<Option<T>, Need<'h>> {
-    if deployment.latest().source.is_streamed() { Ok(None) } else { Err(ONE_MOMENT) }
+pub(super) fn lacks_if_outdated<'h, T>(deployment: &Deployment<'_>) -> Detected<'h, T> {
+    if deployment.latest().source.is_streamed() { Ok(None) } else { Err(Unjudged(ONE_MOMENT)) }
 }
 
 /// Cites a deployment's status with the counters of the groups that are not done.

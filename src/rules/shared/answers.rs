@@ -22,6 +22,19 @@ impl<'h> From<Need<'h>> for Lack<'h> {
 /// What was found, `None` if all is well, or what is missing.
 pub(crate) type Detected<'h, T> = Result<Option<T>, Lack<'h>>;
 
+/// The first thing found, or else the first lack that weighs most.
+pub(crate) fn first_found<'h, T>(answers: impl IntoIterator<Item = Detected<'h, T>>) -> Detected<'h, T> {
+    let mut lack = None;
+    for answer in answers {
+        match (answer, lack) {
+            (Ok(Some(found)), _) => return Ok(Some(found)),
+            (Err(new), None) | (Err(new @ Unjudged(_)), Some(Unseen(_))) => lack = Some(new),
+            _ => {}
+        }
+    }
+    lack.map_or(Ok(None), Err)
+}
+
 impl<'h> Outcomes<'h> {
     /// Records the answers for the occasions on which one subject could be judged. With none, it is no subject.
     pub fn conclude<T>(

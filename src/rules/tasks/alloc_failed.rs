@@ -5,19 +5,10 @@ use super::wording::{quoting, replacement};
 use crate::history::{Alloc, Event, History, Seen, Task};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unseen, alloc_command};
-use crate::rules::{Finding, Need, Page, Rule, Subject};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 use crate::words::short_id;
 
-pub(super) static RULE: Rule = Rule {
-    id: "alloc-failed",
-    page: Page(include_str!("alloc_failed.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check: |history, out| {
-        out.for_each_alloc(move |alloc, out| out.conclude([detect(alloc)], |end| describe(history, alloc, end)));
-        out.require_task_events(history);
-    },
-};
+pub(super) static RULE: Rule = Rule::new("alloc-failed", include_str!("alloc_failed.md"), check);
 
 /// The causes of findings that another rule may make needless.
 pub(super) const FAILED: &str = "failed";
@@ -35,6 +26,10 @@ struct BadEnd<'h> {
     fate: Fate,
     status: Option<Seen<'h, AllocSnapshot>>,
     event: Option<(&'h Task<'h>, &'h Event<'h>)>,
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    out.for_each_alloc(history, move |alloc, out| out.conclude([detect(alloc)], |end| describe(history, alloc, end)));
 }
 
 fn detect<'h>(alloc: &'h Alloc<'h>) -> Detected<'h, BadEnd<'h>> {

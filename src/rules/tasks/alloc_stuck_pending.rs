@@ -8,23 +8,15 @@ use super::template_blocked::missing;
 use super::wording::{LOG_IS_WHOLE, still_so};
 use crate::history::{AgentAt, Alloc, Clock, Event, History, Task, Watched};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, Unseen, between, gist};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{Detected, Unjudged, Unseen, between, gist, task_events};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 use crate::words::short_id;
 
-pub(super) static RULE: Rule = Rule {
-    id: "alloc-stuck-pending",
-    page: Page(include_str!("alloc_stuck_pending.md")),
-    thresholds: &[&WAIT],
-    caused_by: &["vault-failure"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("alloc-stuck-pending", include_str!("alloc_stuck_pending.md"), check)
+    .thresholds(&[&WAIT])
+    .caused_by(&["vault-failure"]);
 
-static WAIT: Threshold = Threshold {
-    name: "wait",
-    default: Limit::Duration(5 * MINUTE),
-    meaning: "how long a pending allocation may show no progress",
-};
+static WAIT: Threshold = Threshold::duration("wait", 5 * MINUTE, "how long a pending allocation may show no progress");
 
 const PREVIOUS_ERROR: &str = "error querying previous alloc";
 const PULL_ERROR: &str = "error reading image pull progress";
@@ -65,10 +57,9 @@ impl Stage<'_> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let (wait, lines) = (out.duration(&WAIT), ClientLines::starting(history, &[PREVIOUS_ERROR, PULL_ERROR]));
-    out.for_each_alloc(move |alloc, out| {
+    out.for_each_alloc(history, move |alloc, out| {
         out.conclude([detect(history, alloc, &lines, wait)], |stuck| describe(history, alloc, &stuck));
     });
-    out.require_task_events(history);
 }
 
 /// The last event that tells of the task's own progress.
@@ -92,7 +83,7 @@ fn detect<'h>(
         return Ok(None);
     }
     // An old log shows neither the status nor the starts.
-    if status.is_none() && !alloc.tasks.iter().flat_map(|task| &task.events).any(Event::is_direct) {
+    if status.is_none() && !task_events(alloc).any(|(_, event)| event.is_direct()) {
         return Err(Unseen(Need::AllocJson(alloc)));
     }
     // A table says that it is pending, but not at which stage.
@@ -174,7 +165,7 @@ fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, stuck: &Stuck<'h
         .sign("previous_alloc_error", stuck.previous_error.map_or("none", |line| kind_of_refusal(error_of(&line))))
         .sign("pulls_image", stuck.last_sign.is_some_and(|(_, sign)| sign.message.starts_with("Downloading image")))
         .sign("pull_error", stuck.pull_error.is_some())
-        .doubt(alloc.client_status().is_none().then_some(LOG_IS_WHOLE))
+        .doubt_if(alloc.client_status().is_none(), LOG_IS_WHOLE)
         .cite_each(stuck.last_sign, |finding, (task, sign)| finding.event(task, sign))
         .cite_each(stuck.previous_error.iter().chain(&stuck.pull_error), |finding, line| {
             finding.cite(*line, gist(error_of(line)))

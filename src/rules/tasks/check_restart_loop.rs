@@ -6,29 +6,15 @@ use super::wording::{stderr_command, title, within};
 use crate::history::{Event, History, Run, Seen, Task, Trigger};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, between, last_burst, sample};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 use crate::words::count;
 
-pub(super) static RULE: Rule = Rule {
-    id: "check-restart-loop",
-    page: Page(include_str!("check_restart_loop.md")),
-    thresholds: &[&RESTARTS, &ERROR_RESTARTS, &WINDOW],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("check-restart-loop", include_str!("check_restart_loop.md"), check)
+    .thresholds(&[&RESTARTS, &ERROR_RESTARTS, &WINDOW]);
 
-static RESTARTS: Threshold = Threshold {
-    name: "restarts",
-    default: Limit::Count(2),
-    meaning: "how many restarts within the window make a loop",
-};
-static ERROR_RESTARTS: Threshold =
-    Threshold { name: "error_restarts", default: Limit::Count(3), meaning: "how many restarts make the loop an error" };
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(30 * MINUTE),
-    meaning: "the time in which restarts are counted",
-};
+static RESTARTS: Threshold = Threshold::count("restarts", 2, "how many restarts within the window make a loop");
+static ERROR_RESTARTS: Threshold = Threshold::count("error_restarts", 3, "how many restarts make the loop an error");
+static WINDOW: Threshold = Threshold::duration("window", 30 * MINUTE, "the time in which restarts are counted");
 
 /// Each task records a group's restart on its own.
 const SAME_RESTART: Nanos = 2 * SECOND;

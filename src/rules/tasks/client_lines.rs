@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::subjects::TaskCase;
 use crate::history::{Alloc, History, Seen};
+use crate::rules::shared::between;
 use crate::rules::{Finding, Subject};
 use crate::words::short_id;
 
@@ -88,7 +89,7 @@ pub(super) fn title_of(subject: &Subject<'_>, line: &Line<'_>) -> String {
 
 /// Dates a finding by a line, and cites the line.
 pub(super) fn citing<'h>(finding: Finding<'h>, history: &History<'_>, line: &Line<'h>) -> Finding<'h> {
-    finding.on_client(history, line.time).cite(*line, &*line.message)
+    finding.on_client(history, line.time).cite_line(*line)
 }
 
 /// The last time up to `time` that an allocation's client started or was asked to stop.
@@ -96,7 +97,6 @@ pub(super) fn last_start_or_stop<'h>(case: TaskCase<'h>, time: Time) -> Option<S
     let facts = &case.history.agents[case.alloc.agent?].facts;
     let is_turn =
         |fact: &&Seen<'_, AgentFact>| matches!(fact.value, AgentFact::ClientStarted { .. } | AgentFact::Stopping);
-    let had_come =
-        |fact: &&Seen<'_, AgentFact>| fact.time.and_then(|then| time.since(then)).is_some_and(|gap| gap.at_most >= 0);
+    let had_come = |fact: &&Seen<'_, AgentFact>| between(fact.time, Some(time)).is_some_and(|gap| gap.at_most >= 0);
     facts.iter().filter(is_turn).rfind(had_come).copied()
 }

@@ -9,21 +9,16 @@ use super::wording::quoting;
 use crate::history::{Event, History, Run, Seen, Task};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, between};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 
-pub(super) static RULE: Rule = Rule {
-    id: "client-restart-disruption",
-    page: Page(include_str!("client_restart_disruption.md")),
-    thresholds: &[&WINDOW],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("client-restart-disruption", include_str!("client_restart_disruption.md"), check).thresholds(&[&WINDOW]);
 
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(2 * MINUTE),
-    meaning: "a failure within this time after a client's start is blamed on that start",
-};
+static WINDOW: Threshold = Threshold::duration(
+    "window",
+    2 * MINUTE,
+    "a failure within this time after a client's start is blamed on that start",
+);
 
 const NOT_RESTORED: &str = "task failed to restore";
 const NO_STATE: &str = "found an alloc without any local state";
@@ -144,9 +139,7 @@ fn describe<'h>(case: TaskCase<'h>, disruption: Disruption<'h>) -> Finding<'h> {
             .on_client(case.history, event.time)
             .events(task, run.start.filter(|start| start.place < event.place))
             .events(task, (!event.is(KnownEvent::Started)).then_some(event))
-            .cite_each(run.next_start, |finding, start| {
-                finding.event_noted(task, start, "started again, with no exit")
-            }),
+            .event_noted(task, run.next_start, "started again, with no exit"),
         Harm::SetupFailed => {
             let was_left = run.exit.is_none()
                 && run.find(KnownEvent::FailedRestoringTask).is_none()
@@ -173,7 +166,7 @@ fn describe<'h>(case: TaskCase<'h>, disruption: Disruption<'h>) -> Finding<'h> {
                 .advice("restart the task, or run the script by hand")
                 .cause("script")
                 .sign("script_refused", true)
-                .doubt(client_start.is_none().then_some(doubt))
+                .doubt_if(client_start.is_none(), doubt)
                 .event(task, event)
         }
     };
@@ -197,25 +190,19 @@ fn describe_line<'h>(history: &History<'_>, subject: Subject<'h>, line: &Line<'h
             .advice("keep a copy of the client's state directory, stop its tasks by hand, then remove the directory")
             .cause("corrupt")
     } else if line.message.starts_with(NO_STATE) {
-        Finding::in_job(
-            Severity::Warning,
-            subject,
-            format!("the client found no state for {name}, and did not restore it"),
-        )
-        .impact("If its tasks had started, they still run and nothing manages them.")
-        .advice("look on the node for processes of that allocation")
-        .cause("no state")
-        .sign("stateless_again", is_repeated)
+        let message = format!("the client found no state for {name}, and did not restore it");
+        Finding::in_job(Severity::Warning, subject, message)
+            .impact("If its tasks had started, they still run and nothing manages them.")
+            .advice("look on the node for processes of that allocation")
+            .cause("no state")
+            .sign("stateless_again", is_repeated)
     } else {
-        Finding::in_job(
-            Severity::Error,
-            subject,
-            format!("the client could not restore {name}{}", quoting(error_of(line))),
-        )
-        .impact("The allocation fails. Its tasks may still run, and nothing manages them.")
-        .advice("look on the node for processes of that allocation, and check that data_dir survives a restart")
-        .cause("not restored")
-        .reporting_failure(true)
+        let message = format!("the client could not restore {name}{}", quoting(error_of(line)));
+        Finding::in_job(Severity::Error, subject, message)
+            .impact("The allocation fails. Its tasks may still run, and nothing manages them.")
+            .advice("look on the node for processes of that allocation, and check that data_dir survives a restart")
+            .cause("not restored")
+            .reporting_failure(true)
     };
     citing(finding, history, line)
 }

@@ -10,21 +10,15 @@ use super::wording::{Ending, stderr_command, within};
 use crate::history::{Clock, Event, History, Run};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, between, last_burst, sample};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
+use crate::rules::{Finding, Need, Outcomes, Rule, Threshold};
 use crate::words::{count, list};
 
-pub(super) static RULE: Rule = Rule {
-    id: "crash-loop",
-    page: Page(include_str!("crash_loop.md")),
-    thresholds: &[&EXITS, &WINDOW],
-    caused_by: &["oom-killed", "executor-lost"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("crash-loop", include_str!("crash_loop.md"), check)
+    .thresholds(&[&EXITS, &WINDOW])
+    .caused_by(&["oom-killed", "executor-lost"]);
 
-static EXITS: Threshold =
-    Threshold { name: "exits", default: Limit::Count(3), meaning: "how many exits within the window make a loop" };
-static WINDOW: Threshold =
-    Threshold { name: "window", default: Limit::Duration(10 * MINUTE), meaning: "the time in which exits are counted" };
+static EXITS: Threshold = Threshold::count("exits", 3, "how many exits within the window make a loop");
+static WINDOW: Threshold = Threshold::duration("window", 10 * MINUTE, "the time in which exits are counted");
 
 /// How long a task may take to come up again, beyond its restart delay.
 const START_UP: Nanos = 30 * SECOND;
@@ -202,7 +196,7 @@ fn describe<'h>(case: TaskCase<'h>, found: Loop<'h>) -> Finding<'h> {
         .advice(advice)
         .cause(cause)
         .sign("delay_skipped", found.skips_delay)
-        .doubt((!shows_exits).then_some("the log shows the restarts, but not that an exit caused them"))
-        .doubt(found.is_inferred.then_some("the restarts before the last ten events are assumed to be exits too"))
+        .doubt_if(!shows_exits, "the log shows the restarts, but not that an exit caused them")
+        .doubt_if(found.is_inferred, "the restarts before the last ten events are assumed to be exits too")
         .events(task, sample(burst).map(|crash| crash.end).chain(shows_exits.then_some(last.restarting)))
 }

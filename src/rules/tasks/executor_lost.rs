@@ -6,16 +6,12 @@ use super::progress::{lost_executor, may_hide_request, own_exit};
 use super::subjects::{TaskCase, judge_runs};
 use crate::history::{Event, Run};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, between};
-use crate::rules::{Finding, Need, Page, Rule};
+use crate::rules::shared::{Detected, Unjudged, between, surely_before};
+use crate::rules::{Finding, Need, Rule};
 
-pub(super) static RULE: Rule = Rule {
-    id: "executor-lost",
-    page: Page(include_str!("executor_lost.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check: |history, out| judge_runs(history, out, detect, describe),
-};
+pub(super) static RULE: Rule = Rule::new("executor-lost", include_str!("executor_lost.md"), |history, out| {
+    judge_runs(history, out, detect, describe)
+});
 
 struct Loss<'h> {
     exit: &'h Event<'h>,
@@ -33,9 +29,8 @@ fn detect<'h>(case: TaskCase<'h>, run: Run<'h>) -> Detected<'h, Loss<'h>> {
         return Err(Unjudged(Need::EventHistory));
     }
     let was_restored = exit.time.and_then(|time| last_start_or_stop(case, time)).is_some_and(|turn| {
-        let follows_start =
-            between(run.start.and_then(|start| start.time), turn.time).is_some_and(|gap| gap.at_least > 0);
-        follows_start && matches!(turn.value, AgentFact::ClientStarted { .. })
+        surely_before(run.start.and_then(|start| start.time), turn.time)
+            && matches!(turn.value, AgentFact::ClientStarted { .. })
     });
     Ok(Some(Loss { exit, next_start: run.next_start, was_restored }))
 }

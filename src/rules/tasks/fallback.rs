@@ -1,12 +1,10 @@
 //! `task-failed` and `alloc-failed` find every failure. They speak only where no other rule that is on has.
 
-use std::ptr;
-
 use rustc_hash::FxHashSet;
 
 use super::{alloc_failed, task_failed};
-use crate::history::Alloc;
 use crate::model::Severity;
+use crate::rules::shared::address;
 use crate::rules::{Finding, Outcomes};
 
 /// Rules of other areas whose findings list the allocations that failed, and those that were lost.
@@ -32,10 +30,6 @@ pub(crate) fn silence_fallbacks(outcomes: &mut [Outcomes<'_>]) {
         alloc_failed::LOST => !lost.contains(&alloc),
         _ => true,
     });
-}
-
-fn address(alloc: &Alloc<'_>) -> usize {
-    ptr::from_ref(alloc).addr()
 }
 
 fn alarms<'o, 'h>(outcomes: &'o [Outcomes<'h>]) -> impl Iterator<Item = (&'static str, &'o Finding<'h>)> {

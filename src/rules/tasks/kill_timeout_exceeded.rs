@@ -6,15 +6,12 @@ use super::subjects::{TaskCase, judge_runs};
 use crate::history::{Event, Run};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, Unseen, between};
-use crate::rules::{Finding, Need, Page, Rule};
+use crate::rules::{Finding, Need, Rule};
 
-pub(super) static RULE: Rule = Rule {
-    id: "kill-timeout-exceeded",
-    page: Page(include_str!("kill_timeout_exceeded.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check: |history, out| judge_runs(history, out, detect, describe),
-};
+pub(super) static RULE: Rule =
+    Rule::new("kill-timeout-exceeded", include_str!("kill_timeout_exceeded.md"), |history, out| {
+        judge_runs(history, out, detect, describe)
+    });
 
 /// Timers and the events around them are stamped a little apart.
 const EARLY: Nanos = 100 * MILLISECOND;
@@ -94,8 +91,8 @@ fn describe<'h>(case: TaskCase<'h>, kill: ForcedKill<'h>) -> Finding<'h> {
         .finding(Severity::Warning, exit.time, message)
         .impact("It could not shut down cleanly. Each stop waits for the whole timeout.")
         .advice("make the process handle its stop signal (use exec in a wrapper script), or raise kill_timeout")
-        .doubt(timeout.is_none().then_some("the job is missing, so the default timeout is assumed"))
-        .doubt((!is_sigkill(exit)).then_some("no exit code is shown, but the exit came right at the timeout"))
+        .doubt_if(timeout.is_none(), "the job is missing, so the default timeout is assumed")
+        .doubt_if(!is_sigkill(exit), "no exit code is shown, but the exit came right at the timeout")
         .event(case.task, request)
         .event_noted(case.task, exit, format!("{outcome}, {took} later"));
     match case.alloc.spec_at(request.time).zip(case.spec_at(request.time)).filter(|_| !is_stated) {

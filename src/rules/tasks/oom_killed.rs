@@ -6,15 +6,10 @@ use super::subjects::{TaskCase, judge_runs};
 use crate::history::{Event, NeighbourLine, Run};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, between};
-use crate::rules::{Finding, Need, Page, Rule};
+use crate::rules::{Finding, Need, Rule};
 
-pub(super) static RULE: Rule = Rule {
-    id: "oom-killed",
-    page: Page(include_str!("oom_killed.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check: |history, out| judge_runs(history, out, detect, describe),
-};
+pub(super) static RULE: Rule =
+    Rule::new("oom-killed", include_str!("oom_killed.md"), |history, out| judge_runs(history, out, detect, describe));
 
 /// A SIGKILL that Nomad passes on takes effect within this time.
 const SIGNAL_TO_EXIT: Nanos = 5 * SECOND;
@@ -92,10 +87,8 @@ fn describe<'h>(case: TaskCase<'h>, Kill { start, exit, logged }: Kill<'h>) -> F
         let finding = case
             .finding(Severity::Error, exit.time, format!("{name} ran out of memory and was killed{after}"))
             .advice("raise the task's memory or memory_max, or find what uses the memory");
-        match logged.map(|line| line.notice) {
-            Some(line) => {
-                finding.record(line.time, [line.source], "the kernel killed it for its memory").event(task, exit)
-            }
+        match logged {
+            Some(line) => finding.cite(line.notice, "the kernel killed it for its memory").event(task, exit),
             None => finding.event_noted(task, exit, format!("{} (out of memory)", exit.message)),
         }
     } else {

@@ -4,34 +4,23 @@ use nforensics_parsers::time::{MINUTE, Nanos};
 use super::progress::{TIME_LIMIT, has_ever_run, is_stale, own_failure, phase, was_cut_off};
 use super::subjects::{TaskCase, ends_too_early, judge_tasks};
 use super::wording::{Ending, LOG_IS_WHOLE, still_so};
-use crate::history::{Clock, Event, Task, Watched};
+use crate::history::{Event, History, Task, Watched};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, Unseen};
-use crate::rules::{Finding, Limit, Need, Page, Rule, Threshold};
+use crate::rules::{Finding, Need, Outcomes, Rule, Threshold};
 
-pub(super) static RULE: Rule = Rule {
-    id: "poststop-skipped",
-    page: Page(include_str!("poststop_skipped.md")),
-    thresholds: &[&WAIT],
-    caused_by: &[
+pub(super) static RULE: Rule =
+    Rule::new("poststop-skipped", include_str!("poststop_skipped.md"), check).thresholds(&[&WAIT]).caused_by(&[
         "vault-failure",
         "template-blocked",
         "template-killed-task",
         "restarts-exhausted",
         "task-failed",
         "alloc-failed",
-    ],
-    check: |history, out| {
-        let wait = out.duration(&WAIT);
-        judge_tasks(history, out, move |case| detect(case, wait), describe);
-    },
-};
+    ]);
 
-static WAIT: Threshold = Threshold {
-    name: "wait",
-    default: Limit::Duration(MINUTE),
-    meaning: "how long a poststop task may stay pending after the other tasks have ended",
-};
+static WAIT: Threshold =
+    Threshold::duration("wait", MINUTE, "how long a poststop task may stay pending after the other tasks have ended");
 
 enum Undone<'h> {
     Failed(Ending, &'h Event<'h>),
@@ -43,6 +32,11 @@ struct Skip<'h> {
     last_exit: (&'h Task<'h>, &'h Event<'h>),
     /// For how long it has been pending; `None` if it is dead.
     pending: Option<Watched>,
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    let wait = out.duration(&WAIT);
+    judge_tasks(history, out, move |case| detect(case, wait), describe);
 }
 
 /// `None` for a task that is no poststop task, or gives no reason to ask.
@@ -71,7 +65,7 @@ fn last_exit(case: TaskCase<'_>) -> Option<(&Task<'_>, &Event<'_>)> {
 }
 
 fn skipped(case: TaskCase<'_>, wait: Nanos) -> Detected<'_, Undone<'_>> {
-    let TaskCase { history, alloc, task } = case;
+    let TaskCase { alloc, task, .. } = case;
     if has_ever_run(task) || is_stale(alloc) {
         return Ok(None);
     }
@@ -84,7 +78,7 @@ fn skipped(case: TaskCase<'_>, wait: Nanos) -> Detected<'_, Undone<'_>> {
     let received = task.events.first().filter(|first| first.is(KnownEvent::Received)).ok_or(Need::AllocJson(alloc))?;
     let mut pending = None;
     if phase(task) != Some(TaskPhase::Dead) {
-        let watched = last_exit.1.time.and_then(|time| history.alloc_watched_for(alloc, time, Clock::Client, wait));
+        let watched = case.watched_for(last_exit.1.time, wait);
         // A task that is being set up has not been skipped, however long that takes.
         pending = Some(watched.filter(|_| !task.has(KnownEvent::TaskSetup)).ok_or_else(|| ends_too_early(alloc))?);
     }
@@ -122,7 +116,7 @@ fn describe_skip<'h>(
         .impact(format!("Its cleanup was not done.{why}"))
         .advice("do the cleanup by hand")
         .cause("skipped")
-        .doubt(task.state.is_none().then_some(LOG_IS_WHOLE))
+        .doubt_if(task.state.is_none(), LOG_IS_WHOLE)
         .event_noted(task, received, "received, and never started")
         .event_noted(other, exit, "the last of the other tasks has ended");
     match pending {

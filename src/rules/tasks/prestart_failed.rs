@@ -4,33 +4,28 @@ use nforensics_parsers::time::{MINUTE, Nanos};
 use super::progress::{has_ever_run, is_over, own_failure, phase};
 use super::subjects::{TaskCase, ends_too_early, judge_tasks};
 use super::wording::{Ending, stderr_command, still_so};
-use crate::history::{Clock, Event, Task, Watched};
+use crate::history::{Event, History, Task, Watched};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, Unseen};
-use crate::rules::{Finding, Limit, Need, Page, Rule, Threshold};
+use crate::rules::{Finding, Need, Outcomes, Rule, Threshold};
 use crate::words::list;
 
-pub(super) static RULE: Rule = Rule {
-    id: "prestart-failed",
-    page: Page(include_str!("prestart_failed.md")),
-    thresholds: &[&WAIT],
-    caused_by: &["restarts-exhausted", "template-killed-task", "vault-failure", "task-failed"],
-    check: |history, out| {
-        let wait = out.duration(&WAIT);
-        judge_tasks(history, out, move |case| detect(case, wait), describe);
-    },
-};
+pub(super) static RULE: Rule = Rule::new("prestart-failed", include_str!("prestart_failed.md"), check)
+    .thresholds(&[&WAIT])
+    .caused_by(&["restarts-exhausted", "template-killed-task", "vault-failure", "task-failed"]);
 
-static WAIT: Threshold = Threshold {
-    name: "wait",
-    default: Limit::Duration(5 * MINUTE),
-    meaning: "how long a prestart task may run, unless it is a sidecar",
-};
+static WAIT: Threshold =
+    Threshold::duration("wait", 5 * MINUTE, "how long a prestart task may run, unless it is a sidecar");
 
 enum Holdup<'h> {
     Failed(Ending, &'h Event<'h>),
     /// It has run since this start.
     Endless(&'h Event<'h>, Watched),
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    let wait = out.duration(&WAIT);
+    judge_tasks(history, out, move |case| detect(case, wait), describe);
 }
 
 /// `None` for a task that is no prestart task, or gives no reason to ask.
@@ -67,7 +62,7 @@ fn endless(case: TaskCase<'_>, wait: Nanos) -> Detected<'_, Holdup<'_>> {
     let is_running = phase(case.task) == Some(TaskPhase::Running) && !is_over(case.alloc);
     let run = case.task.last_run().filter(|run| is_running && run.request.is_none());
     let Some(start) = run.and_then(|run| run.start) else { return case.clear_if_shown() };
-    let watched = start.time.and_then(|time| case.history.alloc_watched_for(case.alloc, time, Clock::Client, wait));
+    let watched = case.watched_for(start.time, wait);
     Ok(Some(Holdup::Endless(start, watched.ok_or_else(|| ends_too_early(case.alloc))?)))
 }
 

@@ -4,6 +4,7 @@ use nforensics_parsers::facts::{Channel, ClientStatus, KnownEvent, MarkKind, Tas
 use nforensics_parsers::time::Time;
 
 use crate::history::{Alloc, Event, Run, Task};
+use crate::rules::shared::between;
 
 const SIGKILL: u8 = 9;
 
@@ -33,7 +34,7 @@ pub(super) fn has_ever_run(task: &Task<'_>) -> bool {
 pub(super) fn started_after(task: &Task<'_>, time: Option<Time>) -> bool {
     let last_start = task.events_of(KnownEvent::Started).next_back().and_then(|start| start.time);
     let last_start = last_start.or_else(|| task.state?.started_at);
-    last_start.zip(time).is_some_and(|(start, time)| start.since(time).is_some_and(|gap| gap.at_most > 0))
+    between(time, last_start).is_some_and(|gap| gap.at_most > 0)
 }
 
 /// Whether the allocation has ended or is meant to, so that nothing in it is expected to start.
@@ -106,11 +107,6 @@ pub(super) fn failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<'h>)
 /// The same, unless the task was being stopped anyway or its whole allocation failed.
 pub(super) fn own_failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<'h>)> {
     failure(task).filter(|(run, event)| !event.is(KnownEvent::SetupFailure) && !is_during_stop(run, event))
-}
-
-/// When the allocation's setup failed. Nomad gives every task its own copy of that event.
-pub(super) fn first_setup_failure(alloc: &Alloc<'_>) -> Option<Time> {
-    alloc.tasks.iter().filter_map(|task| task.events_of(KnownEvent::SetupFailure).next()?.time).min()
 }
 
 pub(super) fn is_start_failure(event: &Event<'_>) -> bool {

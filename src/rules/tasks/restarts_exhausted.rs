@@ -6,23 +6,21 @@ use super::wording::{Ending, replacement};
 use crate::history::{Event, Run, Task};
 use crate::model::Severity;
 use crate::rules::shared::Detected;
-use crate::rules::{Finding, Need, Page, Rule};
+use crate::rules::{Finding, Need, Rule};
 use crate::words::{count, list};
 
-pub(super) static RULE: Rule = Rule {
-    id: "restarts-exhausted",
-    page: Page(include_str!("restarts_exhausted.md")),
-    thresholds: &[],
-    caused_by: &[
+pub(super) static RULE: Rule =
+    Rule::new("restarts-exhausted", include_str!("restarts_exhausted.md"), |history, out| {
+        judge_tasks(history, out, |case| [detect(case)], describe)
+    })
+    .caused_by(&[
         "vault-failure",
         "task-start-failure",
         "oom-killed",
         "check-restart-loop",
         "executor-lost",
         "crash-loop",
-    ],
-    check: |history, out| judge_tasks(history, out, |case| [detect(case)], describe),
-};
+    ]);
 
 struct LastAttempt<'h> {
     run: Run<'h>,

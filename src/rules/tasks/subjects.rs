@@ -1,11 +1,11 @@
 //! The tasks that a rule judges, and what to answer for one in which it found nothing.
 
-use nforensics_parsers::facts::{AllocShape, TaskSpec};
-use nforensics_parsers::time::Time;
+use nforensics_parsers::facts::{AllocShape, KnownEvent, TaskSpec};
+use nforensics_parsers::time::{Nanos, Time};
 
-use crate::history::{Alloc, History, Run, Task};
+use crate::history::{Alloc, Clock, Event, History, Run, Task, Watched};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Lack, Unjudged, Unseen};
+use crate::rules::shared::{Detected, Lack, Unjudged, Unseen, first_time_of, is_streamed, task_events};
 use crate::rules::{Finding, Need, Outcomes, Subject};
 
 #[derive(Clone, Copy)]
@@ -29,13 +29,12 @@ pub(super) fn judge_tasks<'h, T, A: IntoIterator<Item = Detected<'h, T>>>(
     detect: impl Fn(TaskCase<'h>) -> A + Send + Sync + 'h,
     describe: impl Fn(TaskCase<'h>, T) -> Finding<'h> + Send + Sync + 'h,
 ) {
-    out.for_each_alloc(move |alloc, out| {
+    out.for_each_alloc(history, move |alloc, out| {
         if hides_tasks(alloc) {
             out.cannot_see(Need::AllocJson(alloc));
         }
         tasks_of(history, alloc).for_each(|case| out.conclude(detect(case), |found| describe(case, found)));
     });
-    out.require_task_events(history);
 }
 
 /// Asks about every run of every task.
@@ -59,9 +58,9 @@ pub(super) fn hides_tasks(alloc: &Alloc<'_>) -> bool {
 /// as some always are in a busy cluster. A snapshot may have been taken hours into it.
 pub(super) fn ends_too_early(alloc: &Alloc<'_>) -> Lack<'static> {
     let need = Need::Other("a recording that goes on for longer: nforensics collect -o evidence --duration 10m");
-    let is_streamed = alloc.revisions.iter().any(|seen| seen.source.is_streamed());
-    let is_logged = alloc.tasks.iter().flat_map(|task| &task.events).any(|event| event.logged.is_some());
-    if is_streamed || is_logged { Unseen(need) } else { Unjudged(need) }
+
+    let is_logged = task_events(alloc).any(|(_, event)| event.logged.is_some());
+    if is_streamed(alloc) || is_logged { Unseen(need) } else { Unjudged(need) }
 }
 
 impl<'h> TaskCase<'h> {
@@ -80,6 +79,19 @@ impl<'h> TaskCase<'h> {
 
     pub fn spec_at(&self, time: Option<Time>) -> Option<&'h TaskSpec> {
         self.alloc.spec_at(time)?.task(self.task)
+    }
+
+    /// What shows that its allocation stayed as it is for at least `wait` after a time on its client's clock.
+    pub fn watched_for(&self, since: Option<Time>, wait: Nanos) -> Option<Watched> {
+        self.history.alloc_watched_for(self.alloc, since?, Clock::Client, wait)
+    }
+
+    /// The subject and time of a failure. Nomad gives every task its own copy of a failure of the allocation's setup.
+    pub fn subject_and_time(&self, failure: &Event<'_>) -> (Subject<'h>, Option<Time>) {
+        match failure.is(KnownEvent::SetupFailure) {
+            true => (self.shared_subject(), first_time_of(self.alloc, KnownEvent::SetupFailure)),
+            false => (self.subject(), failure.time),
+        }
     }
 
     /// Whether some source shows its events with their messages.

@@ -1,20 +1,17 @@
 use nforensics_parsers::facts::KnownEvent;
 
-use super::progress::{failure, first_setup_failure, is_during_stop};
+use super::progress::{failure, is_during_stop};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{Ending, quoting, replacement, title};
 use crate::history::{Event, Run};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, alloc_command, kind_of_error};
-use crate::rules::{Finding, Page, Rule};
+use crate::rules::{Finding, Rule};
 
-pub(super) static RULE: Rule = Rule {
-    id: "task-failed",
-    page: Page(include_str!("task_failed.md")),
-    thresholds: &[],
-    caused_by: &["oom-killed", "check-restart-loop", "executor-lost", "crash-loop"],
-    check: |history, out| judge_tasks(history, out, |case| [detect(case)], describe),
-};
+pub(super) static RULE: Rule = Rule::new("task-failed", include_str!("task_failed.md"), |history, out| {
+    judge_tasks(history, out, |case| [detect(case)], describe)
+})
+.caused_by(&["oom-killed", "check-restart-loop", "executor-lost", "crash-loop"]);
 
 enum Failure<'h> {
     /// Its run ended, and Nomad did not start it again.
@@ -51,10 +48,7 @@ fn describe<'h>(case: TaskCase<'h>, failure: Failure<'h>) -> Finding<'h> {
         }
         Failure::Stated(run, event) => {
             let severity = if is_during_stop(&run, event) { Severity::Warning } else { Severity::Error };
-            let (subject, time) = match event.is(KnownEvent::SetupFailure) {
-                true => (case.shared_subject(), first_setup_failure(alloc)),
-                false => (case.subject(), event.time),
-            };
+            let (subject, time) = case.subject_and_time(event);
             Finding::in_job(severity, subject, format!("{} failed{}", title(&subject), quoting(event.message)))
                 .on_client(history, time)
                 .advice(format!("fix what the message names; the events before it may say more: {status}"))

@@ -2,21 +2,16 @@ use nforensics_parsers::facts::KnownEvent;
 use nforensics_parsers::time::{MINUTE, Time};
 
 use super::client_lines::{ClientLines, Line, error_of, subject_of, task_of, title_of};
-use super::progress::{before, first_setup_failure, is_during_stop, is_start_failure, started_after};
+use super::progress::{before, is_during_stop, is_start_failure, started_after};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{quoting, title};
 use crate::history::{Alloc, Event, History, Run, Source, Task};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, gist, kind_of_error, near};
-use crate::rules::{Finding, Outcomes, Page, Rule, Subject};
+use crate::rules::{Finding, Outcomes, Rule, Subject};
 
-pub(super) static RULE: Rule = Rule {
-    id: "task-start-failure",
-    page: Page(include_str!("task_start_failure.md")),
-    thresholds: &[],
-    caused_by: &["vault-failure"],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("task-start-failure", include_str!("task_start_failure.md"), check).caused_by(&["vault-failure"]);
 
 const REFUSED: &str = "Unable to add allocation due to error: ";
 
@@ -57,10 +52,7 @@ fn of_run<'h>(case: TaskCase<'h>, run: Run<'h>) -> Option<Failure<'h>> {
     {
         return None;
     }
-    let (subject, time) = match event.is(KnownEvent::SetupFailure) {
-        true => (case.shared_subject(), first_setup_failure(case.alloc)),
-        false => (case.subject(), event.time),
-    };
+    let (subject, time) = case.subject_and_time(event);
     let is_lasting = run.next_start.is_none() && stayed_down(case, event.time);
     Some(Failure { subject, error: event.message, time, is_lasting, proof: Proof::Event(case.task, event) })
 }
@@ -139,7 +131,7 @@ fn describe<'h>(history: &'h History<'h>, failure: Failure<'h>, outputs: &Client
         .cite_each(output, |finding, (line, text)| finding.cite(line, gist(text)));
     match proof {
         Proof::Event(task, event) => finding.event(task, event),
-        Proof::Line(line) => finding.cite(line, &*line.message),
+        Proof::Line(line) => finding.cite_line(line),
         Proof::Refusal(source) => finding.record(time, [source], "the client refused the allocation"),
     }
 }

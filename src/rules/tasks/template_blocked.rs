@@ -4,32 +4,15 @@ use nforensics_parsers::time::{Gap, MINUTE, Nanos};
 use super::progress::{before, is_over, phase};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::still_so;
-use crate::history::{Clock, Event, Run, Watched};
+use crate::history::{Event, History, Run, Watched};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, Unjudged, between, gist};
-use crate::rules::{Finding, Limit, Need, Page, Rule, Threshold};
+use crate::rules::{Finding, Need, Outcomes, Rule, Threshold};
 
-pub(super) static RULE: Rule = Rule {
-    id: "template-blocked",
-    page: Page(include_str!("template_blocked.md")),
-    thresholds: &[&WAIT],
-    caused_by: &[],
-    check: |history, out| {
-        let wait = out.duration(&WAIT);
-        judge_tasks(
-            history,
-            out,
-            move |case| case.task.runs().map(move |run| detect(case, run, wait)).chain([case.clear_if_shown()]),
-            describe,
-        );
-    },
-};
+pub(super) static RULE: Rule =
+    Rule::new("template-blocked", include_str!("template_blocked.md"), check).thresholds(&[&WAIT]);
 
-static WAIT: Threshold = Threshold {
-    name: "wait",
-    default: Limit::Duration(MINUTE),
-    meaning: "how long a template may wait before it is an error",
-};
+static WAIT: Threshold = Threshold::duration("wait", MINUTE, "how long a template may wait before it is an error");
 
 struct Wait<'h> {
     /// The first and the last event that say what is missing.
@@ -42,6 +25,12 @@ enum State<'h> {
     Over(&'h Event<'h>, Gap),
     /// With its length, if that is known to be long.
     GoesOn(Option<Watched>),
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    let wait = out.duration(&WAIT);
+    let of_runs = move |case: TaskCase<'h>| case.task.runs().map(move |run| detect(case, run, wait));
+    judge_tasks(history, out, move |case| of_runs(case).chain([case.clear_if_shown()]), describe);
 }
 
 /// What a `Template` event says is missing.
@@ -74,11 +63,7 @@ fn detect<'h>(case: TaskCase<'h>, run: Run<'h>, wait: Nanos) -> Detected<'h, Wai
         _ if is_over(case.alloc) => Ok(None),
         Some(TaskPhase::Running | TaskPhase::Dead) => Ok(None),
         None if may_be_restored => Err(Unjudged(Need::AllocJson(case.alloc))),
-        _ => {
-            let long =
-                first.time.and_then(|time| case.history.alloc_watched_for(case.alloc, time, Clock::Client, wait));
-            Ok(Some(Wait { first, last, state: State::GoesOn(long) }))
-        }
+        _ => Ok(Some(Wait { first, last, state: State::GoesOn(case.watched_for(first.time, wait)) })),
     }
 }
 

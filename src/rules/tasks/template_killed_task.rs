@@ -5,15 +5,12 @@ use super::subjects::{TaskCase, judge_tasks};
 use crate::history::Event;
 use crate::model::Severity;
 use crate::rules::shared::{Detected, gist, kind_of_error};
-use crate::rules::{Finding, Page, Rule};
+use crate::rules::{Finding, Rule};
 
-pub(super) static RULE: Rule = Rule {
-    id: "template-killed-task",
-    page: Page(include_str!("template_killed_task.md")),
-    thresholds: &[],
-    caused_by: &[],
-    check: |history, out| judge_tasks(history, out, |case| [detect(case)], describe),
-};
+pub(super) static RULE: Rule =
+    Rule::new("template-killed-task", include_str!("template_killed_task.md"), |history, out| {
+        judge_tasks(history, out, |case| [detect(case)], describe)
+    });
 
 enum Fault<'h> {
     /// With the failed change script, if that was the reason.

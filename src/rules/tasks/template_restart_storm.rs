@@ -10,33 +10,21 @@ use super::subjects::{TaskCase, judge_tasks, tasks_of};
 use super::wording::within;
 use crate::history::{Alloc, Event, History, Run, Trigger};
 use crate::model::Severity;
-use crate::rules::shared::{Detected, Unjudged, last_burst, sample};
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Threshold};
+use crate::rules::shared::{Detected, Unjudged, address, last_burst, sample};
+use crate::rules::{Finding, Need, Outcomes, Rule, Threshold};
 use crate::words::count;
 
-pub(super) static RULE: Rule = Rule {
-    id: "template-restart-storm",
-    page: Page(include_str!("template_restart_storm.md")),
-    thresholds: &[&RESTARTS, &WINDOW, &TOGETHER],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("template-restart-storm", include_str!("template_restart_storm.md"), check)
+    .thresholds(&[&RESTARTS, &WINDOW, &TOGETHER]);
 
-static RESTARTS: Threshold = Threshold {
-    name: "restarts",
-    default: Limit::Count(3),
-    meaning: "how many restarts of one task within the window make a storm",
-};
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(10 * MINUTE),
-    meaning: "the time in which restarts are counted",
-};
-static TOGETHER: Threshold = Threshold {
-    name: "together",
-    default: Limit::Duration(30 * SECOND),
-    meaning: "restarts of all allocations of a group within this time count as one",
-};
+static RESTARTS: Threshold =
+    Threshold::count("restarts", 3, "how many restarts of one task within the window make a storm");
+static WINDOW: Threshold = Threshold::duration("window", 10 * MINUTE, "the time in which restarts are counted");
+static TOGETHER: Threshold = Threshold::duration(
+    "together",
+    30 * SECOND,
+    "restarts of all allocations of a group within this time count as one",
+);
 
 enum Storm<'h> {
     /// One task, again and again. Never empty.
@@ -157,8 +145,7 @@ fn waves<'h>(history: &'h History<'h>, together: Nanos) -> FxHashMap<usize, (&'h
                 continue;
             };
             let mut allocs = FxHashSet::default();
-            let members: Vec<_> =
-                near.iter().filter(|restart| allocs.insert(ptr::from_ref(restart.case.alloc))).collect();
+            let members: Vec<_> = near.iter().filter(|restart| allocs.insert(address(restart.case.alloc))).collect();
             let wave = Wave::of(&members);
             for restart in members.iter().filter(|_| wave.size >= size) {
                 let known = waves.entry(ptr::from_ref(restart.case.task).addr()).or_insert((restart.event, wave));
@@ -207,10 +194,9 @@ fn describe<'h>(case: TaskCase<'h>, storm: Storm<'h>) -> Finding<'h> {
                 .last_seen(last)
                 .times(times)
                 .impact("Each restart takes the task out of service, even if the other allocations are down too.")
-                .doubt(
-                    is_inferred.then_some(
-                        "the log does not say what asked for the restarts, but the task has such a template",
-                    ),
+                .doubt_if(
+                    is_inferred,
+                    "the log does not say what asked for the restarts, but the task has such a template",
                 )
                 .events(task, sample(&requests).copied())
         }
@@ -221,8 +207,10 @@ fn describe<'h>(case: TaskCase<'h>, storm: Storm<'h>) -> Finding<'h> {
             };
             let (size, span) = (wave.size, within(wave.first, wave.last));
             let message = format!("a template change restarted {name} in all {size} allocations of its group{span}");
-            let finding = case.finding(severity, request.time, message).impact(impact).event(task, request);
-            if wave.spans_nodes { finding.comparing_clocks() } else { finding }
+            case.finding(severity, request.time, message)
+                .impact(impact)
+                .event(task, request)
+                .comparing_clocks(wave.spans_nodes)
         }
     };
     finding.advice("set change_mode = \"signal\" in the template, or give it a longer splay or wait")

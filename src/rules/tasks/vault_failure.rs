@@ -8,27 +8,14 @@ use super::wording::within;
 use crate::history::{Event, History, Source};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, gist, kind_of_error, last_burst, sample};
-use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::{Finding, Outcomes, Rule, Subject, Threshold};
 use crate::words::count;
 
-pub(super) static RULE: Rule = Rule {
-    id: "vault-failure",
-    page: Page(include_str!("vault_failure.md")),
-    thresholds: &[&TOKENS, &WINDOW],
-    caused_by: &[],
-    check,
-};
+pub(super) static RULE: Rule =
+    Rule::new("vault-failure", include_str!("vault_failure.md"), check).thresholds(&[&TOKENS, &WINDOW]);
 
-static TOKENS: Threshold = Threshold {
-    name: "tokens",
-    default: Limit::Count(2),
-    meaning: "how many lost tokens within the window are too many",
-};
-static WINDOW: Threshold = Threshold {
-    name: "window",
-    default: Limit::Duration(10 * MINUTE),
-    meaning: "the time in which lost tokens are counted",
-};
+static TOKENS: Threshold = Threshold::count("tokens", 2, "how many lost tokens within the window are too many");
+static WINDOW: Threshold = Threshold::duration("window", 10 * MINUTE, "the time in which lost tokens are counted");
 
 const NOT_DERIVED: &str = "failed to derive Vault token";
 const NOT_RENEWED: &str = "failed to renew Vault token";

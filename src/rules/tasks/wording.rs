@@ -104,6 +104,8 @@ pub(super) fn stderr_command(case: TaskCase<'_>) -> String {
 
 /// Marks a state that still held when the evidence ends.
 pub(super) fn still_so(finding: Finding<'_>, watched: Option<Watched>) -> Finding<'_> {
-    let finding = finding.lasting_until(None).doubt(watched.and_then(|watched| watched.doubt));
-    if watched.is_some_and(|watched| watched.compares_clocks) { finding.comparing_clocks() } else { finding }
+    finding
+        .lasting_until(None)
+        .doubt(watched.and_then(|watched| watched.doubt))
+        .comparing_clocks(watched.is_some_and(|watched| watched.compares_clocks))
 }

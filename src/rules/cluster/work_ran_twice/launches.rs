@@ -10,9 +10,7 @@ use crate::catalog::bugs;
 use crate::history::{Alloc, History, Job, Seen};
 use crate::model::{Severity, UpstreamStatus};
 use crate::rules::cluster::records::{self, LEADERSHIP_ACQUIRED};
-use crate::rules::scheduling::standing::ONE_MOMENT;
-use crate::rules::scheduling::wording::job_label;
-use crate::rules::shared::{is_live, nanos_between, near};
+use crate::rules::shared::{Detected, ONE_MOMENT, Unjudged, is_live, job_label, nanos_between, near};
 use crate::rules::{Finding, Need, Outcomes, Subject};
 
 /// The bug by which a new leader ignores `prohibit_overlap`. Without it, only a forced launch can overlap.
@@ -42,16 +40,16 @@ pub(super) fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>, token_
         runs.retain(|alloc| alloc.create_index.is_some());
         runs.sort_by_key(|alloc| alloc.create_index);
         let overlaps = runs.array_windows().map(|runs| overlap(history, subject, &elections, *runs));
-        out.judge(overlaps.map(|found| Ok(found?.map(|overlap| describe_overlap(history, subject, overlap)))));
+        out.conclude(overlaps, |overlap| describe_overlap(history, subject, overlap));
 
         let alike = by_token(history, &dispatched, token_window);
-        let repeated = alike.iter().map(|jobs| (jobs.len() > 1).then(|| describe_token(history, subject, jobs)));
+        let repeated = alike.iter().map(|jobs| Ok((jobs.len() > 1).then_some(jobs)));
         // A list of jobs does not show their tokens. Many dispatches are what such a job is for.
         match dispatched.iter().find(|job| job.versions.is_empty()) {
             Some(job) if dispatched.len() > 1 && alike.iter().all(|jobs| jobs.len() == 1) => {
                 out.cannot_see(Need::Job(job.namespace, job.id))
             }
-            _ => out.judge(repeated.map(Ok)),
+            _ => out.conclude(repeated, |jobs| describe_token(history, subject, jobs)),
         }
     }
 }
@@ -72,7 +70,7 @@ fn overlap<'h>(
     subject: Subject<'h>,
     elections: &[Seen<'h, Notice>],
     [first, second]: [&'h Alloc<'h>; 2],
-) -> Result<Option<Overlap<'h>>, Need<'h>> {
+) -> Detected<'h, Overlap<'h>> {
     let (id, launched) = (subject.job.unwrap_or(""), second.created);
     // The first launch had ended.
     if !ran_at(first, second.create_index, launched) {
@@ -86,7 +84,7 @@ fn overlap<'h>(
     }
     // The first launch was saved before the second began, and may have ended between.
     if records::ending(first).is_none() && history.alloc_observed_until(first) < launched {
-        return Err(ONE_MOMENT);
+        return Err(Unjudged(ONE_MOMENT));
     }
     let election = elections.iter().find(|line| near(line.time, launched, 10 * SECOND)).copied();
     let was_forced = election.is_none() && rules_out_the_bug(history, elections, launched);
@@ -129,25 +127,19 @@ fn describe_overlap<'h>(history: &'h History<'h>, subject: Subject<'h>, overlap:
     let Overlap { runs: [first, second], spec, election } = overlap;
     let message =
         format!("{} was launched while its last launch still ran, despite prohibit_overlap", job_label(subject.job));
-    let cite = |finding: Finding<'h>, alloc: &'h Alloc<'h>| {
-        finding.record(
-            alloc.created,
-            alloc.latest().map(|latest| latest.source),
-            format!("{} is launched", alloc.job_id.unwrap_or("")),
-        )
-    };
+    let launched = |alloc: &Alloc<'_>| format!("{} is launched", alloc.job_id.unwrap_or(""));
     Finding::new(Severity::Critical, subject, message)
         .on_servers(history, second.created)
         .impact("Two runs that must not overlap ran at the same time.")
         .advice("check what the two runs did to each other's data")
         .cause("overlap")
-        .doubt(election.is_none().then_some("nobody forced the launch; the leader's log would show that"))
+        .doubt_if(election.is_none(), "nobody forced the launch; the leader's log would show that")
         .sign("how", "periodic-overlap")
         .concerning([first, second])
         .cite_undated(spec, "the job prohibits overlap")
-        .cite_each([first], cite)
+        .cite_at(first.created, first.latest(), launched(first))
         .cite(election, "a new leader")
-        .cite_each([second], cite)
+        .cite_at(second.created, second.latest(), launched(second))
 }
 
 fn describe_token<'h>(history: &'h History<'h>, subject: Subject<'h>, jobs: &[Dispatch<'h>]) -> Finding<'h> {

@@ -4,26 +4,21 @@ mod placements;
 use nforensics_parsers::facts::{KnownEvent, Role};
 use nforensics_parsers::time::MINUTE;
 
-use super::records::kind_of;
+use super::records::job_kind;
 use crate::history::{Alloc, Event, History, Run, Task};
 use crate::model::Severity;
-use crate::rules::scheduling::standing;
-use crate::rules::scheduling::wording::of_job;
-use crate::rules::{Finding, Limit, Need, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::shared::{Detected, kind_of, of_job};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject, Threshold};
 
-pub(super) static RULE: Rule = Rule {
-    id: "work-ran-twice",
-    page: Page(include_str!("page.md")),
-    thresholds: &[&TOKEN_WINDOW],
-    caused_by: &["drain-stuck", "client-restart-disruption"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("work-ran-twice", include_str!("page.md"), check)
+    .thresholds(&[&TOKEN_WINDOW])
+    .caused_by(&["drain-stuck", "client-restart-disruption"]);
 
-static TOKEN_WINDOW: Threshold = Threshold {
-    name: "token_window",
-    default: Limit::Duration(MINUTE),
-    meaning: "two dispatches with one token this close together count even if the first job had ended",
-};
+static TOKEN_WINDOW: Threshold = Threshold::duration(
+    "token_window",
+    MINUTE,
+    "two dispatches with one token this close together count even if the first job had ended",
+);
 
 const REPEATED: &str = "Everything that the work does outside Nomad may have been done twice.";
 
@@ -39,11 +34,13 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     for (alloc, task) in history.allocs.iter().flat_map(|alloc| alloc.tasks.iter().map(move |task| (alloc, task))) {
         let pairs = task.runs().zip(task.runs().skip(1)).filter(|(run, next)| starts_unasked(run, next));
         let reruns = pairs.map(|(run, _)| rerun(history, alloc, task, run));
-        out.judge(reruns.map(|found| Ok(found?.map(|rerun| describe(history, alloc, task, rerun)))));
+        out.conclude(reruns, |rerun| describe(history, alloc, task, rerun));
     }
     for job in history.jobs.iter().filter(|job| !job.allocs.is_empty()) {
-        match standing::kind_of(history, job) {
-            Some(kind) if kind.runs_to_completion() => out.judge(placements::answers(history, job, kind)),
+        match kind_of(history, job) {
+            Some(kind) if kind.runs_to_completion() => {
+                out.conclude(placements::answers(history, job, kind), |again| placements::describe(history, again))
+            }
             Some(_) => {}
             None => out.cannot_see(Need::Job(job.namespace, job.id)),
         }
@@ -64,13 +61,8 @@ fn starts_unasked(run: &Run<'_>, next: &Run<'_>) -> bool {
     succeeded && !was_asked && next.start.is_some()
 }
 
-fn rerun<'h>(
-    history: &History<'h>,
-    alloc: &'h Alloc<'h>,
-    task: &Task<'h>,
-    run: Run<'h>,
-) -> Result<Option<Rerun<'h>>, Need<'h>> {
-    let runs_once = kind_of(history, alloc).ok_or(Need::Spec(alloc))?.runs_to_completion();
+fn rerun<'h>(history: &History<'h>, alloc: &'h Alloc<'h>, task: &Task<'h>, run: Run<'h>) -> Detected<'h, Rerun<'h>> {
+    let runs_once = job_kind(history, alloc).ok_or(Need::Spec(alloc))?.runs_to_completion();
     // Services are meant to run again, and so are the hook tasks around a main task.
     if !runs_once || task.role.ok_or(Need::Spec(alloc))? != Role::Main {
         return Ok(None);
@@ -91,8 +83,6 @@ fn describe<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, task: &Task<'h>,
         .cause("restarted")
         .sign("how", if rerun.restored.is_some() { "restored" } else { "restarted" })
         .event(task, rerun.exit)
-        .cite_each(rerun.restored, |finding, event| {
-            finding.event_noted(task, event, "the client restarted and restored it")
-        })
+        .event_noted(task, rerun.restored, "the client restarted and restored it")
         .event_noted(task, rerun.again, "the second run")
 }

@@ -7,9 +7,8 @@ use super::REPEATED;
 use crate::history::{Alloc, History, Job, Seen};
 use crate::model::Severity;
 use crate::rules::cluster::records::{self, DRAIN_SET, first_event, node_events};
-use crate::rules::scheduling::standing::EVALS;
-use crate::rules::scheduling::wording::job_label;
-use crate::rules::{Answer, Finding, Need, Subject};
+use crate::rules::shared::{Detected, EVALS, job_label, node_of};
+use crate::rules::{Finding, Subject};
 
 /// Why Nomad placed the work again.
 #[derive(Clone, Copy)]
@@ -19,18 +18,25 @@ enum Occasion {
     DrainReplaced,
 }
 
-type Placement<'h> = (Occasion, Seen<'h, EvalSnapshot>);
+pub(super) struct Placement<'h> {
+    allocs: [&'h Alloc<'h>; 2],
+    occasion: Occasion,
+    eval: Seen<'h, EvalSnapshot>,
+}
 
 /// An answer for each allocation of a batch or sysbatch job.
-pub(super) fn answers<'h>(history: &'h History<'h>, job: &'h Job<'h>, kind: JobKind) -> Vec<Answer<'h>> {
+pub(super) fn answers<'h>(
+    history: &'h History<'h>,
+    job: &'h Job<'h>,
+    kind: JobKind,
+) -> Vec<Detected<'h, Placement<'h>>> {
     let mut allocs: Vec<_> = history.allocs_at(&job.allocs).collect();
     allocs.sort_by_key(|alloc| alloc.create_index);
     let mut last_of_its_work = FxHashMap::default();
     let answer = |alloc: &'h Alloc<'h>| {
         let node = alloc.node_id.filter(|_| kind == JobKind::Sysbatch);
         let earlier = last_of_its_work.insert((alloc.name, alloc.group, alloc.job_version, node), alloc);
-        let Some(earlier) = earlier else { return Ok(None) };
-        Ok(placed_again(history, kind, earlier, alloc)?.map(|placement| describe(history, [earlier, alloc], placement)))
+        earlier.map_or(Ok(None), |earlier| placed_again(history, kind, earlier, alloc))
     };
     allocs.into_iter().map(answer).collect()
 }
@@ -44,7 +50,7 @@ fn placed_again<'h>(
     kind: JobKind,
     first: &'h Alloc<'h>,
     second: &'h Alloc<'h>,
-) -> Result<Option<Placement<'h>>, Need<'h>> {
+) -> Detected<'h, Placement<'h>> {
     let had_succeeded = first.stop_order().is_none() && first.client_status() == Some(ClientStatus::Complete);
     let is_suspect = if kind == JobKind::Sysbatch { had_succeeded } else { records::was_migrated(first) };
     let was_purged = job_create_index(first).zip(job_create_index(second)).is_some_and(|(a, b)| a != b);
@@ -57,7 +63,7 @@ fn placed_again<'h>(
     let eval = second.revisions.iter().find_map(|revision| revision.state.eval_id.as_deref());
     let eval = eval.and_then(|id| history.eval(id)).ok_or(EVALS)?.latest();
     // `nomad alloc stop` leaves the same marks on an allocation as a drain does.
-    let was_drained = first.node_id.and_then(|id| history.node(id)).is_some_and(|node| {
+    let was_drained = node_of(history, first).is_some_and(|node| {
         node_events(node, DRAIN_SET).any(|set| set.time > first.created && set.time <= second.created)
     });
     let overlaps = records::ending(first).is_none_or(|ending| ending.index > second.create_index);
@@ -71,14 +77,11 @@ fn placed_again<'h>(
         // Someone asked for it, as with `nomad alloc stop`.
         _ => return Ok(None),
     };
-    Ok(Some((occasion, eval)))
+    Ok(Some(Placement { allocs: [first, second], occasion, eval }))
 }
 
-fn describe<'h>(
-    history: &'h History<'h>,
-    [first, second]: [&'h Alloc<'h>; 2],
-    (occasion, eval): Placement<'h>,
-) -> Finding<'h> {
+pub(super) fn describe<'h>(history: &'h History<'h>, placement: Placement<'h>) -> Finding<'h> {
+    let Placement { allocs: [first, second], occasion, eval } = placement;
     let id = first.short_id();
     let (how, what) = match occasion {
         Occasion::SysbatchNodeUpdate => {
@@ -91,7 +94,7 @@ fn describe<'h>(
     let starts =
         starts.into_iter().filter_map(|(nth, alloc)| Some((nth, alloc, first_event(alloc, KnownEvent::Started)?)));
     let message = format!("{} ran again {what}", job_label(second.job_id));
-    let mut finding = Finding::new(Severity::Critical, Subject::alloc(second), message)
+    Finding::new(Severity::Critical, Subject::alloc(second), message)
         .on_servers(history, second.created)
         .impact(REPEATED)
         .advice("check what the two runs did, and make the work safe to repeat")
@@ -102,7 +105,6 @@ fn describe<'h>(
             finding.event_noted(task, start, format!("the {nth} run, in alloc {}", alloc.short_id()))
         })
         .cite(eval, format!("a {} evaluation placed it again", eval.triggered_by.as_deref().unwrap_or("")))
-        .cite(records::ending(first), format!("alloc {id} ended"));
-    finding.steps.sort_by_key(|step| step.time);
-    finding
+        .cite(records::ending(first), format!("alloc {id} ended"))
+        .in_time_order()
 }

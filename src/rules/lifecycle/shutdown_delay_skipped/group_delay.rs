@@ -79,14 +79,13 @@ fn on_stop<'h>(ending: &Ending<'h>, spec: Spec<'h>, delay: Nanos) -> Detected<'h
     let alloc = ending.alloc;
     // A task that fails itself is killed alone, with no group delay.
     let Some(killing) = ending.run.stop_request().filter(|killing| !killing.fails_task()) else { return Ok(None) };
+    let clear_if_logged = || if was_logged(ending, killing) { Ok(None) } else { Err(Unjudged(Need::EventHistory)) };
     // Only the write that ordered the stop has its time. Measuring to the write that reported `Killing` stays on one clock.
     let order = alloc.stop_order().filter(|order| order.index.is_some() && order.index == order.state.plan_index);
     let after_order = order.and_then(|order| Some((Start::Order(order), between(order.time, killing.reported)?)));
     let after_end = beginning(ending).and_then(|end| Some((Start::Event(end), between(end.time, killing.time)?)));
     let starts = after_order.filter(|(_, gap)| gap.nanos > 0).into_iter().chain(after_end);
-    let Some((start, gap)) = starts.max_by_key(|(_, gap)| gap.nanos) else {
-        return if was_logged(ending, killing) { Ok(None) } else { Err(Unjudged(Need::EventHistory)) };
-    };
+    let Some((start, gap)) = starts.max_by_key(|(_, gap)| gap.nanos) else { return clear_if_logged() };
     if gap.at_most + TOLERANCE >= delay {
         return Ok(None);
     }
@@ -96,11 +95,7 @@ fn on_stop<'h>(ending: &Ending<'h>, spec: Spec<'h>, delay: Nanos) -> Detected<'h
     match start {
         // The task may have ended by itself during the delay of an order that has no time.
         Start::Event(_) if after_order.is_none() && alloc.stop_order().is_some() && !stopped_as(alloc, "it failed") => {
-            if was_logged(ending, killing) {
-                Ok(None)
-            } else {
-                Err(Unjudged(Need::EventHistory))
-            }
+            clear_if_logged()
         }
         Start::Order(_) if ending.may_be_waived_unseen() => Err(Unjudged(Need::AllocJson(alloc))),
         // A quick stop more likely shows a job version without the delay.
@@ -129,10 +124,7 @@ impl<'h> GroupSkip<'h> {
             }
         };
         let note = if ending.trigger.is_some() { exit_note(last, Some(gap)) } else { format!("{gap} later") };
-        finding.event_noted(task, last, note).setting(
-            &spec,
-            &spec.group.shutdown_delay,
-            format!("the group's delay is {length}"),
-        )
+        let setting = format!("the group's delay is {length}");
+        finding.event_noted(task, last, note).setting(&spec, &spec.group.shutdown_delay, setting)
     }
 }

@@ -5,14 +5,13 @@ use nforensics_parsers::facts::{AllocShape, KnownEvent, MarkKind};
 use nforensics_parsers::time::{MILLISECOND, MINUTE, Nanos, Time, format_duration};
 use rustc_hash::FxHashMap;
 
-use super::advice::{replace_instead, report_it};
-use crate::history::{Alloc, AllocRestart, Event, History, Release, Run, Source, Spec, Task, Trigger};
+use crate::history::{Alloc, AllocRestart, Basis, Event, History, Release, Run, Source, Spec, Task, Trigger};
 use crate::model::Severity;
-use crate::rules::{Finding, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{replace_instead, report_it, services};
+use crate::rules::{Finding, Outcomes, Rule, Subject};
 use crate::words::list;
 
-pub(super) static RULE: Rule =
-    Rule { id: "shutdown-delay-skipped", page: Page(include_str!("page.md")), thresholds: &[], caused_by: &[], check };
+pub(super) static RULE: Rule = Rule::new("shutdown-delay-skipped", include_str!("page.md"), check);
 
 /// Timers and the events around them are stamped a little apart.
 const TOLERANCE: Nanos = 50 * MILLISECOND;
@@ -41,7 +40,7 @@ enum Skip<'h> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    out.for_each_alloc(move |alloc, out| {
+    out.for_each_alloc(history, move |alloc, out| {
         let turns = alloc.restarts.iter().flat_map(|restart| {
             restart.positions().iter().enumerate().map(move |(turn, position)| (*position, (restart, turn)))
         });
@@ -63,7 +62,6 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
             });
         }
     });
-    out.require_task_events(history);
 }
 
 impl<'h> Ending<'h> {
@@ -82,20 +80,17 @@ impl<'h> Ending<'h> {
             }
             _ => return None,
         };
-        Some(Self {
-            history,
-            alloc,
-            task,
-            run,
-            end,
-            trigger,
-            turn,
-            spec: alloc.spec_at(run.request.unwrap_or(end).time),
-        })
+        let spec = alloc.spec_at(run.request.unwrap_or(end).time);
+        Some(Self { history, alloc, task, run, end, trigger, turn, spec })
     }
 
     fn release(&self) -> Release {
         self.history.client_release(self.alloc, self.end.time)
+    }
+
+    /// Whether the settings are the servers' own, and not those of a job file.
+    fn has_stored_spec(&self) -> bool {
+        self.spec.is_some_and(|spec| spec.basis == Basis::Stored)
     }
 
     fn occasion(&self) -> &'static str {
@@ -186,10 +181,7 @@ impl<'h> Ending<'h> {
     /// A bystander has no service of its own, and serves those of its group.
     fn impact(&self, is_bystander: bool) -> (Severity, String) {
         let own = self.spec.and_then(|spec| spec.task(self.task)).map_or(&[][..], |task| &task.services);
-        let of_group = self
-            .spec
-            .iter()
-            .flat_map(|spec| spec.group.services.iter().chain(spec.group.tasks.iter().flat_map(|task| &task.services)));
+        let of_group = self.spec.iter().flat_map(|spec| services(spec.group));
         let services: Vec<_> = if own.is_empty() { of_group.collect() } else { own.iter().collect() };
         if services.is_empty() && self.spec.is_some_and(|spec| !spec.group.incomplete) {
             return (Severity::Warning, "The group has no service, so Nomad sent it no traffic.".into());

@@ -4,8 +4,8 @@ use nforensics_parsers::facts::{KnownEvent, Level, Mark, MarkKind, Role};
 use nforensics_parsers::time::{Gap, Nanos, Time, format_duration};
 
 use super::{Ending, Skip, TOLERANCE};
-use crate::history::{Basis, Event, Seen, Source, Task, Trigger};
-use crate::rules::shared::{Detected, Unjudged, between};
+use crate::history::{Event, Seen, Source, Task, Trigger};
+use crate::rules::shared::{Detected, Unjudged, between, surely_before};
 use crate::rules::{Finding, Need};
 
 /// The client saying that it begins to wait.
@@ -49,17 +49,10 @@ fn waits<'h>(events: &'h [Event<'h>], marks: &'h [Seen<'h, Mark>]) -> impl Itera
 
 fn wait_in<'h>(ending: &Ending<'h>) -> Option<Wait<'h>> {
     let before = ending.run.number.checked_sub(1).and_then(|number| ending.task.run(number).restarting);
-    let from = ending
-        .run
-        .start
-        .or(before)
-        .and_then(|event| event.time)
-        .or(ending.end.time.map(|end| Time { nanos: 0, ..end }));
-    waits(
-        ending.run.events,
-        from.zip(ending.end.time).map_or(&ending.task.marks, |(from, to)| ending.task.marks_between(from, to)),
-    )
-    .next()
+    let began = ending.run.start.or(before).and_then(|event| event.time);
+    let span = ending.end.time.map(|end| (began.unwrap_or(Time { nanos: 0, ..end }), end));
+    let marks = span.map_or(&ending.task.marks[..], |(from, to)| ending.task.marks_between(from, to));
+    waits(ending.run.events, marks).next()
 }
 
 pub(super) struct TaskSkip<'h> {
@@ -87,9 +80,8 @@ pub(super) fn detect<'h>(ending: &Ending<'h>, shown: &Shown<'h>) -> Detected<'h,
     let stated = spec.and_then(|spec| spec.task(task)?.shutdown_delay.value);
     let wait = wait_in(ending);
     // The client's own word outranks a job file, which may be another version.
-    let is_job_right = stated.is_some()
-        && (spec.is_some_and(|spec| spec.basis == Basis::Stored)
-            || shown.wait.is_none_or(|wait| Some(wait.delay) == stated));
+    let is_job_right =
+        stated.is_some() && (ending.has_stored_spec() || shown.wait.is_none_or(|wait| Some(wait.delay) == stated));
     let announced = wait.or(shown.wait.filter(|_| !is_job_right));
     let delay = announced.map(|wait| wait.delay).or(stated).ok_or(Need::Spec(alloc))?;
     if delay == 0 {
@@ -134,7 +126,7 @@ impl<'h> TaskSkip<'h> {
         match (self.announced, ending.spec.and_then(|spec| Some((spec, spec.task(task)?)))) {
             (Some(wait), _) => finding
                 .record(wait.time, [wait.source], note)
-                .doubt(self.wait.is_none().then_some("the delay is the one that the task waited for at another time")),
+                .doubt_if(self.wait.is_none(), "the delay is the one that the task waited for at another time"),
             (None, Some((spec, task))) => finding.setting(&spec, &task.shutdown_delay, note),
             (None, None) => finding,
         }
@@ -233,7 +225,7 @@ fn on_stop<'h>(
             Ok(skips.then_some(Inference::Release))
         };
     }
-    let is_sure_of_delay = began || ending.spec.is_some_and(|spec| spec.basis == Basis::Stored);
+    let is_sure_of_delay = began || ending.has_stored_spec();
     let may_be_that_bug = known_to_skip && release.at_least(0, 11, 1) != Some(true);
     match (is_sure_of_delay, ending.may_be_waived_unseen()) {
         (true, false) => Ok(Some(Inference::None)),
@@ -245,18 +237,15 @@ fn on_stop<'h>(
 
 /// Whether a job file's delay may not have been the allocation's at the time.
 fn may_be_other_version(ending: &Ending<'_>, shown: &Shown<'_>, delay: Nanos) -> bool {
-    if ending.spec.is_some_and(|spec| spec.basis == Basis::Stored) {
+    if ending.has_stored_spec() {
         return false;
     }
     let stopped_without_it =
         shown.quickest_stop.is_some_and(|took| took + TOLERANCE < delay) && ending.has_own_service() != Some(false);
     let states = ending.alloc.job.map_or(&[][..], |job| &ending.history.jobs[job].states);
     // Stopping a job moves its submit time as well.
-    let live = states.iter().filter(|state| state.status.as_deref() != Some("dead"));
-    stopped_without_it
-        || live
-            .filter_map(|state| state.submitted)
-            .any(|submitted| ending.end.time.is_some_and(|end| end.surely_before(submitted)))
+    let mut live = states.iter().filter(|state| state.status.as_deref() != Some("dead"));
+    stopped_without_it || live.any(|state| surely_before(ending.end.time, state.submitted))
 }
 
 /// A restart whose exit came no sooner than the delay, or whose request is not in the evidence. `None` if it was kept.

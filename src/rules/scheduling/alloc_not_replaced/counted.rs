@@ -8,19 +8,18 @@ use nforensics_parsers::facts::{
 };
 use rustc_hash::FxHashMap;
 
-use super::Scene;
+use super::{Missing, Scene};
 use crate::history::{Alloc, Deployment, History, Job, Seen, Watched};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{
-    EVALS, ONE_MOMENT, RESCHEDULED, current_version, evals_of, group_sets, is_triggered_by, name_index, waited,
+use crate::rules::shared::{
+    Detected, EVALS, ONE_MOMENT, RESCHEDULED, Unjudged, alloc_command, command, current_version, evals_of, group_sets,
+    is_live, is_streamed, is_triggered_by, kind_of, last_deployment, name_index, stopped_as, timed, waited,
 };
-use crate::rules::scheduling::wording::{command, timed};
-use crate::rules::shared::{alloc_command, is_live, stopped_as};
-use crate::rules::{Answer, Finding, Need, Subject};
+use crate::rules::{Finding, Need, Subject};
 use crate::words::count;
 
 /// A group that runs fewer allocations than it should.
-struct Shortage<'h> {
+pub(super) struct Shortage<'h> {
     /// Those without a successor, oldest first.
     gone: Vec<&'h Alloc<'h>>,
     /// The last of them, and its newest snapshot.
@@ -32,6 +31,8 @@ struct Shortage<'h> {
     policy: Option<Policy>,
     /// Of the job file, if that gave the count.
     doubt: Option<&'static str>,
+    followup: Option<Seen<'h, EvalSnapshot>>,
+    wait: Option<Watched>,
 }
 
 /// Why Nomad does not try again, where that is by design.
@@ -96,40 +97,40 @@ fn policy(alloc: &Alloc<'_>, group: &GroupSpec, deployment: Option<&Deployment<'
 }
 
 impl<'h> Scene<'h> {
-    pub(super) fn judge_groups(&self, job: &'h Job<'h>, kind: Option<JobKind>) -> Vec<Answer<'h>> {
+    pub(super) fn in_groups(&self, job: &'h Job<'h>, kind: Option<JobKind>) -> Vec<Detected<'h, Missing<'h>>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         self.history.allocs_at(&job.allocs).for_each(|alloc| groups.entry(alloc.group).or_default().push(alloc));
-        let judge = |allocs: &Vec<&'h Alloc<'h>>| {
+        let detect = |allocs: &Vec<&'h Alloc<'h>>| {
             let Some(shortage) = shortage(self.history, job, kind, allocs)? else { return Ok(None) };
             let followup = shortage.latest.state.followup_eval.as_deref().map(|id| self.history.eval(id).ok_or(EVALS));
             let followup = followup.transpose()?.map(|eval| eval.latest());
             let wait = self.wait_of(job, &shortage)?;
-            Ok(Some(describe(self.history, (job, kind), shortage, followup, wait)))
+            Ok(Some(Missing::InGroup(Shortage { followup, wait, ..shortage })))
         };
-        groups.values().map(judge).collect()
+        groups.values().map(detect).collect()
     }
 
     /// How long nothing was scheduled. A dead job whose policy is spent needs no wait.
-    fn wait_of(&self, job: &'h Job<'h>, shortage: &Shortage<'h>) -> Result<Option<Watched>, Need<'h>> {
+    fn wait_of(&self, job: &'h Job<'h>, shortage: &Shortage<'h>) -> Detected<'h, Watched> {
         let Shortage { alloc, latest, state, policy, doubt, .. } = shortage;
         let is_final = policy.is_some() && state.status.as_deref() == Some("dead");
         // A job file has no version, so a later submission may have changed the count.
         let was_resubmitted =
             state.submitted.zip(alloc.first_time()).is_none_or(|(submitted, placed)| placed.surely_before(submitted));
         if latest.index.is_none() && !is_final || doubt.is_some() && was_resubmitted {
-            return Err(ONE_MOMENT);
+            return Err(Unjudged(ONE_MOMENT));
         }
         if is_final {
             return Ok(None);
         }
         if policy.is_none() {
-            let last_eval = evals_of(self.history, job).filter_map(|eval| eval.latest().index).max().ok_or(EVALS)?;
+            let last_eval = evals_of(self.history, job).filter_map(|eval| eval.index).max().ok_or(EVALS)?;
             // That evaluation may have placed a replacement after the allocations were saved.
-            if Some(last_eval) > self.allocs_until && !alloc.revisions.iter().any(|seen| seen.source.is_streamed()) {
-                return Err(ONE_MOMENT);
+            if Some(last_eval) > self.allocs_until && !is_streamed(alloc) {
+                return Err(Unjudged(ONE_MOMENT));
             }
         }
-        waited(self.history, self.wait, latest.time, &alloc.revisions).map(Some)
+        Ok(Some(waited(self.history, self.wait, latest.time, &alloc.revisions)?))
     }
 }
 
@@ -138,8 +139,8 @@ fn shortage<'h>(
     job: &'h Job<'h>,
     kind: Option<JobKind>,
     allocs: &[&'h Alloc<'h>],
-) -> Result<Option<Shortage<'h>>, Need<'h>> {
-    let deployment = job.deployments.last().map(|at| &history.deployments[*at]);
+) -> Detected<'h, Shortage<'h>> {
+    let deployment = last_deployment(history, job);
     // A deployment that is under way decides on replacements itself.
     let is_rolling =
         deployment.is_some_and(|last| !last.status().is_terminal() && last.status() != DeploymentStatus::Paused);
@@ -161,27 +162,17 @@ fn shortage<'h>(
     });
     let wanted = wanted as usize;
     let short = wanted.saturating_sub(allocs.iter().filter(|alloc| holds_place(alloc, kind)).count()).min(gone.len());
-    let last = gone.last().filter(|_| short > 0).and_then(|alloc| Some((*alloc, alloc.latest()?)));
-    Ok(last.map(|(alloc, latest)| Shortage {
-        gone,
-        alloc,
-        latest,
-        wanted,
-        short,
-        state,
-        policy: policy(alloc, group, deployment),
-        doubt,
-    }))
+    let Some((alloc, latest)) = gone.last().filter(|_| short > 0).and_then(|alloc| Some((*alloc, alloc.latest()?)))
+    else {
+        return Ok(None);
+    };
+    let policy = policy(alloc, group, deployment);
+    Ok(Some(Shortage { gone, alloc, latest, wanted, short, state, policy, doubt, followup: None, wait: None }))
 }
 
-fn describe<'h>(
-    history: &'h History<'h>,
-    (job, kind): (&'h Job<'h>, Option<JobKind>),
-    shortage: Shortage<'h>,
-    followup: Option<Seen<'h, EvalSnapshot>>,
-    wait: Option<Watched>,
-) -> Finding<'h> {
-    let Shortage { gone, alloc, latest, wanted, short, state, policy, doubt } = shortage;
+pub(super) fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, shortage: Shortage<'h>) -> Finding<'h> {
+    let Shortage { gone, alloc, latest, wanted, short, state, policy, doubt, followup, wait } = shortage;
+    let kind = kind_of(history, job);
     let (cause, why) = match policy {
         Some(Policy::NoRescheduling) => ("no rescheduling", "the group allows no rescheduling".into()),
         Some(Policy::AttemptsUsed(all)) => {
@@ -198,14 +189,12 @@ fn describe<'h>(
     let reconnected = latest.state.was_disconnected || alloc.tasks.iter().any(|task| task.has(KnownEvent::Reconnected));
     let timer = followup.filter(|eval| is_triggered_by(eval, "max-disconnect-timeout"));
     let message = format!("alloc {id} of job {} {how} and is not replaced: {why}", job.id);
+    let (left, all) = (wanted - short, count(wanted, "allocation"));
+    let is_evicted = latest.state.desired_status == Some(DesiredStatus::Evict);
     Finding::new(Severity::Error, Subject { group: alloc.group, ..Subject::job(job) }, message)
         .on_servers(history, latest.time.or_else(|| alloc.last_time()))
         .lasting_until(None)
-        .impact(format!(
-            "Until someone acts, the group runs at most {} of {}.",
-            wanted - short,
-            count(wanted, "allocation")
-        ))
+        .impact(format!("Until someone acts, the group runs at most {left} of {all}."))
         .advice(match latest.state.client_status {
             Some(ClientStatus::Failed) => {
                 format!("fix what made it fail ({}), then run: {evaluate}", alloc_command("status", alloc))
@@ -216,10 +205,7 @@ fn describe<'h>(
         .doubt(doubt)
         .doubt(wait.and_then(|wait| wait.doubt))
         .sign("waits_on_disconnect_timer", policy.is_none() && reconnected && timer.is_some())
-        .sign(
-            "evicted_batch",
-            kind == Some(JobKind::Batch) && latest.state.desired_status == Some(DesiredStatus::Evict),
-        )
+        .sign("evicted_batch", kind == Some(JobKind::Batch) && is_evicted)
         .concerning(gone)
         .cite(latest, format!("{id} {how}, and has no replacement"))
         .cite_undated(timer, "its follow-up evaluation is only the timer of an earlier disconnect")

@@ -5,17 +5,20 @@ use std::collections::BTreeMap;
 use nforensics_parsers::facts::{ClientStatus, DesiredStatus, NodeEvent, NodeStatus};
 use nforensics_parsers::time::{SECOND, Time, format_duration};
 
-use super::Scene;
+use super::{Missing, Scene};
 use crate::history::{Alloc, History, Job, Node, Seen, Watched};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{EVALS, NODES, current_version, evals_of, waited, was_drained};
-use crate::rules::scheduling::wording::command;
-use crate::rules::shared::{alloc_command, is_live};
-use crate::rules::{Answer, Finding, Need, Subject};
+use crate::rules::shared::{
+    Detected, EVALS, NODES, Unjudged, alloc_command, command, current_version, evals_of, is_live, node_of, waited,
+    was_drained,
+};
+use crate::rules::{Finding, Need, Subject};
 use crate::words::short_id;
 
 /// A ready and eligible node that no longer runs the job.
-struct Vacancy<'h> {
+pub(super) struct Vacancy<'h> {
+    /// The last one there.
+    alloc: &'h Alloc<'h>,
     node: &'h Node<'h>,
     /// The node's return, if the allocation left with it and did not fail.
     back: Option<Seen<'h, NodeEvent>>,
@@ -24,7 +27,7 @@ struct Vacancy<'h> {
 }
 
 impl<'h> Scene<'h> {
-    pub(super) fn judge_nodes(&self, job: &'h Job<'h>) -> Vec<Answer<'h>> {
+    pub(super) fn on_nodes(&self, job: &'h Job<'h>) -> Vec<Detected<'h, Missing<'h>>> {
         let mut newest = BTreeMap::new();
         for alloc in self.history.allocs_at(&job.allocs) {
             let known = newest.entry((alloc.group, alloc.node_id)).or_insert(alloc);
@@ -32,18 +35,11 @@ impl<'h> Scene<'h> {
                 *known = alloc;
             }
         }
-        let last_eval = evals_of(self.history, job).filter_map(|eval| eval.latest().created).max();
-        let judge =
-            |alloc| Ok(self.vacancy(job, alloc, last_eval)?.map(|vacancy| describe(self.history, job, alloc, vacancy)));
-        newest.into_values().map(judge).collect()
+        let last_eval = evals_of(self.history, job).filter_map(|eval| eval.created).max();
+        newest.into_values().map(|alloc| self.vacancy(job, alloc, last_eval)).collect()
     }
 
-    fn vacancy(
-        &self,
-        job: &'h Job<'h>,
-        alloc: &'h Alloc<'h>,
-        last_eval: Option<Time>,
-    ) -> Result<Option<Vacancy<'h>>, Need<'h>> {
+    fn vacancy(&self, job: &'h Job<'h>, alloc: &'h Alloc<'h>, last_eval: Option<Time>) -> Detected<'h, Missing<'h>> {
         let Some(latest) = alloc.latest().filter(|_| alloc.replaced_by.is_none()) else { return Ok(None) };
         let has_failed = latest.state.client_status == Some(ClientStatus::Failed)
             && latest.state.desired_status == Some(DesiredStatus::Run);
@@ -53,7 +49,7 @@ impl<'h> Scene<'h> {
         if !has_failed && !has_left {
             return Ok(None);
         }
-        let node = alloc.node_id.and_then(|id| self.history.node(id)).ok_or(NODES)?;
+        let node = node_of(self.history, alloc).ok_or(NODES)?;
         let state = &node.latest().value.state;
         // The node cannot take work.
         if state.status != Some(NodeStatus::Ready) || state.eligible != Some(true) || state.drain.is_some() {
@@ -74,28 +70,26 @@ impl<'h> Scene<'h> {
             }
             // A node that was saved before the allocation left it says nothing of its return.
             if latest.time.is_none_or(|ended| returned.plus(self.wait).surely_before(ended)) {
-                return Err(NODES);
+                return Err(Unjudged(NODES));
             }
         }
         let since = back.and_then(|back| back.time).max(latest.time);
-        Ok(Some(Vacancy { node, back, since, wait: waited(self.history, self.wait, since, &alloc.revisions)? }))
+        let wait = waited(self.history, self.wait, since, &alloc.revisions)?;
+        Ok(Some(Missing::OnNode(Vacancy { alloc, node, back, since, wait })))
     }
 }
 
-fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, alloc: &'h Alloc<'h>, vacancy: Vacancy<'h>) -> Finding<'h> {
-    let Vacancy { node, back, since, wait } = vacancy;
+pub(super) fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, vacancy: Vacancy<'h>) -> Finding<'h> {
+    let Vacancy { alloc, node, back, since, wait } = vacancy;
     let (id, name, length) = (job.id, node.name.unwrap_or(short_id(node.id)), format_duration(wait.gap.nanos));
-    let evaluate = command("job eval", job.namespace, id);
+    let (status, evaluate) = (alloc_command("status", alloc), command("job eval", job.namespace, id));
     let (cause, message, impact, advice) = match back {
         // Placed again, it would land on the same node, which may be what is broken.
         None => (
             "failed",
             format!("system job {id} failed on {name}, and has not run there for {length}"),
             "Nomad does not reschedule a system job, so the node runs without it.",
-            format!(
-                "find out why it failed on {name} ({}); when that is fixed, run: {evaluate}",
-                alloc_command("status", alloc)
-            ),
+            format!("find out why it failed on {name} ({status}); when that is fixed, run: {evaluate}"),
         ),
         Some(_) => (
             "not returned",
@@ -104,6 +98,7 @@ fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, alloc: &'h Alloc<'h>
             format!("run the scheduler again: {evaluate}"),
         ),
     };
+    let was_made_eligible = back.is_some_and(|back| back.message.contains("as eligible"));
     let has_namesake = history.jobs.iter().filter(|other| other.id == id).count() > 1;
     let subject =
         Subject { group: alloc.group, node_id: alloc.node_id, node_name: alloc.node_name, ..Subject::job(job) };
@@ -114,10 +109,7 @@ fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, alloc: &'h Alloc<'h>
         .advice(advice)
         .cause(cause)
         .doubt(wait.doubt)
-        .sign(
-            "eligible_after_drain",
-            was_drained(alloc) && back.is_some_and(|back| back.message.contains("as eligible")),
-        )
+        .sign("eligible_after_drain", was_drained(alloc) && was_made_eligible)
         .sign("namesake_in_other_namespace", back.is_some() && has_namesake)
         .concerning([alloc])
         .cite(alloc.latest(), format!("{} has ended, and has no replacement", alloc.short_id()))

@@ -1,9 +1,10 @@
 //! Why an allocation of a failed deployment did not get healthy. Nomad's own message is the same for most causes.
 
-use nforensics_parsers::facts::{GroupSpec, HealthCheck, KnownEvent, Role, ServiceSpec};
+use nforensics_parsers::facts::{HealthCheck, KnownEvent, Role};
 use nforensics_parsers::time::Time;
 
 use crate::history::{Alloc, Deployment, Event, History, Task, Verdict};
+use crate::rules::shared::{services, surely_before};
 
 pub(super) struct Trouble<'h> {
     pub alloc: &'h Alloc<'h>,
@@ -30,34 +31,27 @@ pub(super) enum Symptom {
 impl Trouble<'_> {
     /// The cause for a fingerprint, and a clause for the headline.
     pub fn words(&self) -> (String, String) {
-        let (cause, clause): (String, String) = match &self.symptom {
-            Symptom::Failed(Some(code)) => (format!("exit {code}"), format!("failed with exit code {code}")),
-            Symptom::Failed(None) => ("failed".into(), "failed".into()),
-            Symptom::FailedToStart => ("start".into(), "failed to start".into()),
-            Symptom::Restarted(Some(why)) => ("restarted".into(), format!("did not stay up ({why})")),
-            Symptom::Restarted(None) => ("restarted".into(), "restarted".into()),
-            Symptom::PrestartUnfinished => {
-                ("prestart".into(), "had not finished, so the main tasks could not start".into())
-            }
-            Symptom::NeverStarted => ("never started".into(), "never started".into()),
-            Symptom::Exited => ("exited".into(), "had exited".into()),
+        let task = self.task.label();
+        let words = |cause: &str, clause: &str| (format!("{task} {cause}"), format!("{task} {clause}"));
+        match &self.symptom {
+            Symptom::Failed(Some(code)) => words(&format!("exit {code}"), &format!("failed with exit code {code}")),
+            Symptom::Failed(None) => words("failed", "failed"),
+            Symptom::FailedToStart => words("start", "failed to start"),
+            Symptom::Restarted(Some(why)) => words("restarted", &format!("did not stay up ({why})")),
+            Symptom::Restarted(None) => words("restarted", "restarted"),
+            Symptom::PrestartUnfinished => words("prestart", "had not finished, so the main tasks could not start"),
+            Symptom::NeverStarted => words("never started", "never started"),
+            Symptom::Exited => words("exited", "had exited"),
             Symptom::KeptRunning { has_checks: true } => {
-                ("running".into(), "kept running, so a health check probably failed".into())
+                words("running", "kept running, so a health check probably failed")
             }
-            Symptom::KeptRunning { has_checks: false } => {
-                ("running".into(), "kept running without getting healthy".into())
-            }
-        };
-        (format!("{} {cause}", self.task.label()), format!("{} {clause}", self.task.label()))
+            Symptom::KeptRunning { has_checks: false } => words("running", "kept running without getting healthy"),
+        }
     }
 }
 
 pub(super) fn verdict_in<'h>(alloc: &'h Alloc<'h>, deployment: &Deployment<'_>) -> Option<&'h Verdict<'h>> {
     alloc.verdicts.iter().rfind(|verdict| verdict.deployment_id == Some(deployment.id))
-}
-
-pub(super) fn services(group: &GroupSpec) -> impl Iterator<Item = &ServiceSpec> {
-    group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services))
 }
 
 pub(super) fn trouble<'h>(
@@ -66,8 +60,7 @@ pub(super) fn trouble<'h>(
     verdict: Option<&Verdict<'_>>,
 ) -> Option<Trouble<'h>> {
     let judged = verdict.and_then(|verdict| verdict.time);
-    let came_before =
-        |event: &&Event<'_>| !judged.zip(event.time).is_some_and(|(judged, time)| judged.surely_before(time));
+    let came_before = |event: &&Event<'_>| !surely_before(judged, event.time);
     let last = |task: &'h Task<'h>, kind| task.events_of(kind).rfind(came_before);
     let trouble = |task, symptom, proof| Some(Trouble { alloc, task, symptom, proof });
     let tasks = || alloc.tasks.iter().filter(|task| task.role != Some(Role::Poststop) && !task.events.is_empty());

@@ -5,8 +5,7 @@ use nforensics_parsers::facts::{LevantStep, Notice};
 use super::STOPPED_THERE;
 use crate::history::{History, LevantRun, Seen};
 use crate::model::Severity;
-use crate::rules::scheduling::wording::{command, of_job};
-use crate::rules::shared::{gist, kind_of_error};
+use crate::rules::shared::{command, gist, kind_of_error, of_job};
 use crate::rules::{Finding, Need, Outcomes, Subject};
 use crate::words::short_id;
 
@@ -53,12 +52,12 @@ fn describe<'h>(
         .on_servers(history, failed.time)
         .impact(STOPPED_THERE)
         .advice(format!("see its allocations: {}", command("deployment status -verbose", None, short_id(id))))
-        .record(failed.time, [failed.source], "Levant reports the failure");
+        .cite(failed, "Levant reports the failure");
     match error {
         Some(error) => finding
             .cause(kind_of_error(&error.message))
             .concerning(error.field("alloc_id").and_then(|alloc| history.alloc(alloc)))
-            .record(error.time, [error.source], &*error.message),
+            .cite_line(*error),
         None => finding.doubt("an operator may have failed the deployment on purpose"),
     }
 }

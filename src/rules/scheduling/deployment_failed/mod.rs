@@ -7,41 +7,48 @@ use nforensics_parsers::facts::{DeploymentSnapshot, DeploymentStatus, Notice};
 use nforensics_parsers::time::{SECOND, Time};
 
 use super::rollout::{cite_state, wanted, with_counters};
-use super::standing::{job_of, was_drained};
-use super::wording::{command, deployment_command, of_job};
-use crate::history::{Alloc, Deployment, History, Job, Seen};
+use crate::history::{Alloc, Deployment, History, Job, Seen, Task};
 use crate::model::Severity;
-use crate::rules::shared::{alloc_command, is_live};
-use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
-use crate::words::{count, list, short_id};
-use health::{Symptom, Trouble, services, trouble, verdict_in};
-
-pub(super) static RULE: Rule = Rule {
-    id: "deployment-failed",
-    page: Page(include_str!("page.md")),
-    thresholds: &[],
-    caused_by: &[
-        "poststop-blocks-health",
-        "poststart-fails-health",
-        "reschedule-storm",
-        "prestart-failed",
-        "restarts-exhausted",
-        "crash-loop",
-        "check-restart-loop",
-        "template-killed-task",
-        "task-start-failure",
-        "template-blocked",
-        "alloc-stuck-pending",
-        "vault-failure",
-        "task-failed",
-        "oom-killed",
-        "executor-lost",
-        "placement-blocked",
-    ],
-    check,
+use crate::rules::shared::{
+    Detected, Unjudged, alloc_command, command, deployment_command, is_live, job_of, last_deployment, of_job, services,
+    was_drained,
 };
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
+use crate::words::{count, list, short_id};
+use health::{Symptom, Trouble, trouble, verdict_in};
+
+pub(super) static RULE: Rule = Rule::new("deployment-failed", include_str!("page.md"), check).caused_by(&[
+    "poststop-blocks-health",
+    "poststart-fails-health",
+    "reschedule-storm",
+    "prestart-failed",
+    "restarts-exhausted",
+    "crash-loop",
+    "check-restart-loop",
+    "template-killed-task",
+    "task-start-failure",
+    "template-blocked",
+    "alloc-stuck-pending",
+    "vault-failure",
+    "task-failed",
+    "oom-killed",
+    "executor-lost",
+    "placement-blocked",
+]);
 
 const STOPPED_THERE: &str = "This version was not rolled out any further.";
+
+enum Found<'h> {
+    Failure(Failure<'h>),
+    Setback(Setback<'h>),
+}
+
+/// A successful deployment with allocations that failed by themselves, and not because of a drain.
+struct Setback<'h> {
+    state: Seen<'h, DeploymentSnapshot>,
+    failed: Vec<&'h Alloc<'h>>,
+    trouble: Trouble<'h>,
+}
 
 struct Failure<'h> {
     /// The revision that shows the failure, with counters if any does.
@@ -65,22 +72,25 @@ enum Reason<'h> {
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     for deployment in &history.deployments {
-        out.judge([judge(history, deployment)]);
+        out.conclude([detect(history, deployment)], |found| match found {
+            Found::Failure(failure) => describe(history, deployment, failure),
+            Found::Setback(setback) => describe_setback(history, deployment, setback),
+        });
     }
     out.found_all(history.notices.iter().filter_map(|line| describe_logged(history, *line)));
     levant::check(history, out);
     out.require_deployments(history);
 }
 
-fn judge<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Answer<'h> {
+fn detect<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Detected<'h, Found<'h>> {
     let Some(ending) = deployment.ending() else { return Ok(None) };
     match ending.status {
-        DeploymentStatus::Failed if ending.description.is_empty() => Err(Need::Deployment(deployment.id)),
+        DeploymentStatus::Failed if ending.description.is_empty() => Err(Unjudged(Need::Deployment(deployment.id))),
         // `nomad deployment fail` leaves other words.
         DeploymentStatus::Failed if ending.description.starts_with("Failed") => {
-            Ok(Some(describe(history, deployment, failure(history, deployment, ending))))
+            Ok(Some(Found::Failure(failure(history, deployment, ending))))
         }
-        DeploymentStatus::Successful => Ok(describe_setback(history, deployment, setback(history, deployment))),
+        DeploymentStatus::Successful => Ok(setback(history, deployment).map(Found::Setback)),
         _ => Ok(None),
     }
 }
@@ -154,25 +164,20 @@ fn was_promoted_past_deadline(
         && failed.and_then(|failed| failed.since(promoted)).is_some_and(|gap| gap.nanos < 5 * SECOND)
 }
 
-/// The allocations of a successful deployment that failed by themselves, and not because of a drain.
-fn setback<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Vec<&'h Alloc<'h>> {
-    let had_any = with_counters(deployment).is_some_and(|state| state.groups.iter().any(|group| group.unhealthy > 0));
-    let mut allocs = if had_any { unhealthy(history, deployment) } else { Vec::new() };
-    allocs.retain(|alloc| {
-        verdict_in(alloc, deployment).is_some()
-            && !was_drained(alloc)
-            && alloc.tasks.iter().any(|task| task.has_failed())
+fn setback<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>) -> Option<Setback<'h>> {
+    let state = with_counters(deployment).filter(|state| state.groups.iter().any(|group| group.unhealthy > 0))?;
+    let mut failed = unhealthy(history, deployment);
+    failed.retain(|alloc| {
+        verdict_in(alloc, deployment).is_some() && !was_drained(alloc) && alloc.tasks.iter().any(Task::has_failed)
     });
-    allocs
+    Some(Setback { state, trouble: first_trouble(history, deployment, &failed)?, failed })
 }
 
 fn cite_trouble<'h>(finding: Finding<'h>, deployment: &Deployment<'_>, trouble: &Trouble<'h>) -> Finding<'h> {
     let note = format!("{} is unhealthy", trouble.alloc.short_id());
     finding
-        .cite_each(trouble.proof, |finding, event| finding.event(trouble.task, event))
-        .cite_each(verdict_in(trouble.alloc, deployment), |finding, verdict| {
-            finding.record(verdict.time, verdict.sources.clone(), &note)
-        })
+        .events(trouble.task, trouble.proof)
+        .cite_each(verdict_in(trouble.alloc, deployment), |finding, verdict| finding.cite_verdict(verdict, &note))
 }
 
 /// The advice does not ask for a new version: a node or a dependency can fail a good one.
@@ -192,16 +197,11 @@ fn describe<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>, failur
         }
         _ => format!("see what became of its allocations: {}", deployment_command("status -verbose", deployment)),
     };
-    let message = format!(
-        "the deployment{} failed{}{}{}{why}",
-        of_job(deployment.job_id),
-        if at_deadline { " at its progress deadline" } else { "" },
-        tally.map_or_else(String::new, |(healthy, all)| format!(
-            " with {healthy} of {} healthy",
-            count(all, "allocation")
-        )),
-        if why.is_empty() { "" } else { ": " },
-    );
+    let when = if at_deadline { " at its progress deadline" } else { "" };
+    let tally = tally
+        .map_or_else(String::new, |(healthy, all)| format!(" with {healthy} of {} healthy", count(all, "allocation")));
+    let colon = if why.is_empty() { "" } else { ": " };
+    let message = format!("the deployment{} failed{when}{tally}{colon}{why}", of_job(deployment.job_id));
     let mut finding = Finding::new(Severity::Error, Subject::deployment(deployment), message)
         .on_servers(history, time)
         .impact(aftermath(history, deployment, &state.description))
@@ -211,7 +211,7 @@ fn describe<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>, failur
         .sign("promoted_past_deadline", promoted_past_deadline)
         .concerning(unhealthy);
     if let Some(Reason::Paused(pause)) = &reason {
-        finding = finding.record(history.time_of_revision(pause), [pause.source], "paused");
+        finding = finding.cite_revision(history, *pause, "paused");
     } else if let Some(Reason::Alloc(trouble)) = &reason {
         finding = cite_trouble(finding, deployment, trouble);
         let spec = trouble.alloc.spec().filter(|_| matches!(trouble.symptom, Symptom::KeptRunning { .. }));
@@ -228,9 +228,8 @@ fn aftermath(history: &History<'_>, deployment: &Deployment<'_>, description: &s
     if let Some((_, version)) = description.split_once(" - rolling back to job version ") {
         return format!("Nomad reverted the job to version {version}.");
     }
-    let is_latest =
-        |job: &&Job<'_>| job.deployments.last().is_some_and(|at| history.deployments[*at].id == deployment.id);
-    let job = job_of(history, deployment).ok().flatten().filter(is_latest);
+    let is_latest = |job: &&Job<'_>| last_deployment(history, job).is_some_and(|last| last.id == deployment.id);
+    let job = job_of(history, deployment).filter(is_latest);
     let Some(job) = job.filter(|job| !job.allocs.is_empty()) else { return STOPPED_THERE.into() };
     let mut running = BTreeMap::new();
     for alloc in history.allocs_at(&job.allocs).filter(|alloc| is_live(alloc)) {
@@ -246,12 +245,8 @@ fn aftermath(history: &History<'_>, deployment: &Deployment<'_>, description: &s
     }
 }
 
-fn describe_setback<'h>(
-    history: &'h History<'h>,
-    deployment: &'h Deployment<'h>,
-    failed: Vec<&'h Alloc<'h>>,
-) -> Option<Finding<'h>> {
-    let (trouble, state) = (first_trouble(history, deployment, &failed)?, with_counters(deployment)?);
+fn describe_setback<'h>(history: &'h History<'h>, deployment: &'h Deployment<'h>, setback: Setback<'h>) -> Finding<'h> {
+    let Setback { state, failed, trouble } = setback;
     let ((cause, why), allocs) = (trouble.words(), count(failed.len(), "allocation"));
     let message =
         format!("the deployment{} succeeded only after {allocs} had been unhealthy: {why}", of_job(deployment.job_id));
@@ -261,11 +256,7 @@ fn describe_setback<'h>(
         .advice(format!("find out why: {}", alloc_command("status", trouble.alloc)))
         .cause(format!("succeeded after {cause}"))
         .concerning(failed);
-    Some(cite_trouble(finding, deployment, &trouble).record(
-        history.time_of_revision(&state),
-        [state.source],
-        "successful",
-    ))
+    cite_trouble(finding, deployment, &trouble).cite_revision(history, state, "successful")
 }
 
 /// A failure that only a server's log shows, at DEBUG.

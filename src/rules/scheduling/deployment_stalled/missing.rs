@@ -4,13 +4,14 @@ use nforensics_parsers::facts::{DeploymentStatus, JobKind};
 
 use crate::history::{Alloc, Deployment, History, Job};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{UPDATED, current_version, is_triggered_by, is_whole};
-use crate::rules::scheduling::wording::command;
-use crate::rules::shared::{is_live, stopped_as};
+use crate::rules::shared::{
+    UPDATED, command, current_version, is_live, is_triggered_by, is_whole, last_deployment, stopped_as,
+};
 use crate::rules::{Finding, Subject};
 
-struct Unwatched<'h> {
+pub(super) struct Unwatched<'h> {
     version: u64,
+    /// Never empty.
     allocs: Vec<&'h Alloc<'h>>,
     /// The job's latest deployment.
     earlier: &'h Deployment<'h>,
@@ -18,12 +19,8 @@ struct Unwatched<'h> {
     follows_purge: bool,
 }
 
-pub(super) fn find<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Finding<'h>> {
-    describe(history, job, unwatched(history, job)?)
-}
-
-fn unwatched<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Unwatched<'h>> {
-    let earlier = &history.deployments[*job.deployments.last()?];
+pub(super) fn detect<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Unwatched<'h>> {
+    let earlier = last_deployment(history, job)?;
     let spec = current_version(job)?;
     let stored = spec.stored?;
     let is_of_purged_job = earlier.job_create_index? < stored.create_index;
@@ -57,26 +54,26 @@ fn unwatched<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Option<Unwatched
             && wants_deployment(alloc)
             && is_of_rollout(alloc)
     };
-    let allocs = history.allocs_at(&job.allocs).filter(is_unwatched).collect();
-    Some(Unwatched { version: stored.version, allocs, earlier, follows_purge })
+    let allocs: Vec<_> = history.allocs_at(&job.allocs).filter(is_unwatched).collect();
+    (!allocs.is_empty()).then_some(Unwatched { version: stored.version, allocs, earlier, follows_purge })
 }
 
-fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, unwatched: Unwatched<'h>) -> Option<Finding<'h>> {
+pub(super) fn describe<'h>(history: &'h History<'h>, job: &'h Job<'h>, unwatched: Unwatched<'h>) -> Finding<'h> {
     let Unwatched { version, allocs, earlier, follows_purge } = unwatched;
-    let (first, last_seen) = (*allocs.first()?, earlier.latest());
+    let first = allocs[0];
     let (cause, after) = match follows_purge {
         true => ("purge", "the job had been purged"),
         false => ("failed system deployment", "an earlier one had failed"),
     };
     let message = format!("version {version} of job {} was rolled out with no deployment, after {after}", job.id);
     let placed = first.revisions.iter().rfind(|seen| seen.state.plan_index.is_some());
-    let finding = Finding::new(Severity::Error, Subject { job_version: Some(version), ..Subject::job(job) }, message)
+    Finding::new(Severity::Error, Subject { job_version: Some(version), ..Subject::job(job) }, message)
         .on_servers(history, first.created)
         .impact("Nomad does not wait for health, and would not revert. The job's status shows another version's deployment.")
         .advice(format!("check the allocations yourself: {}", command("job status", job.namespace, job.id)))
         .cause(cause)
         .sign("no_deployment_after", cause)
-        .record(history.time_of_revision(&last_seen), [last_seen.source], format!("the latest deployment, {}", earlier.short_id()))
-        .record(first.created, placed.map(|seen| seen.source), format!("{} belongs to no deployment", first.short_id()));
-    Some(finding.concerning(allocs.into_iter().chain(history.allocs_at(&earlier.allocs))))
+        .cite_revision(history, earlier.latest(), format!("the latest deployment, {}", earlier.short_id()))
+        .cite_at(first.created, placed.copied(), format!("{} belongs to no deployment", first.short_id()))
+        .concerning(allocs.into_iter().chain(history.allocs_at(&earlier.allocs)))
 }

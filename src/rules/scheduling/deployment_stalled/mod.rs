@@ -1,36 +1,24 @@
 mod missing;
 mod running;
 
-use nforensics_parsers::facts::DeploymentStatus;
 use nforensics_parsers::time::MINUTE;
 
 use crate::history::History;
-use crate::rules::{Limit, Outcomes, Page, Rule, Threshold};
+use crate::rules::{Outcomes, Rule, Threshold};
 
-static GRACE: Threshold = Threshold {
-    name: "grace",
-    default: Limit::Duration(MINUTE),
-    meaning: "how long a deployment may stand still after it should have moved",
-};
+static GRACE: Threshold =
+    Threshold::duration("grace", MINUTE, "how long a deployment may stand still after it should have moved");
 
-pub(super) static RULE: Rule = Rule {
-    id: "deployment-stalled",
-    page: Page(include_str!("page.md")),
-    thresholds: &[&GRACE],
-    caused_by: &["poststop-blocks-health", "template-blocked", "alloc-stuck-pending", "deployment-failed"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("deployment-stalled", include_str!("page.md"), check)
+    .thresholds(&[&GRACE])
+    .caused_by(&["poststop-blocks-health", "template-blocked", "alloc-stuck-pending", "deployment-failed"]);
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    let grace = out.duration(&GRACE);
     for deployment in &history.deployments {
-        if deployment.status() == DeploymentStatus::Running {
-            running::judge(history, out.duration(&GRACE), deployment, out);
-        } else {
-            out.clear();
-        }
+        out.conclude([running::detect(history, deployment, grace)], running::Stalled::describe);
     }
-    out.found_all(
-        history.jobs.iter().filter(|job| !job.is_of_two_clusters()).filter_map(|job| missing::find(history, job)),
-    );
+    let unwatched = history.jobs.iter().filter_map(|job| Some((job, missing::detect(history, job)?)));
+    out.found_all(unwatched.map(|(job, unwatched)| missing::describe(history, job, unwatched)));
     out.require_deployments(history);
 }

@@ -1,25 +1,26 @@
 //! The ways in which a running deployment stands still.
 
 use nforensics_parsers::facts::{
-    AllocSnapshot, ClientStatus, DeploymentGroup, DeploymentSnapshot, HealthCheck, JobKind, UpdateSpec,
+    AllocSnapshot, ClientStatus, DeploymentGroup, DeploymentSnapshot, DeploymentStatus, HealthCheck, JobKind,
+    UpdateSpec,
 };
 use nforensics_parsers::time::{Nanos, Time, format_duration};
 
-use crate::history::{Alloc, Deployment, History, Job, Seen};
+use crate::history::{Alloc, Deployment, History, Job, Seen, Watched};
 use crate::model::Severity;
 use crate::rules::scheduling::rollout::{
     awaits_promotion, canaries, cite_state, is_outdated, lacks_if_outdated, stored_group, wanted, with_counters,
     written_by,
 };
-use crate::rules::scheduling::standing::{
-    EVALS, evals_of, has_work_ahead, is_whole, job_of, kind_of, stop_record, waited, was_drained,
+use crate::rules::shared::{
+    Detected, EVALS, Unjudged, Unseen, deployment_command, evals_of, first_found, has_work_ahead, is_live, is_whole,
+    job_of, kind_of, of_job, stop_record, waited, was_drained,
 };
-use crate::rules::scheduling::wording::{deployment_command, of_job};
-use crate::rules::shared::is_live;
-use crate::rules::{Finding, Need, Outcomes, Subject};
+use crate::rules::{Finding, Need, Subject};
 use crate::words::count;
 
 /// One group of a running deployment that is short of healthy allocations.
+#[derive(Clone, Copy)]
 struct Behind<'h> {
     history: &'h History<'h>,
     job: &'h Job<'h>,
@@ -49,48 +50,23 @@ enum Stall<'h> {
 /// A stall with the time from which it counts.
 type Found<'h> = Result<Option<(Stall<'h>, Option<Time>)>, Need<'h>>;
 
-pub(super) fn judge<'h>(
-    history: &'h History<'h>,
-    grace: Nanos,
-    deployment: &'h Deployment<'h>,
-    out: &mut Outcomes<'h>,
-) {
-    let groups = match groups_behind(history, deployment) {
-        Ok(groups) => groups.unwrap_or_default(),
-        Err(need) => return out.cannot_tell(need),
-    };
-    let (mut unjudged, mut unseen) = (None, None);
-    let ways =
-        [Behind::miscounted, Behind::canaries_gone, Behind::no_verdict, Behind::past_deadline, Behind::nothing_placed];
-    for (behind, found) in groups.iter().flat_map(|behind| ways.map(|way| (behind, way(behind)))) {
-        match found.map(|found| {
-            found.map(|(stall, since)| (stall, since, waited(history, grace, since, &deployment.revisions)))
-        }) {
-            Ok(None) => {}
-            Ok(Some((stall, since, Ok(wait)))) => {
-                return out.found(behind.describe(stall, wait.gap.nanos).on_servers(history, since).doubt(wait.doubt));
-            }
-            // The evidence ends before anything was due, as it does in the middle of a healthy rollout.
-            Ok(Some((_, since, Err(need)))) if since > history.servers_observed_until() => {
-                unseen = unseen.or(Some(need))
-            }
-            Ok(Some((.., Err(need)))) | Err(need) => unjudged = unjudged.or(Some(need)),
-        }
-    }
-    match (unjudged, unseen) {
-        (Some(need), _) => out.cannot_tell(need),
-        (None, Some(need)) => out.cannot_see(need),
-        (None, None) => out.clear(),
-    }
+pub(super) struct Stalled<'h> {
+    behind: Behind<'h>,
+    stall: Stall<'h>,
+    since: Option<Time>,
+    wait: Watched,
 }
 
-fn groups_behind<'h>(
+pub(super) fn detect<'h>(
     history: &'h History<'h>,
     deployment: &'h Deployment<'h>,
-) -> Result<Option<Vec<Behind<'h>>>, Need<'h>> {
+    grace: Nanos,
+) -> Detected<'h, Stalled<'h>> {
+    if deployment.status() != DeploymentStatus::Running {
+        return Ok(None);
+    }
     let lacks_deployment = Need::Deployment(deployment.id);
-    let latest = with_counters(deployment).ok_or(lacks_deployment)?;
-    let job = job_of(history, deployment)?.ok_or(lacks_deployment)?;
+    let (latest, job) = with_counters(deployment).zip(job_of(history, deployment)).ok_or(lacks_deployment)?;
     if is_outdated(history, job, deployment) {
         return lacks_if_outdated(deployment);
     }
@@ -99,10 +75,25 @@ fn groups_behind<'h>(
     // With manual health, the deployment waits for a person.
     groups.retain(|behind| behind.update().is_none_or(|update| update.health_check != Some(HealthCheck::Manual)));
     // CLI text does not show since when it has stood still.
-    if latest.index.is_none() && !groups.is_empty() { Err(lacks_deployment) } else { Ok(Some(groups)) }
+    if latest.index.is_none() && !groups.is_empty() {
+        return Err(Unjudged(lacks_deployment));
+    }
+    let ways =
+        [Behind::miscounted, Behind::canaries_gone, Behind::no_verdict, Behind::past_deadline, Behind::nothing_placed];
+    first_found(groups.into_iter().flat_map(|behind| ways.map(|way| behind.if_lasting(way(&behind), grace))))
 }
 
 impl<'h> Behind<'h> {
+    fn if_lasting(self, found: Found<'h>, grace: Nanos) -> Detected<'h, Stalled<'h>> {
+        let Some((stall, since)) = found? else { return Ok(None) };
+        match waited(self.history, grace, since, &self.deployment.revisions) {
+            Ok(wait) => Ok(Some(Stalled { behind: self, stall, since, wait })),
+            // The evidence ends before anything was due, as it does in the middle of a healthy rollout.
+            Err(need) if since > self.history.servers_observed_until() => Err(Unseen(need)),
+            Err(need) => Err(Unjudged(need)),
+        }
+    }
+
     fn allocs(&self) -> impl Iterator<Item = &'h Alloc<'h>> {
         let (group, id) = (&*self.group.name, self.deployment.id);
         let is_member = move |alloc: &&Alloc<'_>| alloc.group == Some(group) && alloc.deployment_id == Some(id);
@@ -161,10 +152,8 @@ impl<'h> Behind<'h> {
         };
         let deadline = self.update().and_then(|update| update.healthy_deadline.value).ok_or(Need::Spec(oldest))?;
         // Each write to an undecided allocation may start its deadline again.
-        Ok(Some((
-            Stall::NoVerdict { undecided, oldest, deadline },
-            last_written(oldest).map(|time| time.plus(deadline)),
-        )))
+        let due = last_written(oldest).map(|time| time.plus(deadline));
+        Ok(Some((Stall::NoVerdict { undecided, oldest, deadline }, due)))
     }
 
     fn past_deadline(&self) -> Found<'h> {
@@ -178,93 +167,78 @@ impl<'h> Behind<'h> {
     /// The progress deadline starts with the first placement, so nothing ends this state.
     fn nothing_placed(&self) -> Found<'h> {
         // That is for `placement-blocked`.
-        let found_no_node =
-            || evals_of(self.history, self.job).any(|eval| !eval.latest().placement_failures.is_empty());
+        let found_no_node = || evals_of(self.history, self.job).any(|eval| !eval.placement_failures.is_empty());
         let is_stall =
             self.latest.groups.iter().all(|group| group.placed == 0) && self.is_unattended()? && !found_no_node();
         Ok(is_stall.then(|| (Stall::NothingPlaced, self.since(None))))
     }
+}
 
-    fn stuck(&self, cause: &'static str, why: &str) -> Finding<'h> {
-        let subject = Subject { group: Some(&self.group.name), ..Subject::deployment(self.deployment) };
-        let finding =
-            Finding::new(Severity::Error, subject, format!("the deployment{} is stuck: {why}", of_job(subject.job)))
+impl<'h> Stalled<'h> {
+    pub fn describe(self) -> Finding<'h> {
+        let Self { behind: behind @ Behind { history, job, deployment, latest, group }, stall, since, wait } = self;
+        let (length, is_system) = (format_duration(wait.gap.nanos), kind_of(history, job) == Some(JobKind::System));
+        let subject = Subject { group: Some(&group.name), ..Subject::deployment(deployment) };
+        let stuck = |cause: &str, why: String| {
+            let message = format!("the deployment{} is stuck: {why}", of_job(subject.job));
+            let fail = deployment_command("fail", deployment);
+            let finding = Finding::new(Severity::Error, subject, message)
+                .on_servers(history, since)
                 .lasting_until(None)
                 .impact("It neither continues nor fails. Scripts keep waiting for it, and nothing is reverted.")
-                .advice(format!(
-                    "submit the job again, or fail the deployment: {}",
-                    deployment_command("fail", self.deployment)
-                ))
+                .advice(format!("submit the job again, or fail the deployment: {fail}"))
                 .cause(cause);
-        cite_state(finding, self.history.time_of_revision(&self.latest), self.latest)
-    }
-
-    fn describe(&self, stall: Stall<'h>, length: Nanos) -> Finding<'h> {
-        let (length, is_system) = (format_duration(length), kind_of(self.history, self.job) == Some(JobKind::System));
-        match stall {
-            Stall::Miscounted(healthy) => self
-                .stuck(
-                    "miscounted",
-                    &format!(
-                        "it counts {} healthy, but {} got healthy",
-                        self.group.healthy,
-                        count(healthy.len(), "allocation")
-                    ),
-                )
-                .sign("system_job_miscounted", is_system)
-                .concerning(healthy.iter().map(|(alloc, _)| *alloc))
-                .cite_each(healthy.iter().take(5), |finding, (alloc, seen)| {
-                    finding.cite(*seen, format!("{} is healthy", alloc.short_id()))
-                }),
-            Stall::CanariesGone { drained, live } => self
-                .stuck(
-                    "canaries gone",
-                    &format!(
-                        "drained canaries were not replaced, and only {live} of {} have run for {length}",
-                        self.group.desired_canaries
-                    ),
-                )
-                .sign("drained_canaries", true)
-                .cite_each(drained.iter().take(5), |finding, canary| {
-                    finding.cite(stop_record(canary), format!("canary {} is drained", canary.short_id()))
-                })
-                .concerning(drained),
+            cite_state(finding, history.time_of_revision(&latest), latest)
+        };
+        let finding = match stall {
+            Stall::Miscounted(healthy) => {
+                let allocs = count(healthy.len(), "allocation");
+                stuck("miscounted", format!("it counts {} healthy, but {allocs} got healthy", group.healthy))
+                    .sign("system_job_miscounted", is_system)
+                    .concerning(healthy.iter().map(|(alloc, _)| *alloc))
+                    .cite_each(healthy.iter().take(5), |finding, (alloc, seen)| {
+                        finding.cite(*seen, format!("{} is healthy", alloc.short_id()))
+                    })
+            }
+            Stall::CanariesGone { drained, live } => {
+                let all = group.desired_canaries;
+                let why = format!("drained canaries were not replaced, and only {live} of {all} have run for {length}");
+                stuck("canaries gone", why)
+                    .sign("drained_canaries", true)
+                    .cite_each(drained.iter().take(5), |finding, canary| {
+                        finding.cite(stop_record(canary), format!("canary {} is drained", canary.short_id()))
+                    })
+                    .concerning(drained)
+            }
             Stall::NoVerdict { undecided, oldest, deadline } => {
                 let (id, node, deadline) =
                     (oldest.short_id(), oldest.node_name.unwrap_or("its node"), format_duration(deadline));
-                let is_too_old =
-                    is_system && self.history.client_release(oldest, None).at_least(1, 11, 0) == Some(false);
-                self.stuck(
-                    "no verdict",
-                    &format!(
-                        "alloc {id} is neither healthy nor unhealthy {length} after its healthy_deadline of {deadline}"
-                    ),
-                )
-                .advice(match is_too_old {
-                    true => format!(
-                        "upgrade the client on {node}: before 1.11, a client reports no health for a system job"
-                    ),
-                    false => {
-                        format!("check that the client on {node} is up and reaches the servers; it reports the health")
-                    }
-                })
-                .sign("system_job_on_old_client", is_too_old)
-                .concerning(undecided)
-                .record(
-                    last_written(oldest),
-                    oldest.latest().map(|seen| seen.source),
-                    format!("{id} runs, and its health is not set"),
-                )
+                let is_too_old = is_system && history.client_release(oldest, None).at_least(1, 11, 0) == Some(false);
+                let why = format!(
+                    "alloc {id} is neither healthy nor unhealthy {length} after its healthy_deadline of {deadline}"
+                );
+                let advice = if is_too_old {
+                    format!("upgrade the client on {node}: before 1.11, a client reports no health for a system job")
+                } else {
+                    format!("check that the client on {node} is up and reaches the servers; it reports the health")
+                };
+                stuck("no verdict", why)
+                    .advice(advice)
+                    .sign("system_job_on_old_client", is_too_old)
+                    .concerning(undecided)
+                    .cite_at(last_written(oldest), oldest.latest(), format!("{id} runs, and its health is not set"))
             }
-            Stall::PastDeadline => self
-                .stuck("past its deadline", &format!("its progress deadline has been over for {length}"))
-                .comparing_clocks()
-                .concerning(self.allocs())
-                .doubt((!self.allocs().any(is_whole)).then_some("its allocations are not in the evidence")),
+            Stall::PastDeadline => {
+                stuck("past its deadline", format!("its progress deadline has been over for {length}"))
+                    .comparing_clocks(true)
+                    .concerning(behind.allocs())
+                    .doubt_if(!behind.allocs().any(is_whole), "its allocations are not in the evidence")
+            }
             Stall::NothingPlaced => {
-                self.stuck("nothing placed", &format!("nothing has been placed for {length}, and nothing is scheduled"))
+                stuck("nothing placed", format!("nothing has been placed for {length}, and nothing is scheduled"))
             }
-        }
+        };
+        finding.doubt(wait.doubt)
     }
 }
 

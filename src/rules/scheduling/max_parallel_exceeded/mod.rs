@@ -7,20 +7,20 @@ use nforensics_parsers::time::{SECOND, Time};
 use rustc_hash::FxHashSet;
 
 use super::rollout::stored_group;
-use super::standing::{MIGRATED, NODES, UPDATED, is_whole, judge_jobs, kind_of, stop_record};
-use super::wording::of_job;
 use crate::history::{Alloc, Basis, Deployment, History, Job, Node};
 use crate::model::Severity;
-use crate::rules::shared::stopped_as;
-use crate::rules::{Answer, Finding, Need, Outcomes, Page, Rule, Subject};
+use crate::rules::shared::{
+    Detected, MIGRATED, NODES, UPDATED, Unjudged, Unseen, deployments_of, is_whole, judge_jobs, kind_of, node_of,
+    of_job, stop_record, stopped_as,
+};
+use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 use crate::words::count;
 use overlap::{Overlap, Replacement};
 
 /// How long the scheduler may take to act on what a drain has decided.
 const DRAIN_LAG: i64 = 5 * SECOND;
 
-pub(super) static RULE: Rule =
-    Rule { id: "max-parallel-exceeded", page: Page(include_str!("page.md")), thresholds: &[], caused_by: &[], check };
+pub(super) static RULE: Rule = Rule::new("max-parallel-exceeded", include_str!("page.md"), check);
 
 type ByGroup<'h> = BTreeMap<&'h str, Vec<Replacement<'h>>>;
 
@@ -40,13 +40,11 @@ enum Block {
     Migrate,
 }
 
-type Found<'h> = Result<Option<Breach<'h>>, Need<'h>>;
-
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    judge_jobs(history, out, Need::Allocs, |job| judge(history, job));
+    judge_jobs(history, out, Need::Allocs, |job| detect(history, job), |_, breach| describe(history, breach));
 }
 
-fn judge<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Answer<'h>> {
+fn detect<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Detected<'h, Breach<'h>>> {
     let (kind, allocs) = (kind_of(history, job), || history.allocs_at(&job.allocs));
     // The limit does not apply to batch work, and a job that never ran took nothing down.
     if kind.is_some_and(JobKind::runs_to_completion) || job.allocs.is_empty() && job.deployments.is_empty() {
@@ -54,15 +52,12 @@ fn judge<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Answer<'h>> {
     }
     // CLI text does not show the order of the servers' writes.
     if job.allocs.is_empty() || allocs().any(|alloc| alloc.create_index.is_none()) && !history.shows_stored_allocs() {
-        return vec![Err(Need::Allocs)];
+        return vec![Err(Unseen(Need::Allocs))];
     }
     let mut found = vec![Ok(None)];
-    for deployment in job.deployments.iter().map(|at| &history.deployments[*at]) {
-        found.extend(
-            updates(history, deployment)
-                .into_iter()
-                .map(|(group, updates)| in_update(history, job, deployment, group, updates)),
-        );
+    for deployment in deployments_of(history, job) {
+        let groups = updates(history, deployment).into_iter();
+        found.extend(groups.map(|(group, updates)| in_update(history, job, deployment, group, updates)));
     }
     if kind != Some(JobKind::System) {
         found
@@ -71,8 +66,8 @@ fn judge<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Answer<'h>> {
     // Old list entries do not link an allocation to its replacement. One alone cannot pass any limit.
     let mut unlinked =
         allocs().filter(|alloc| !is_whole(alloc) && alloc.replaced_by.is_none() && stopped_as(alloc, UPDATED));
-    found.extend(unlinked.nth(1).map(|alloc| Err(Need::AllocJson(alloc))));
-    found.into_iter().map(|found| Ok(found?.map(|breach| describe(history, breach)))).collect()
+    found.extend(unlinked.nth(1).map(|alloc| Err(Unjudged(Need::AllocJson(alloc)))));
+    found
 }
 
 /// Those of `allocs` that took the place of a healthy allocation which was stopped for this reason.
@@ -82,8 +77,7 @@ fn replacements<'h>(
     reason: &str,
 ) -> ByGroup<'h> {
     let was_healthy = |old: &Alloc<'_>| {
-        let stop = old.stop_order().map(|stop| stop.value);
-        stop.is_some_and(|stop| {
+        old.stop_order().is_some_and(|stop| {
             stop.state.healthy != Some(false)
                 && !stop.state.canary
                 && !matches!(stop.state.client_status, Some(ClientStatus::Failed | ClientStatus::Lost))
@@ -124,7 +118,7 @@ fn in_update<'h>(
     deployment: &'h Deployment<'h>,
     group: &str,
     updates: Vec<Replacement<'h>>,
-) -> Found<'h> {
+) -> Detected<'h, Breach<'h>> {
     if is_one_by_one(&updates) {
         return Ok(None);
     }
@@ -159,7 +153,7 @@ fn was_draining_gently(node: &Node<'_>, time: Time) -> bool {
             .any(|drain| drain.forced || drain.deadline.is_some_and(|due| began <= due && !latest.surely_before(due)))
 }
 
-fn in_drain<'h>(history: &'h History<'h>, job: &'h Job<'h>, moves: Vec<Replacement<'h>>) -> Found<'h> {
+fn in_drain<'h>(history: &'h History<'h>, job: &'h Job<'h>, moves: Vec<Replacement<'h>>) -> Detected<'h, Breach<'h>> {
     let Some(first) = moves.first().copied().filter(|_| !is_one_by_one(&moves)) else { return Ok(None) };
     // During a deployment the drainer counts the allocations of both versions, and may rightly take more.
     let is_in_rollout = |index: u64| {
@@ -173,12 +167,7 @@ fn in_drain<'h>(history: &'h History<'h>, job: &'h Job<'h>, moves: Vec<Replaceme
     };
     let mut drained = Vec::new();
     for replacement in moves.into_iter().filter(|replacement| !is_in_rollout(replacement.placed)) {
-        let node = replacement
-            .old
-            .node_id
-            .and_then(|id| history.node(id))
-            .filter(|node| !node.events.is_empty())
-            .ok_or(NODES)?;
+        let node = node_of(history, replacement.old).filter(|node| !node.events.is_empty()).ok_or(NODES)?;
         drained
             .extend(replacement.new.created.is_some_and(|time| was_draining_gently(node, time)).then_some(replacement));
     }
@@ -211,21 +200,20 @@ fn describe<'h>(history: &'h History<'h>, breach: Breach<'h>) -> Finding<'h> {
     };
     let verdicts: Option<Vec<_>> =
         replacements.iter().map(|replacement| replacement.new.verdicts.first()?.time).collect();
-    let finding =
-        Finding::new(Severity::Critical, Subject { group: last.and_then(|alloc| alloc.group), ..subject }, message)
-            .on_servers(history, last.and_then(|alloc| alloc.created))
-            .impact(impact)
-            .advice(format!("check what that did to the service, and {advice}"))
-            .cause(name)
-            .sign("system_job_in_several_plans", matches!(block, Block::Update { is_system: true }) && plans.len() > 1)
-            .sign("overlapping_drains", matches!(block, Block::Migrate) && nodes.len() > 1)
-            .concerning(replacements.iter().flat_map(|replacement| [replacement.old, replacement.new]))
-            .cite_each(
-                &replacements[replacements.len().saturating_sub(6)..],
-                |finding, Replacement { old, new, placed }| {
-                    let note = format!("{} is stopped for {} at index {placed}", old.short_id(), new.short_id());
-                    finding.record(new.created, stop_record(old).map(|stop| stop.source), note)
-                },
-            );
-    Finding { until: verdicts.and_then(|times| times.into_iter().max()), compares_clocks, ..finding }
+    let subject = Subject { group: last.and_then(|alloc| alloc.group), ..subject };
+    let cited = &replacements[replacements.len().saturating_sub(6)..];
+    Finding::new(Severity::Critical, subject, message)
+        .on_servers(history, last.and_then(|alloc| alloc.created))
+        .last_seen(verdicts.and_then(|times| times.into_iter().max()))
+        .comparing_clocks(compares_clocks)
+        .impact(impact)
+        .advice(format!("check what that did to the service, and {advice}"))
+        .cause(name)
+        .sign("system_job_in_several_plans", matches!(block, Block::Update { is_system: true }) && plans.len() > 1)
+        .sign("overlapping_drains", matches!(block, Block::Migrate) && nodes.len() > 1)
+        .concerning(replacements.iter().flat_map(|replacement| [replacement.old, replacement.new]))
+        .cite_each(cited, |finding, Replacement { old, new, placed }| {
+            let note = format!("{} is stopped for {} at index {placed}", old.short_id(), new.short_id());
+            finding.cite_at(new.created, stop_record(old), note)
+        })
 }

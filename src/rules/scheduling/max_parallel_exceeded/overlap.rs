@@ -50,11 +50,8 @@ fn undecided_until(replacement: &Replacement<'_>) -> u64 {
 
 /// When its first verdict came, on its client's clock.
 fn verdict_time(replacement: &Replacement<'_>) -> Option<Time> {
-    let judged = replacement
-        .new
-        .revisions
-        .iter()
-        .find(|seen| seen.state.healthy.is_some() && seen.state.plan_index.is_some())?;
+    let mut revisions = replacement.new.revisions.iter();
+    let judged = revisions.find(|seen| seen.state.healthy.is_some() && seen.state.plan_index.is_some())?;
     judged.state.health_time.filter(|_| judged.state.plan_index == Some(replacement.placed))
 }
 

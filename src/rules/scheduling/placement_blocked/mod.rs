@@ -8,28 +8,24 @@ use nforensics_parsers::facts::{
 use nforensics_parsers::time::{MINUTE, Nanos};
 use rustc_hash::FxHashSet;
 
-use super::standing::{
-    EVALS, evals_of, has_status, is_stopped, is_triggered_by, judge_jobs, kind_of, waited, was_drained,
-};
 use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Watched};
-use crate::rules::shared::is_live;
-use crate::rules::{Limit, Need, Outcomes, Page, Rule, Threshold};
+use crate::rules::shared::{
+    Detected, EVALS, Unjudged, Unseen, deployments_of, evals_of, has_status, is_live, is_stopped, is_triggered_by,
+    judge_jobs, kind_of, last_deployment, runs_on_every_node, waited, was_drained,
+};
+use crate::rules::{Outcomes, Rule, Threshold};
 use spells::{Spell, failure_of};
 use wording::describe;
 
-static WAIT: Threshold = Threshold {
-    name: "wait",
-    default: Limit::Duration(MINUTE),
-    meaning: "How long allocations may wait for a node before it is an error, or a warning once it is over",
-};
+static WAIT: Threshold = Threshold::duration(
+    "wait",
+    MINUTE,
+    "How long allocations may wait for a node before it is an error, or a warning once it is over",
+);
 
-pub(super) static RULE: Rule = Rule {
-    id: "placement-blocked",
-    page: Page(include_str!("page.md")),
-    thresholds: &[&WAIT],
-    caused_by: &["node-heartbeat-missed", "node-driver-unhealthy"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("placement-blocked", include_str!("page.md"), check)
+    .thresholds(&[&WAIT])
+    .caused_by(&["node-heartbeat-missed", "node-driver-unhealthy"]);
 
 /// Allocations for which the scheduler found no node.
 struct Unplaced<'h> {
@@ -94,15 +90,13 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     let is_jobless = |eval: &&Eval<'_>| eval.latest().job.is_none();
     let jobless = history.evals.iter().filter(is_jobless).filter_map(failure_of);
     for eval in jobless.chain(history.nameless_evals.iter().copied()) {
-        out.judge([Ok(scene.detect_in_paste(eval).map(|unplaced| describe(history, &unplaced)))]);
+        out.conclude([Ok(scene.detect_in_paste(eval))], |unplaced| describe(history, &unplaced));
     }
-    judge_jobs(history, out, EVALS, |job| {
-        vec![scene.detect(job).map(|found| found.map(|unplaced| describe(history, &unplaced)))]
-    });
+    judge_jobs(history, out, EVALS, |job| vec![scene.detect(job)], |_, unplaced| describe(history, &unplaced));
 }
 
 impl<'h> Scene<'h> {
-    fn detect(&self, job: &'h Job<'h>) -> Result<Option<Unplaced<'h>>, Need<'h>> {
+    fn detect(&self, job: &'h Job<'h>) -> Detected<'h, Unplaced<'h>> {
         let history = self.history;
         let kind = kind_of(history, job);
         let stopped = is_stopped(history, job);
@@ -116,7 +110,7 @@ impl<'h> Scene<'h> {
         if stopped {
             return Ok(None);
         }
-        let has_dated_evals = evals_of(history, job).any(|eval| eval.latest().index.is_some());
+        let has_dated_evals = evals_of(history, job).any(|eval| eval.index.is_some());
         let found = (self.of_status(job).filter(|_| !has_dated_evals))
             .or_else(|| self.of_last_eval(job).filter(|_| !had_spell))
             .or_else(|| self.of_system_job(job));
@@ -124,10 +118,10 @@ impl<'h> Scene<'h> {
             return Ok(found);
         }
         let is_unexplained =
-            |eval: &Seen<'h, EvalSnapshot>| has_status(eval, "blocked") && is_triggered_by(eval, "queued-allocs");
+            |eval: Seen<'h, EvalSnapshot>| has_status(&eval, "blocked") && is_triggered_by(&eval, "queued-allocs");
         // An evaluation is blocked, and the record that says why is missing.
-        if !had_spell && evals_of(history, job).any(|eval| is_unexplained(&eval.latest())) {
-            return Err(EVALS);
+        if !had_spell && evals_of(history, job).any(is_unexplained) {
+            return Err(Unjudged(EVALS));
         }
         // A system job that fits no node has nothing queued either.
         let queues_nothing =
@@ -137,7 +131,7 @@ impl<'h> Scene<'h> {
             return Ok(None);
         }
         // Without the job's summary, nothing hints that an allocation waits.
-        Err(if job.states.iter().all(|state| state.queued.is_empty()) { EVALS.only_to_see() } else { EVALS })
+        Err(if job.states.iter().all(|state| state.queued.is_empty()) { Unseen(EVALS) } else { Unjudged(EVALS) })
     }
 
     fn of_spell(&self, job: &'h Job<'h>, spell: Spell<'h>, stopped: bool) -> Option<Unplaced<'h>> {
@@ -168,7 +162,7 @@ impl<'h> Scene<'h> {
     }
 
     fn of_last_eval(&self, job: &'h Job<'h>) -> Option<Unplaced<'h>> {
-        let eval = failure_of(evals_of(self.history, job).next_back()?)?;
+        let eval = failure_of(&self.history.evals[*job.evals.last()?])?;
         let is_later = |alloc: &Alloc<'_>| match alloc.create_index.zip(eval.index) {
             Some((created, failed)) => created > failed,
             None => alloc.latest().is_some(),
@@ -183,8 +177,9 @@ impl<'h> Scene<'h> {
 
     /// The last submission of a system job, if only constraints made it report a failure.
     fn of_system_job(&self, job: &'h Job<'h>) -> Option<Unplaced<'h>> {
-        kind_of(self.history, job).filter(|kind| runs_on_every_node(*kind))?;
-        let submitted = evals_of(self.history, job).rfind(|eval| is_triggered_by(&eval.latest(), "job-register"))?;
+        kind_of(self.history, job).filter(|kind| runs_on_every_node(Some(*kind)))?;
+        let mut evals = job.evals.iter().map(|at| &self.history.evals[*at]);
+        let submitted = evals.rfind(|eval| is_triggered_by(&eval.latest(), "job-register"))?;
         let eval = failure_of(submitted)?;
         let failure = eval.placement_failures.first().filter(|failure| !failure.filtered.is_empty())?;
         let mut of_group = self.history.allocs_at(&job.allocs).filter(|alloc| alloc.group == Some(&failure.group));
@@ -215,7 +210,7 @@ impl<'h> Scene<'h> {
                 other.source.same_input(&eval.source) && other.source.cite.line > eval.source.cite.line;
             is_further_down || other.index.is_some() && !eval.is_dry_run()
         };
-        if job.is_some_and(|job| evals_of(self.history, job).map(Eval::latest).any(tells_more)) {
+        if job.is_some_and(|job| evals_of(self.history, job).any(tells_more)) {
             return None;
         }
         Some(Unplaced {
@@ -258,15 +253,16 @@ impl<'h> Scene<'h> {
     }
 
     /// The deployment that could not place its allocations during a spell.
-    fn held_up(&self, job: &Job<'_>, spell: &Spell<'h>) -> Option<&'h Deployment<'h>> {
+    fn held_up(&self, job: &'h Job<'h>, spell: &Spell<'h>) -> Option<&'h Deployment<'h>> {
         let ended = spell.end.and_then(|end| end.index).unwrap_or(u64::MAX);
-        let mut deployments = job.deployments.iter().rev().map(|at| &self.history.deployments[*at]);
-        deployments.find(|deployment| deployment.create_index <= Some(ended)).filter(|deployment| {
-            let latest = deployment.latest();
-            let had_ended = latest.status.is_terminal() && latest.index < spell.blocked.latest().create_index;
-            let outlasted_it = spell.end.is_some() && !(latest.status.is_terminal() && latest.index <= Some(ended));
-            latest.status != DeploymentStatus::Successful && !had_ended && !outlasted_it
-        })
+        deployments_of(self.history, job).rfind(|deployment| deployment.create_index <= Some(ended)).filter(
+            |deployment| {
+                let latest = deployment.latest();
+                let had_ended = latest.status.is_terminal() && latest.index < spell.blocked.latest().create_index;
+                let outlasted_it = spell.end.is_some() && !(latest.status.is_terminal() && latest.index <= Some(ended));
+                latest.status != DeploymentStatus::Successful && !had_ended && !outlasted_it
+            },
+        )
     }
 }
 
@@ -274,13 +270,9 @@ fn failures_of(eval: Seen<'_, EvalSnapshot>) -> Seen<'_, Vec<PlacementFailure>> 
     eval.part(&eval.value.placement_failures, eval.source.cite)
 }
 
-fn runs_on_every_node(kind: JobKind) -> bool {
-    matches!(kind, JobKind::System | JobKind::Sysbatch)
-}
-
 /// A system job is meant to leave out the nodes that its constraints exclude.
 fn is_real(kind: Option<JobKind>, failures: &[PlacementFailure]) -> bool {
-    failures.iter().any(|failure| !kind.is_some_and(runs_on_every_node) || !failure.exhausted.is_empty())
+    failures.iter().any(|failure| !runs_on_every_node(kind) || !failure.exhausted.is_empty())
 }
 
 fn has_none_queued(job: &Job<'_>) -> bool {
@@ -291,9 +283,6 @@ fn has_none_queued(job: &Job<'_>) -> bool {
 
 /// The job has no allocation, and its last deployment wanted none.
 fn is_known_to_place_none(history: &History<'_>, job: &Job<'_>) -> bool {
-    let wants_none = |at: &usize| {
-        let groups = &history.deployments[*at].latest().value.groups;
-        !groups.is_empty() && groups.iter().all(|group| group.desired == 0)
-    };
-    job.allocs.is_empty() && job.deployments.last().is_some_and(wants_none)
+    let groups = last_deployment(history, job).map_or(&[][..], |last| &last.latest().value.groups);
+    job.allocs.is_empty() && !groups.is_empty() && groups.iter().all(|group| group.desired == 0)
 }

@@ -5,7 +5,7 @@ use nforensics_parsers::time::{SECOND, Time};
 use rustc_hash::FxHashMap;
 
 use crate::history::{Eval, History, Job, Seen};
-use crate::rules::scheduling::standing::{evals_of, has_status, is_triggered_by};
+use crate::rules::shared::{evals_of, has_status, is_triggered_by, nanos_between};
 
 /// Each new attempt cancels the blocked evaluation before it, and blocks one of its own within this time.
 const HANDOVER: i64 = 2 * SECOND;
@@ -27,7 +27,7 @@ pub(super) fn failure_of<'h>(eval: &Eval<'h>) -> Option<Seen<'h, EvalSnapshot>> 
 
 /// Oldest first.
 pub(super) fn of_job<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Spell<'h>> {
-    let evals = || evals_of(history, job);
+    let evals = || job.evals.iter().map(|at| &history.evals[*at]);
     let parents: FxHashMap<&str, _> = evals()
         .filter_map(|eval| Some((history.eval(eval.latest().blocked_eval.as_deref()?)?.id, failure_of(eval)?)))
         .collect();
@@ -38,7 +38,7 @@ pub(super) fn of_job<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Spel
     let placed_all = |eval: &Seen<'h, EvalSnapshot>| {
         has_status(eval, "complete") && eval.placement_failures.is_empty() && !is_triggered_by(eval, "queued-allocs")
     };
-    let successes: Vec<_> = evals().map(Eval::latest).filter(placed_all).collect();
+    let successes: Vec<_> = evals_of(history, job).filter(placed_all).collect();
     let mut spells: Vec<Spell<'h>> = Vec::new();
     for eval in evals() {
         let latest = eval.latest();
@@ -55,8 +55,7 @@ pub(super) fn of_job<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Vec<Spel
         let end = own_end.into_iter().chain(success).min_by_key(|end| end.index);
         let since = latest.created.or(failure.time);
         let goes_on = |last: &mut Spell<'h>| {
-            let pause = |end: Seen<'h, EvalSnapshot>| since?.since(end.time?);
-            last.end.is_none_or(|end| pause(end).is_some_and(|pause| pause.nanos <= HANDOVER))
+            last.end.is_none_or(|end| nanos_between(end.time, since).is_some_and(|pause| pause <= HANDOVER))
         };
         match spells.pop_if(goes_on) {
             // A system job has a blocked evaluation for each node, and waits as long as any does.

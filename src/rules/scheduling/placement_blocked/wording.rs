@@ -7,8 +7,7 @@ use super::obstacle::{self, obstacles};
 use super::{Course, Unplaced};
 use crate::history::{Alloc, History};
 use crate::model::Severity;
-use crate::rules::scheduling::standing::{group_sets, stop_record};
-use crate::rules::scheduling::wording::command;
+use crate::rules::shared::{command, group_sets, stop_record};
 use crate::rules::{Finding, Subject};
 use crate::words::{count, list, short_id};
 
@@ -25,14 +24,14 @@ pub(super) fn describe<'h>(history: &'h History<'h>, unplaced: &Unplaced<'h>) ->
         ..Subject::default()
     };
     let first = failures.value.first().map(obstacles).unwrap_or_default();
-    let of_job = job.map_or_else(String::new, |job| format!("job {job}: "));
+
     let evicted = unplaced.unreplaced.iter().rev().find_map(|alloc| Some((*alloc, evictor(history, alloc)?)));
     let eviction = evicted.as_ref().map_or_else(String::new, |(_, by)| format!("{by} evicted it, and "));
     let message = match unplaced.course {
-        Course::Spurious { .. } => format!("{of_job}{}", what_happened(unplaced)),
-        _ => format!("{of_job}{eviction}{}: {}", what_happened(unplaced), obstacle::why(&first)),
+        Course::Spurious { .. } => what_happened(unplaced),
+        _ => format!("{eviction}{}: {}", what_happened(unplaced), obstacle::why(&first)),
     };
-    let finding = Finding::new(severity(unplaced), subject, message)
+    let finding = Finding::in_job(severity(unplaced), subject, message)
         .on_servers(history, failures.time)
         .lasting_until(None)
         .impact(impact(unplaced))
@@ -40,17 +39,14 @@ pub(super) fn describe<'h>(history: &'h History<'h>, unplaced: &Unplaced<'h>) ->
         .cause(first.first().map_or("", |obstacle| obstacle.kind()))
         .sign("static_port_without_reason", failures.iter().any(|failure| hides_port_collision(unplaced, failure)))
         .sign("lacks_sticky_volume", failures.iter().any(|failure| lacks_sticky_volume(unplaced, failure)))
-        .concerning(unplaced.unreplaced.iter().copied());
-    let finding = match evicted.and_then(|(alloc, by)| Some((alloc, by, stop_record(alloc)?))) {
-        Some((alloc, by, stop)) => {
-            finding.record(stop.time, [stop.source], format!("{by} evicts alloc {}", alloc.short_id()))
-        }
-        None => finding,
-    };
-    let finding = failures.value.iter().take(GROUPS_CITED).fold(finding, |finding, failure| {
-        let of_group = if failure.group.is_empty() { String::new() } else { format!("{}: ", failure.group) };
-        finding.record(failures.time, [failures.at(&failure.cite)], of_group + &obstacle::why(&obstacles(failure)))
-    });
+        .concerning(unplaced.unreplaced.iter().copied())
+        .cite_each(evicted, |finding, (alloc, by)| {
+            finding.cite(stop_record(alloc), format!("{by} evicts alloc {}", alloc.short_id()))
+        })
+        .cite_each(failures.value.iter().take(GROUPS_CITED), |finding, failure| {
+            let of_group = if failure.group.is_empty() { String::new() } else { format!("{}: ", failure.group) };
+            finding.record(failures.time, [failures.at(&failure.cite)], of_group + &obstacle::why(&obstacles(failure)))
+        });
     with_course(history, finding, &unplaced.course)
 }
 
@@ -135,28 +131,20 @@ fn lacks_sticky_volume(unplaced: &Unplaced<'_>, failure: &PlacementFailure) -> b
 /// Adds when it began and ended, and the records that show it.
 fn with_course<'h>(history: &'h History<'h>, finding: Finding<'h>, course: &Course<'h>) -> Finding<'h> {
     match course {
-        Course::Waiting { spell, wait } => {
-            let blocked = spell.blocked.latest();
-            finding.on_servers(history, spell.since).doubt(wait.as_ref().and_then(|wait| wait.doubt)).record(
-                blocked.time,
-                [blocked.source],
-                "the evaluation waits for the cluster to change",
-            )
-        }
-        Course::Ended { spell, .. } => {
-            let time = spell.end.and_then(|end| end.time);
-            let finding = finding.on_servers(history, spell.since).lasting_until(time);
-            finding.record(time, spell.end.map(|end| end.source), "the wait ends")
-        }
+        Course::Waiting { spell, wait } => finding
+            .on_servers(history, spell.since)
+            .doubt(wait.and_then(|wait| wait.doubt))
+            .cite(spell.blocked.latest(), "the evaluation waits for the cluster to change"),
+        Course::Ended { spell, .. } => finding
+            .on_servers(history, spell.since)
+            .lasting_until(spell.end.and_then(|end| end.time))
+            .cite(spell.end, "the wait ends"),
         Course::SeenOnce => finding.doubt("the evidence does not show whether they were placed later"),
         Course::DryRun => Finding { ongoing: false, ..finding },
-        Course::Spurious { running } => {
-            Finding { ongoing: false, allocs: Vec::new(), ..finding }.cause("").sign("system_job_runs", true).record(
-                None,
-                running.latest().map(|latest| latest.source),
-                format!("{} keeps running", running.short_id()),
-            )
-        }
+        Course::Spurious { running } => Finding { ongoing: false, allocs: Vec::new(), ..finding }
+            .cause("")
+            .sign("system_job_runs", true)
+            .cite_undated(running.latest(), format!("{} keeps running", running.short_id())),
         Course::InStatus | Course::Nowhere => finding,
     }
 }

@@ -10,21 +10,17 @@ use super::subjects::{TaskCase, judge_tasks};
 use crate::history::{Event, History};
 use crate::model::Severity;
 use crate::rules::shared::gist;
-use crate::rules::{Finding, Limit, Outcomes, Page, Rule, Subject, Threshold};
+use crate::rules::{Finding, Outcomes, Rule, Subject, Threshold};
 
-pub(super) static RULE: Rule = Rule {
-    id: "task-outlives-alloc",
-    page: Page(include_str!("page.md")),
-    thresholds: &[&GRACE],
-    caused_by: &["executor-lost"],
-    check,
-};
+pub(super) static RULE: Rule = Rule::new("task-outlives-alloc", include_str!("page.md"), check)
+    .thresholds(&[&GRACE])
+    .caused_by(&["executor-lost"]);
 
-static GRACE: Threshold = Threshold {
-    name: "grace",
-    default: Limit::Duration(MINUTE),
-    meaning: "how long a task may keep running after its shutdown delays and kill timeouts",
-};
+static GRACE: Threshold = Threshold::duration(
+    "grace",
+    MINUTE,
+    "how long a task may keep running after its shutdown delays and kill timeouts",
+);
 
 enum Survival<'h> {
     AfterOrder(stopped::AfterOrder<'h>),

@@ -5,7 +5,7 @@ use nforensics_parsers::time::{Gap, Nanos, Time, format_duration};
 
 use super::{Survival, outliving};
 use crate::history::{Alloc, Clock, Event, History, Job, Seen, Source, Spec};
-use crate::rules::shared::{Detected, between};
+use crate::rules::shared::{Detected, between, has_status, is_triggered_by, last_order, node_of, stop_record};
 use crate::rules::tasks::progress::{is_over, is_stale, phase, was_cut_off};
 use crate::rules::tasks::subjects::{TaskCase, ends_too_early};
 use crate::rules::tasks::wording::LOG_IS_WHOLE;
@@ -22,11 +22,8 @@ pub(super) struct JobStop<'h> {
 pub(super) fn job_stops<'h>(history: &'h History<'h>) -> Vec<Option<JobStop<'h>>> {
     let of_job = |job: &Job<'h>| {
         job.states.last().filter(|state| state.stop == Some(true))?;
-        let mut evals = job.evals.iter().map(|at| history.evals[*at].latest());
-        let eval =
-            evals.rfind(|eval| matches!(eval.triggered_by.as_deref(), Some("job-register" | "job-deregister")))?;
-        let is_done =
-            eval.triggered_by.as_deref() == Some("job-deregister") && eval.status.as_deref() == Some("complete");
+        let eval = last_order(history, job)?;
+        let is_done = is_triggered_by(&eval, "job-deregister") && has_status(&eval, "complete");
         let by_it = |alloc: &&Alloc<'_>| alloc.stop_order().is_some_and(|order| order.index > eval.create_index);
         let mut stopped_groups: Vec<_> =
             history.allocs_at(&job.allocs).filter(by_it).filter_map(|alloc| alloc.group).collect();
@@ -49,22 +46,18 @@ struct Order<'h> {
 
 fn order<'h>(case: TaskCase<'h>, job_stops: &[Option<JobStop<'h>>]) -> Option<Order<'h>> {
     let TaskCase { history, alloc, .. } = case;
-    if let Some(order) = alloc.stop_order() {
+    if let Some(order) = stop_record(alloc) {
         // A client that was away learns of the stop only when it is back.
         let heard = if was_cut_off(alloc) { alloc.latest()? } else { order };
         let time = heard.time.max(heard.index.and_then(|index| history.time_at_index(index)));
-        let source = order.value.desired_cite.as_ref().map_or(order.source, |cite| order.at(cite));
-        return Some(Order { time, source, of: "allocation", spared_its_group: false });
+
+        return Some(Order { time, source: order.source, of: "allocation", spared_its_group: false });
     }
     let JobStop { eval, stopped_groups } = job_stops[alloc.job?].as_ref()?;
     let spared_its_group =
         !stopped_groups.is_empty() && alloc.group.is_some_and(|group| !stopped_groups.contains(&group));
-    (alloc.create_index? < eval.create_index? && !is_over(alloc)).then_some(Order {
-        time: eval.time,
-        source: eval.source,
-        of: "job",
-        spared_its_group,
-    })
+    let order = Order { time: eval.time, source: eval.source, of: "job", spared_its_group };
+    (alloc.create_index? < eval.create_index? && !is_over(alloc)).then_some(order)
 }
 
 /// The longest that a stop may take: the group's delay, then the leader, the other tasks and the sidecars in turn.
@@ -110,7 +103,7 @@ pub(super) fn detect<'h>(
         return if is_running { unanswered_kill(case, grace) } else { Ok(None) };
     };
     let exit = task.last_run().and_then(|run| run.exit).filter(|_| !is_running && !was_cut_off(alloc));
-    let node_status = alloc.node_id.and_then(|id| history.node(id)).and_then(|node| node.latest().state.status);
+    let node_status = node_of(history, alloc).and_then(|node| node.latest().state.status);
     // No exit will be reported by a node that is away, or for an allocation that is complete.
     let is_outdated = matches!(node_status, Some(NodeStatus::Down | NodeStatus::Disconnected))
         || alloc.client_status() == Some(ClientStatus::Complete);
@@ -172,7 +165,7 @@ impl<'h> AfterOrder<'h> {
             _ => finding.on_client(case.history, order.time),
         };
         match exit {
-            Some(exit) => finding.lasting_until(exit.time).comparing_clocks(),
+            Some(exit) => finding.lasting_until(exit.time).comparing_clocks(true),
             None => finding.cite_undated(case.task.state, "no exit has been reported").lasting_until(None),
         }
     }
@@ -181,14 +174,12 @@ impl<'h> AfterOrder<'h> {
 impl<'h> AfterKill<'h> {
     pub fn describe(self, case: TaskCase<'h>) -> Finding<'h> {
         let (name, outlived, limit) = (case.task.title(), self.outlived, format_duration(self.allowance));
-        outliving(
-            case,
-            format!("{name} is still running {outlived} after Nomad began to kill it; the limit is {limit}"),
-        )
-        .on_client(case.history, self.kill.time)
-        .lasting_until(None)
-        .cause("allocation")
-        .doubt(LOG_IS_WHOLE)
-        .event(case.task, self.kill)
+        let message = format!("{name} is still running {outlived} after Nomad began to kill it; the limit is {limit}");
+        outliving(case, message)
+            .on_client(case.history, self.kill.time)
+            .lasting_until(None)
+            .cause("allocation")
+            .doubt(LOG_IS_WHOLE)
+            .event(case.task, self.kill)
     }
 }
