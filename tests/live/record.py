@@ -16,14 +16,23 @@ from pathlib import Path
 
 from harness import UNSHARE, install
 from recorder.lab import Labels, isolate
-from recorder.scenarios import cluster_faults, controls, deployments, job_faults, lifecycle, tasks
+from recorder.scenarios import (
+    cluster_faults,
+    controls,
+    deployments,
+    incidents,
+    job_faults,
+    lifecycle,
+    sound_days,
+    tasks,
+)
 
 
 def scenarios() -> dict[str, Callable[..., Labels]]:
     """The functions with a docstring that take only a cluster, by their names with dashes."""
     return {
         name.replace("_", "-"): function
-        for module in (lifecycle, deployments, tasks, job_faults, cluster_faults, controls)
+        for module in (lifecycle, deployments, tasks, job_faults, cluster_faults, controls, incidents, sound_days)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__
         and function.__doc__

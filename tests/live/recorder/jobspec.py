@@ -29,13 +29,15 @@ def service(c: Lab, name: str, *check_parts: str) -> str:
     return block("service", check, name=name, port="http", provider="nomad" if c.native_checks else None)
 
 
-def task(c: Lab, name: str, args: str = "", *parts: str, command: str = "/srv/lab/bin/app", **fields: object) -> str:
+def task(
+    c: Lab, name: str, args: str = "", *parts: str, command: str = "/srv/lab/bin/app", cpu: int = 50, **fields: object
+) -> str:
     has_port = not c.group_ports and any(p.startswith("service") for p in parts)
     network = block("network", 'port "http" {}', mbits=1) if has_port else ""
     return block(
         f'task "{name}"',
         block("config", command=command, args=args.split() or None),
-        block("resources", network, cpu=50, memory=32),
+        block("resources", network, cpu=cpu, memory=32),
         block("logs", max_files=1, max_file_size=1),
         *parts,
         driver="raw_exec",
@@ -48,5 +50,5 @@ def group(c: Lab, name: str, *parts: str, **fields: object) -> str:
     return block(f'group "{name}"', network, block("ephemeral_disk", size=20), *parts, **fields)
 
 
-def job(name: str, *parts: str, type: str = "service") -> str:
-    return block(f'job "{name}"', *parts, datacenters=["dc1"], type=type) + "\n"
+def job(name: str, *parts: str, type: str = "service", **fields: object) -> str:
+    return block(f'job "{name}"', *parts, **{"datacenters": ["dc1"], "type": type} | fields) + "\n"

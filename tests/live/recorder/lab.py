@@ -174,7 +174,7 @@ consul {{ auto_advertise = false server_auto_join = false client_auto_join = fal
         self.save(f"jobs/{job}.nomad", spec)
         (LAB / f"{job}.nomad").write_text(spec)
         said = self.cli("job", "run", "-detach", f"{job}.nomad")
-        assert "Evaluation ID" in said, said
+        assert "Evaluation ID" in said or "registration successful" in said, said
 
     def allocs(self, job: str, **fields: object) -> list[Any]:
         found = sorted(self.get(f"job/{job}/allocations"), key=lambda a: a["CreateIndex"])
@@ -200,21 +200,26 @@ consul {{ auto_advertise = false server_auto_join = false client_auto_join = fal
     def snapshot(self) -> None:
         """Saves what an operator would fetch from the API and the CLI."""
         time.sleep(1.5)
+        self.save_api()
+        self.save_cli()
+        shutil.copy(LAB / "witness.log", self.out)
+
+    def save_api(self) -> None:
         for listing in ("allocations", "deployments", "evaluations", "jobs", "nodes"):
             self.save(f"api/{listing}.json", self.raw(listing))
         for node in self.get("nodes"):
             self.save(f"api/node-{node['ID'][:8]}.json", self.raw(f"node/{node['ID']}"))
         for job in self.get("jobs"):
             self.save(f"api/job-{job['ID']}-versions.json", self.raw(f"job/{job['ID']}/versions"))
-            self.save(f"cli/job-status-{job['ID']}.txt", self.cli("job", "status", job["ID"]))
         for alloc in self.get("allocations"):
-            short = alloc["ID"][:8]
-            self.save(f"api/alloc-{short}.json", self.raw(f"allocation/{alloc['ID']}"))
-            self.save(f"cli/alloc-status-{short}.txt", self.cli("alloc", "status", short))
-        for deployment in self.get("deployments"):
-            short = deployment["ID"][:8]
-            self.save(f"cli/deployment-status-{short}.txt", self.cli("deployment", "status", short))
-        shutil.copy(LAB / "witness.log", self.out)
+            self.save(f"api/alloc-{alloc['ID'][:8]}.json", self.raw(f"allocation/{alloc['ID']}"))
+
+    def save_cli(self) -> None:
+        for job in self.get("jobs"):
+            self.save(f"cli/job-status-{job['ID']}.txt", self.cli("job", "status", job["ID"]))
+        for kind, listing in (("alloc", "allocations"), ("deployment", "deployments")):
+            for short in (each["ID"][:8] for each in self.get(listing)):
+                self.save(f"cli/{kind}-status-{short}.txt", self.cli(kind, "status", short))
 
 
 def isolate(programs: dict[str, Path]) -> None:
