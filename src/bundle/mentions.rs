@@ -18,12 +18,12 @@ use crate::source::{self, Root};
 
 /// A name after the words that introduce it: in quotes, which may be escaped, or bare.
 fn named_after(lead: &str) -> Regex {
-    pattern(&format!(r#"(?:{lead})(?:\\*"([^"\\]+)|([^\s"\\,&?)>\]}}]+))"#))
+    pattern(&format!(r#"(?:{lead})(?:\\*"([^"\\<][^"\\]*)|([^\s"\\,&?)<>\]{{}}]+))"#))
 }
 
 static JOB: LazyLock<Regex> = LazyLock::new(|| {
     named_after(
-        r#"(?-u:\b)(?:[a-z]+_)?job(?:_id|_name)?(?:=|\\*": ?)|JobID(?:: ?|\\*": ?)|<ns: [^,]*, id: |/v1/job/|/v1/jobs\?\S*?prefix=|nomad/jobs/"#,
+        r#"(?-u:\b)(?:[a-z]+_)?job(?:_id|_name)?(?:=|\\*": ?)|JobID(?:: ?|\\*": ?)|ns: [^,\s]*, id: |"job":\{"ID":|/v1/job/|/v1/jobs\?\S*?prefix=|nomad/jobs/"#,
     )
 });
 /// `job "web"` in a sentence, and an allocation's name as the value of a field.
@@ -36,6 +36,7 @@ static OTHER_NAME: LazyLock<Regex> =
 /// The scheduler counts its decisions under keys that start with the group's name.
 static COUNTED_GROUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([^\s"=]+)_ignore(?:=|\\*":)"#));
 static NODE: LazyLock<Regex> = LazyLock::new(|| named_after(r#"(?-u:\b)node_name(?:=|\\*": ?)"#));
+static WARNING: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\[(?:WARN|ERR)|@level\\*": ?\\*"(?:warn|error)"#));
 static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9a-f]{8,}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?"));
 static OWN_ID: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:eval|deployment)(?:_id|_created|_updated)?[\\"=: ]+([0-9a-f-]{36})"#));
@@ -65,7 +66,7 @@ pub(super) struct Mentions<'s> {
     unmistakable: Option<AhoCorasick>,
     /// The paths of the logs that have such a line.
     pub logs: BTreeSet<String>,
-    /// What such a line gives as a name. No fact may hold it, so redaction would not know it.
+    /// What such a line or a warning gives as a name. No fact may hold it, so redaction would not know it.
     pub names: BTreeSet<String>,
     pub hosts: BTreeSet<String>,
 }
@@ -123,10 +124,11 @@ impl<'s> Mentions<'s> {
         if !jobs.is_empty() && jobs.iter().all(|job| self.is_chosen(job, line)) {
             values(&OWN_ID, line).for_each(|id| self.add_id(id));
         }
-        if !self.are_in(line) {
+        if self.are_in(line) {
+            self.logs.insert(path.into());
+        } else if !WARNING.is_match(line) {
             return;
         }
-        self.logs.insert(path.into());
         let others = [&*NAMESPACE, &OTHER_NAME, &COUNTED_GROUP].into_iter().flat_map(|of| values(of, line));
         let names = values(&JOB, line).map(stem).chain(others).map(|name| name.trim_start_matches("group-"));
         let names = names.filter(|name| name.starts_with(char::is_alphanumeric) && *name != "total");

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use nforensics_parsers::facts::{Action, DeployStep, Fact, Observation, Request};
+use nforensics_parsers::facts::{Action, DeployStep, Fact, Needed, Observation, Request};
 use nforensics_parsers::time::{MINUTE, Nanos, Time};
 
 use crate::analysis::Case;
 use crate::diagnosis::Found;
 use crate::evidence::Input;
-use crate::history::{Alloc, History};
+use crate::history::{Alloc, History, Job};
 use crate::rules::{Finding, Subject};
 use nforensics_parsers::facts::launcher_id;
 
@@ -55,6 +55,8 @@ pub(super) struct Selection<'h> {
     jobs: BTreeSet<(&'h str, Option<&'h str>)>,
     /// The paths of the inputs whose agents' warnings matter.
     logs: BTreeSet<&'h str>,
+    /// The paths, or their starts, that the jobs' templates read; `None` if they may read any.
+    variables: Option<BTreeSet<&'h str>>,
     from: Option<Time>,
     to: Option<Time>,
 }
@@ -92,7 +94,17 @@ impl<'h> Selection<'h> {
         });
         let logs: Vec<_> = agents.flat_map(|agent| &agent.inputs).map(|input| &*input.path).collect();
         selection.logs.extend(logs);
+        selection.variables = selection.variables_read(history).filter(|_| width < Width::Job);
         selection
+    }
+
+    fn variables_read(&self, history: &History<'h>) -> Option<BTreeSet<&'h str>> {
+        let is_chosen = |job: &Job<'_>| self.has_job(job.id, job.namespace);
+        let mut jobs = history.jobs.iter().filter(|job| is_chosen(job)).peekable();
+        let are_known = jobs.peek().is_some() && jobs.all(|job| job.newest_spec().is_some());
+        let read = history.dependencies().into_iter();
+        let read = read.filter(|read| read.kind == Needed::Variable && is_chosen(&history.jobs[read.job]));
+        are_known.then(|| read.map(|read| read.name).collect())
     }
 
     /// A job or a node that the filter names need have no allocation.
@@ -190,8 +202,11 @@ impl<'h> Selection<'h> {
             Fact::Action(action) => match &**action {
                 Action::Scaled(scaling) => self.has_job(&scaling.job, scaling.namespace.as_deref()),
                 Action::Requested { request: Request::Drain(node), .. } => self.has_node(node),
+                Action::VariableWritten { path, .. }
+                | Action::Requested { request: Request::WriteVariable { path, .. }, .. } => {
+                    self.variables.as_ref()?.iter().any(|read| path.starts_with(read))
+                }
                 Action::Requested { request, .. } => self.has_alloc(request.alloc()?),
-                Action::VariableWritten { .. } => return None,
             },
             Fact::Deploy(step) if let DeployStep::Levant { job, .. } = &**step => self.has_job(job.as_deref()?, None),
             _ => return None,

@@ -24,6 +24,10 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     // These only add to what a finding says, or give one where the rule could otherwise not tell.
     ("ServiceSpec.check_has_query", &[]),
     ("MarkKind.Evicts", &[]),
+    ("RescheduleSpec.delay", &[]),
+    ("RescheduleSpec.delay_function", &[]),
+    ("RescheduleSpec.max_delay", &[]),
+    ("DelayFunction", &[]),
     // An input that lists no replies is one part.
     ("Tally.replies", &[]),
     ("Reply", &[]),

@@ -33,4 +33,5 @@ mod rules_scheduling;
 mod rules_tasks;
 mod schema;
 mod secrets;
+mod ticket;
 mod upstream;

@@ -53,12 +53,15 @@ fn a_schedulers_bug_is_shown_with_no_name() {
     let (report, log) = (&members["report.md"], &members["evidence/logs/server.log"]);
     assert!(has_proof(log) && has_proof(report), "{report}");
     let original = fs::read_to_string(incident().join("logs/server.log")).unwrap();
-    for line in original.lines().filter(|line| ["n-backoff", EVALUATION, "8de1158f"].iter().any(|name| line.contains(name))) {
+    for line in
+        original.lines().filter(|line| ["n-backoff", EVALUATION, "8de1158f"].iter().any(|name| line.contains(name)))
+    {
         assert!(log.contains(&line[..line.find(": ").unwrap()]), "{line}");
     }
     for setting in ["delay = \"30m\"", "delay_function = \"constant\"", "unlimited = true"] {
         assert!(report.contains(setting), "{report}");
     }
+    assert!(report.contains("policy: delay = 30m") && !report.contains("variable"), "{report}");
     assert!(report.lines().any(|line| line.contains("evaluation 9a39e7f8") && line.contains("alloc-failure")));
     assert!(report.contains("os.name = debian") && report.contains("asks for 1 running"), "{report}");
     let headings = report.lines().filter(|line| line.starts_with('#')).map(|line| line.split(' ').nth(1).unwrap());
@@ -69,7 +72,9 @@ fn a_schedulers_bug_is_shown_with_no_name() {
     let jobs = jobs.map(|file| file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned());
     for name in jobs.chain(["client-1".into(), "client-2".into()]) {
         let word = regex::Regex::new(&format!(r"\b{name}\b")).unwrap();
-        members.iter().for_each(|(path, text)| assert!(!word.is_match(path) && !word.is_match(text), "{name} in {path}"));
+        members
+            .iter()
+            .for_each(|(path, text)| assert!(!word.is_match(path) && !word.is_match(text), "{name} in {path}"));
     }
 
     let findings = |folder: &Path, paths: &[&str]| {
@@ -140,4 +145,26 @@ fn with_no_finding_nothing_is_said_to_be_expected() {
     let report = ticket(&incident(), &[".", "--job=s-scale"]).members.remove("report.md").unwrap();
     assert!(report.contains("#### Expected Result\n\nNot in the evidence."), "{report}");
     assert!(report.contains(" scaled "), "{report}");
+}
+
+#[test]
+fn a_job_file_keeps_its_policies_whole() {
+    let policies = [
+        ("migrate", r#"max_parallel = 2,health_check = "task_states",min_healthy_time = "7s",healthy_deadline = "8m""#),
+        ("update", r#"stagger = "9s",canary = 1"#),
+        ("restart", r#"render_templates = true,mode = "fail""#),
+        ("reschedule", r#"delay = "6s",delay_function = "fibonacci",max_delay = "4m""#),
+    ];
+    let blocks = policies.map(|(kind, settings)| format!("{kind} {{\n{}\n}}\n", settings.replace(',', "\n"))).concat();
+    let evidence = renamed("shop", &[]);
+    fs::write(
+        evidence.path().join("shop.nomad"),
+        format!("job \"shop\" {{\ngroup \"g\" {{\n{blocks}task \"main\" {{\n}}\n}}\n}}\n"),
+    )
+    .unwrap();
+    let report = ticket(evidence.path(), &["."]).members.remove("report.md").unwrap();
+    policies
+        .iter()
+        .flat_map(|(_, settings)| settings.split(','))
+        .for_each(|setting| assert!(report.contains(setting), "{setting}"));
 }

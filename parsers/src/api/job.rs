@@ -8,8 +8,9 @@ use super::lenient::{Int, Members, Raw, Str, or_default};
 use super::seen::Key;
 use super::{Reading, field_hashes, quick};
 use crate::facts::{
-    DEFAULT_KILL_TIMEOUT, DEFAULT_PRIORITY, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState, Needed,
-    Requirement, RescheduleSpec, RestartMode, RestartSpec, Role, ServiceSpec, Setting, StoredJob, TaskSpec, UpdateSpec,
+    DEFAULT_KILL_TIMEOUT, DEFAULT_PRIORITY, DelayFunction, Fact, GroupSpec, HealthCheck, JobKind, JobSpec, JobState,
+    Needed, Requirement, RescheduleSpec, RestartMode, RestartSpec, Role, ServiceSpec, Setting, StoredJob, TaskSpec,
+    UpdateSpec,
 };
 use crate::template_reads;
 use crate::time::{Nanos, SECOND};
@@ -34,7 +35,7 @@ struct Job<'a> {
     periodic: Option<Raw<'a>>,
     parameterized_job: Option<Raw<'a>>,
     update: Option<Update<'a>>,
-    reschedule: Option<Reschedule>,
+    reschedule: Option<Reschedule<'a>>,
     migrate: Option<Migrate>,
     /// Parsed only for a version that is new.
     task_groups: Option<Raw<'a>>,
@@ -82,7 +83,7 @@ struct Group<'a> {
     networks: Vec<Network<'a>>,
     update: Option<Update<'a>>,
     migrate: Option<Migrate>,
-    reschedule_policy: Option<Reschedule>,
+    reschedule_policy: Option<Reschedule<'a>>,
     restart_policy: Option<Restart<'a>>,
     #[serde(deserialize_with = "or_default")]
     services: Vec<Service<'a>>,
@@ -126,10 +127,13 @@ struct Migrate {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "PascalCase", default)]
-struct Reschedule {
+#[serde(rename_all = "PascalCase", default, bound(deserialize = "'de: 'a"))]
+struct Reschedule<'a> {
     attempts: Int,
     interval: Int,
+    delay: Int,
+    delay_function: Str<'a>,
+    max_delay: Int,
     unlimited: Option<bool>,
 }
 
@@ -400,6 +404,10 @@ impl<'a> Reading<'_, 'a> {
             reschedule: Some(RescheduleSpec {
                 attempts: inherited(reschedules, |block| block.attempts.get()).or(reschedule.attempts),
                 interval: inherited(reschedules, |block| block.interval.duration()).or(reschedule.interval),
+                delay: inherited(reschedules, |block| block.delay.duration()).or(reschedule.delay),
+                delay_function: inherited(reschedules, |block| DelayFunction::parse(&block.delay_function))
+                    .or(reschedule.delay_function),
+                max_delay: inherited(reschedules, |block| block.max_delay.duration()).or(reschedule.max_delay),
                 unlimited: inherited(reschedules, |block| block.unlimited).or(reschedule.unlimited),
             }),
             services: self.services(&group.services),

@@ -6,6 +6,7 @@ use crate::time::{MINUTE, Nanos, SECOND, Time};
 
 worded!(JobKind { Service = "service", Batch = "batch", System = "system", Sysbatch = "sysbatch" });
 worded!(HealthCheck { Checks = "checks", TaskStates = "task_states", Manual = "manual" });
+worded!(DelayFunction { Constant = "constant", Exponential = "exponential", Fibonacci = "fibonacci" });
 worded!(RestartMode { Fail = "fail", Delay = "delay" });
 worded! {
     /// A task's place in the lifecycle, as `nomad alloc status` words it.
@@ -196,13 +197,28 @@ impl Default for UpdateSpec {
 pub struct RescheduleSpec {
     pub attempts: Option<u32>,
     pub interval: Option<Nanos>,
+    pub delay: Option<Nanos>,
+    pub delay_function: Option<DelayFunction>,
+    pub max_delay: Option<Nanos>,
     pub unlimited: Option<bool>,
 }
 
 impl RescheduleSpec {
     pub fn default_for(kind: JobKind) -> Self {
         let (attempts, interval) = if kind == JobKind::Batch { (1, 24 * 60 * MINUTE) } else { (0, 0) };
-        Self { attempts: Some(attempts), interval: Some(interval), unlimited: Some(kind == JobKind::Service) }
+        let (delay, delay_function, max_delay) = match kind {
+            JobKind::Service => (Some(30 * SECOND), Some(DelayFunction::Exponential), Some(60 * MINUTE)),
+            JobKind::Batch => (Some(5 * SECOND), Some(DelayFunction::Constant), None),
+            _ => (None, None, None),
+        };
+        Self {
+            attempts: Some(attempts),
+            interval: Some(interval),
+            delay,
+            delay_function,
+            max_delay,
+            unlimited: Some(kind == JobKind::Service),
+        }
     }
 }
 

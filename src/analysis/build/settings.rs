@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ptr;
 
-use nforensics_parsers::facts::{GroupSpec, JobSpec, Role, ServiceSpec, TaskSpec};
+use nforensics_parsers::facts::{DelayFunction, GroupSpec, JobSpec, Role, ServiceSpec, TaskSpec};
 use nforensics_parsers::time::{Nanos, format_duration};
 use rustc_hash::FxHashMap;
 
@@ -90,6 +90,9 @@ fn settings(job: &JobSpec, group: &GroupSpec) -> Settings {
         let values = [
             value("attempts", limit.and_then(|limit| limit.attempts)),
             duration("interval", limit.and_then(|limit| limit.interval)),
+            duration("delay", policy.delay),
+            value("delay_function", policy.delay_function.map(DelayFunction::word)),
+            duration("max_delay", policy.max_delay.filter(|_| policy.delay_function != Some(DelayFunction::Constant))),
             value("unlimited", policy.unlimited),
         ];
         block("reschedule", None, values)

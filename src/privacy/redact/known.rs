@@ -258,7 +258,9 @@ fn is_landmark(before: &str, name: &str, after: &str) -> bool {
 fn is_marked(before: &str, after: &str) -> bool {
     const KEY: &str = r"(?i:^|[^a-z]|nomad|parent|service|node|job|task)(?i:tasks?|jobs?|group|namespace|ns|id|name|node|host|service|sibling)";
     static LEAD: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(r#"(?:{KEY}(?:\\?" ?: ?\\?"| *= *\\?"?|:? \\?["'`])(?:group-)?|/v1/job/|context for ')$"#))
+        pattern(&format!(
+            r#"(?:{KEY}(?:\\?" ?: ?\\?"| *= *\\?"?|:? \\?["'`])(?:group-)?|/v1/job/|nomad/jobs/|prefix=|context for ')$"#
+        ))
     });
     static ALLOC_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:/(?:periodic|dispatch)-|\.[^\s".]+\[[0-9])"#));
     let is_whole =

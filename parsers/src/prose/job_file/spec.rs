@@ -2,8 +2,9 @@
 
 use super::tree::{Block, Scope, is_templated};
 use crate::facts::{
-    DEFAULT_KILL_TIMEOUT, DEFAULT_PRIORITY, GroupSpec, HealthCheck, JobKind, JobSpec, Needed, Requirement,
-    RescheduleSpec, RestartMode, RestartSpec, Role, ServiceSpec, Setting, TaskSpec, Text, UpdateSpec, is_cni_mode,
+    DEFAULT_KILL_TIMEOUT, DEFAULT_PRIORITY, DelayFunction, GroupSpec, HealthCheck, JobKind, JobSpec, Needed,
+    Requirement, RescheduleSpec, RestartMode, RestartSpec, Role, ServiceSpec, Setting, TaskSpec, Text, UpdateSpec,
+    is_cni_mode,
 };
 use crate::time::{Nanos, SECOND, parse_duration};
 
@@ -149,6 +150,13 @@ fn reschedule_spec(scope: &Scope<'_>, kind: Option<JobKind>) -> Option<Reschedul
     Some(RescheduleSpec {
         attempts: scope.value("attempts", number, default.and_then(|default| default.attempts)),
         interval: scope.value("interval", parse_duration, default.and_then(|default| default.interval)),
+        delay: scope.value("delay", parse_duration, default.and_then(|default| default.delay)),
+        delay_function: scope.value(
+            "delay_function",
+            DelayFunction::parse,
+            default.and_then(|default| default.delay_function),
+        ),
+        max_delay: scope.value("max_delay", parse_duration, default.and_then(|default| default.max_delay)),
         unlimited: scope.value("unlimited", boolean, default.and_then(|default| default.unlimited)),
     })
 }

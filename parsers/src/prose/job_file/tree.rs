@@ -3,7 +3,7 @@
 use crate::facts::{Cite, Requirement, Setting};
 
 /// The attributes and the blocks that matter in a block of this kind. No kind can hold itself, which bounds the
-/// depth of the tree.
+/// depth of the tree. `update`, `reschedule`, `restart` and `migrate` are whole, since a bug report needs them.
 pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str]) {
     match kind {
         "" => (&[], &["job"]),
@@ -40,14 +40,15 @@ pub fn kept_in(kind: &str) -> (&'static [&'static str], &'static [&'static str])
                 "canary",
                 "auto_revert",
                 "auto_promote",
+                "stagger",
             ],
             &[],
         ),
-        "reschedule" => (&["attempts", "interval", "unlimited"], &[]),
-        "restart" => (&["attempts", "interval", "delay", "mode"], &[]),
+        "reschedule" => (&["attempts", "interval", "delay", "delay_function", "max_delay", "unlimited"], &[]),
+        "restart" => (&["attempts", "interval", "delay", "mode", "render_templates"], &[]),
         "disconnect" => (&["stop_on_client_after"], &[]),
         "network" => (&["mode"], &[]),
-        "migrate" => (&["max_parallel"], &[]),
+        "migrate" => (&["max_parallel", "health_check", "min_healthy_time", "healthy_deadline"], &[]),
         "periodic" => (&["prohibit_overlap"], &[]),
         "lifecycle" => (&["hook", "sidecar"], &[]),
         "resources" => (&["memory"], &[]),

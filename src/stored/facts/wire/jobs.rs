@@ -91,6 +91,9 @@ record!(UpdateSpec = facts::UpdateSpec {
 record!(RescheduleSpec = facts::RescheduleSpec {
     attempts: Option<u32>,
     interval: Option<Duration>,
+    delay: Option<Duration>,
+    delay_function: Option<Word>,
+    max_delay: Option<Duration>,
     unlimited: Option<bool>,
 });
 

@@ -151,6 +151,7 @@ macro_rules! words {
 }
 words!(
     facts::ClientStatus,
+    facts::DelayFunction,
     facts::DeploymentStatus,
     facts::DesiredStatus,
     facts::HealthCheck,
