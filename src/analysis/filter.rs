@@ -57,7 +57,7 @@ impl Filter {
     }
 
     /// What is undated or on another clock is shown, since it may lie within the window.
-    fn overlaps(&self, from: Option<Time>, to: Option<Time>) -> bool {
+    pub fn overlaps(&self, from: Option<Time>, to: Option<Time>) -> bool {
         !self.since.zip(to).is_some_and(|(since, to)| to.surely_before(since))
             && !self.until.zip(from).is_some_and(|(until, from)| until.surely_before(from))
     }

@@ -49,7 +49,7 @@ impl<'a> History<'a> {
     }
 
     /// A source that names no namespace means the one job of that id, if there is only one.
-    pub(super) fn job_position(&self, namespace: Option<&str>, id: &str) -> Option<usize> {
+    pub fn job_position(&self, namespace: Option<&str>, id: &str) -> Option<usize> {
         match self.jobs_named.get(id)?[..] {
             [only] if namespace.is_none() || self.jobs[only].namespace.is_none() => Some(only),
             ref several => several.iter().copied().find(|at| self.jobs[*at].namespace == namespace),

@@ -6,6 +6,7 @@ mod agent;
 mod align;
 mod alloc;
 mod alloc_index;
+pub(crate) mod availability;
 mod changes;
 mod clock_steps;
 pub(crate) mod clocks;
@@ -38,6 +39,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use agent::{Agent, Release};
 pub(crate) use alloc::{Alloc, Verdict};
+pub(crate) use availability::{Outage, Wait};
 pub(crate) use changes::{Change, Changed, Edit, is_stopped};
 pub(crate) use clock_steps::{Continuity, StepBack};
 pub(crate) use clusters::Clash;

@@ -9,6 +9,7 @@ mod extent;
 mod findings;
 pub(crate) mod notes;
 pub(crate) mod notices;
+mod outages;
 mod recording;
 mod settings;
 mod timelines;
@@ -90,7 +91,12 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
         verdict: Default::default(),
         problems: Vec::new(),
         unaffected_jobs: Vec::new(),
-        outages: Vec::new(),
+        outages: history
+            .outages()
+            .iter()
+            .filter(|own| outages::is_shown(case, own))
+            .map(|own| outages::outage(case, own))
+            .collect(),
         changes: Vec::new(),
         findings,
         incidents,
