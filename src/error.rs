@@ -16,6 +16,9 @@ pub enum Error {
     /// An option has a value that cannot be used. The text names it.
     #[error("{0}")]
     InvalidOption(String),
+    /// No single allocation or job has that id. The text gives the near names or the candidates.
+    #[error("{0}")]
+    UnknownSubject(String),
     /// The configuration file cannot be read or has a mistake. The text names the file and the line.
     #[error("{0}")]
     InvalidConfig(String),

@@ -18,7 +18,7 @@ use crate::error::Error;
 use crate::evidence::{Evidence, Input};
 use crate::history::{Clash, History, clocks};
 use crate::ingest::{self, Ingested};
-use crate::model::{Report, Timeline};
+use crate::model::{Report, Timeline, Why};
 use crate::privacy::redact::{Redact, Redactor};
 use crate::rules::{self, Outcomes};
 use crate::source::Failure;
@@ -87,6 +87,16 @@ pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Opti
 /// As for [`analyze`].
 pub fn timeline(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Timeline, Error> {
     with_case(paths, options, |case| case.redacted(build::timeline(case)))?
+}
+
+/// Reads the same inputs as [`analyze`], and says why an allocation stopped or restarted, or why a job is not running.
+/// `subject` is a job's id, or the start of an allocation's. Of the filters, only [`Options::namespace`] applies.
+///
+/// # Errors
+///
+/// As for [`analyze`], and if the subject fits no allocation or job, or several.
+pub fn why(subject: &str, paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Why, Error> {
+    with_case(paths, options, |case| case.redacted(build::why::why(case, subject)?))?
 }
 
 pub(crate) fn with_case<T: Send>(

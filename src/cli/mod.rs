@@ -16,6 +16,7 @@ mod progress;
 mod redact;
 mod rules;
 mod timeline;
+mod why;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ use clap::{Parser, Subcommand};
 #[command(after_help = "\
 Examples:
   nforensics analyze logs/ jobs/                   # what went wrong
+  nforensics why web evidence                      # why a job or an allocation is not running
   nforensics timeline logs/ --alloc 9012b467       # what happened to one allocation
   nforensics collect -o evidence -- ./tests.sh     # record a cluster during tests,
   nforensics analyze evidence --require all        # and fail the build if it misbehaved
@@ -40,6 +42,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Analyze(analyze::Args),
+    Why(why::Args),
     Timeline(timeline::Args),
     Bundle(bundle::Args),
     /// Record a live cluster, for as long as a command runs
@@ -69,6 +72,7 @@ type Failure = Box<dyn std::error::Error>;
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Analyze(args) => analyze::run(&args),
+        Command::Why(args) => why::run(&args),
         Command::Timeline(args) => timeline::run(&args),
         Command::Bundle(args) => bundle::run(&args),
         Command::Collect(args) => return collect::run(args),

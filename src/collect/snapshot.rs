@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
+use nforensics_parsers::facts::launcher_id;
 use serde_json::Value;
 
 use super::access::{ALL_NAMESPACES, Capability};
@@ -63,8 +64,32 @@ impl Snapshot<'_> {
 
         let changed = allocations.iter().filter(|(key, index)| earlier.get(key) != Some(index)).map(|(key, _)| key);
         self.each("job-versions", read_job, jobs.iter(), |id| format!("job/{id}/versions"))?;
+        // Nobody scales a periodic or dispatched job, and there can be very many.
+        let scalable = jobs.iter().filter(|(_, id)| launcher_id(id) == id);
+        self.each("job-scaling", read_job, scalable, |id| format!("job/{id}/scale"))?;
         self.each("allocation-details", read_job, changed, |id| format!("allocation/{id}"))?;
-        self.each("node-details", Capability::NodeRead, nodes.iter(), |id| format!("node/{id}"))
+        self.each("node-details", Capability::NodeRead, nodes.iter(), |id| format!("node/{id}"))?;
+        self.list_variables();
+        Ok(())
+    }
+
+    /// The list has paths and times, and no items. No rule needs it, so a recording without it is still whole.
+    fn list_variables(&self) {
+        let listed = self.list_in(self.namespace, "vars", &mut |_| {});
+        self.recorder.close(&self.file("vars"));
+        let why = match listed {
+            // Before Nomad 1.4 there are none.
+            Ok(_) | Err(ApiError::NotFound) => return,
+            Err(ApiError::Denied) => {
+                let rule = r#"variables { path "*" { capabilities = ["list"] } }"#;
+                format!(
+                    "the token may not list them. Add this to its ACL policy: namespace {:?} {{ {rule} }}",
+                    self.namespace
+                )
+            }
+            Err(error) => error.to_string(),
+        };
+        self.recorder.say(&format!("note: the {} snapshot does not show when variables changed: {why}", self.moment));
     }
 
     fn list(

@@ -8,6 +8,7 @@ mod reach;
 pub(crate) mod records;
 mod series;
 pub(crate) mod unexplained;
+pub(crate) mod why;
 
 use rayon::prelude::*;
 

@@ -21,6 +21,8 @@ const SAME_CHANGE: Nanos = 2 * SECOND;
 pub(crate) struct Change<'a> {
     /// On a server's clock, but for the start of a client and for the restart or signal of a task.
     pub time: Option<Time>,
+    /// The Raft index of a job's change.
+    pub index: Option<u64>,
     /// A position among the history's jobs.
     pub job: Option<usize>,
     pub node_id: Option<&'a str>,
@@ -126,7 +128,7 @@ impl<'a> Changed<'a> {
 
 impl<'a> Change<'a> {
     fn new(time: Option<Time>, what: Changed<'a>, source: Source<'a>) -> Self {
-        Self { time, job: None, node_id: None, node_name: None, what, source }
+        Self { time, index: None, job: None, node_id: None, node_name: None, what, source }
     }
 
     fn likeness(&self) -> Likeness<'a> {
@@ -196,6 +198,13 @@ impl<'a> History<'a> {
             }
             (!failed && !failures.remove(request)).then(|| action.part(request, action.source.cite))
         })
+    }
+
+    /// The writes of variables alone, oldest first.
+    pub fn variable_changes(&self) -> Vec<Change<'a>> {
+        let mut ledger = Ledger::default();
+        self.add_variable_changes(&mut ledger);
+        ledger.in_time_order()
     }
 
     fn add_variable_changes(&self, ledger: &mut Ledger<'a>) {

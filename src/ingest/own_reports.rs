@@ -41,6 +41,12 @@ static SHORT_LINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(line).expect("the pattern is a valid constant")
 });
 
+/// The sentence that opens the answer of `why`.
+static WHY_OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    let opening = r"^(?:Stopped|Restarted|Failed|Lost|Completed|Waiting|Running|Launched|Not|Cannot tell|[0-9]+ (?:of [0-9]+ )?running)[ ,:.]";
+    Regex::new(opening).expect("the pattern is a valid constant")
+});
+
 /// The stream with blanks for any report that was pasted into it; `None` if it is nothing but a report.
 pub(crate) fn without_reports<'a>(stream: &'a mut Lookahead<'_>) -> Option<impl Read + 'a> {
     let head = stream.peek(TICKET_BYTES);
@@ -99,6 +105,7 @@ fn is_report(head: &str) -> bool {
 
 fn opens_like_text(head: &[u8]) -> bool {
     TEXT_OPENINGS.iter().any(|opening| head.starts_with(opening.as_bytes()))
+        || WHY_OPENING.is_match(head)
         || SHORT_LINE.find(&head[..head.len().min(4096)]).is_some_and(|line| line.start() == 0)
 }
 
@@ -106,12 +113,15 @@ fn is_laid_out_like_text(part: &[u8]) -> bool {
     TEXT_SIGNS.iter().any(|sign| memmem::find(part, sign.as_bytes()).is_some()) || SHORT_LINE.is_match(part)
 }
 
-/// The end of a report's verdict, or else of a timeline's closing line. Both may be wrapped.
+/// The end of a report's verdict, or else of the closing line of a timeline or of `why`. Each may be wrapped.
 fn end_of_text(head: &[u8]) -> Option<usize> {
-    static ENDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        ["gate (?:pass|fail|incomplete): ", r"[0-9]+ allocations?(?: · |\r?\n)[0-9]+ files?, [0-9]+ records?"].map(
-            |start| Regex::new(&format!(r"(?m)^{start}.*(?:\n  [^ \n].*)*")).expect("the pattern is a valid constant"),
-        )
+    static ENDS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [
+            "gate (?:pass|fail|incomplete): ",
+            r"[0-9]+ allocations?(?: · |\r?\n)[0-9]+ files?, [0-9]+ records?",
+            "why: [a-z-]+ · ",
+        ]
+        .map(|start| Regex::new(&format!(r"(?m)^{start}.*(?:\n  [^ \n].*)*")).expect("the pattern is a valid constant"))
     });
     ENDS.iter().find_map(|end| end.find(head)).map(|found| found.end())
 }

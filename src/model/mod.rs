@@ -11,6 +11,7 @@ mod ticket;
 pub(crate) mod timeline;
 mod timestamp;
 pub(crate) mod verdict;
+pub(crate) mod why;
 
 pub(crate) use cause::*;
 pub(crate) use change::*;
@@ -23,6 +24,7 @@ pub(crate) use ticket::*;
 pub(crate) use timeline::*;
 pub use timestamp::Timestamp;
 pub(crate) use verdict::*;
+pub(crate) use why::*;
 
 /// Raised only by a change that breaks a reader of the JSON.
 pub(crate) const SCHEMA_VERSION: u32 = 1;

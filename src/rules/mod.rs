@@ -12,8 +12,8 @@ mod sweep;
 
 mod cluster;
 mod lifecycle;
-mod scheduling;
-mod tasks;
+pub(crate) mod scheduling;
+pub(crate) mod tasks;
 
 use std::sync::LazyLock;
 

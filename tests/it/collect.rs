@@ -115,6 +115,33 @@ fn records_streams_and_snapshots_without_secrets() {
 }
 
 #[test]
+fn keeps_scalings_drain_messages_and_the_times_of_variables() {
+    let mock = Mock::start(|request| {
+        let event = json!({"Count": 1, "PreviousCount": 2, "Message": "cpu is low", "Meta": {"k": SECRET}, "Time": 1});
+        let drain = json!({"StartedAt": "2023-11-14T22:13:20Z", "Meta": {"message": "disk swap", "k": SECRET}});
+        Some(Reply::json(match request.path.as_str() {
+            "job/edge/scale" => {
+                json!({"JobID": "edge", "JobStopped": false, "TaskGroups": {"lb": {"Events": [event]}}})
+            }
+            "vars" => json!([{"Namespace": "default", "Path": "shared/db", "Items": {"k": SECRET}}]),
+            "nodes" => json!([{"ID": NODE, "Name": "client-1", "Status": "ready", "LastDrain": drain}]),
+            _ => return None,
+        }))
+    });
+    let recording = Recording::of(&mock, &[]);
+    recording.assert_exit(0, "the snapshot is complete");
+    for (file, kept) in [("job-scaling", "cpu is low"), ("vars", "shared/db"), ("nodes", "disk swap")] {
+        let text = recording.text(&format!("api/start/{file}.json"));
+        assert!(text.contains(kept) && !text.contains(SECRET), "{text}");
+    }
+    assert!(mock.requests().iter().all(|request| !request.path.starts_with("var/")));
+
+    let denied = Recording::of(&refusing(&["vars"], 403, "Permission denied"), &[]);
+    denied.assert_exit(0, r#"variables { path "*" { capabilities = ["list"] } }"#);
+    Recording::of(&refusing(&["job/edge/scale"], 403, "Permission denied"), &[]).assert_exit(3, "lacks read-job");
+}
+
+#[test]
 fn with_nothing_to_wait_for_it_takes_one_snapshot() {
     let mock = Mock::start(|_| None);
     let recording = Recording::of(&mock, &["--namespace", "default"]);

@@ -35,3 +35,4 @@ mod schema;
 mod secrets;
 mod ticket;
 mod upstream;
+mod why;

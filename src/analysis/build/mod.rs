@@ -14,6 +14,7 @@ mod recording;
 mod settings;
 mod timelines;
 pub(crate) mod unused_inputs;
+pub(crate) mod why;
 
 use std::ptr;
 

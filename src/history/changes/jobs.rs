@@ -20,8 +20,17 @@ impl<'a> History<'a> {
         ledger.changes.par_extend((0..self.jobs.len()).into_par_iter().flat_map_iter(of_job));
     }
 
+    /// The versions, stops and scalings of the job at that position, oldest first.
+    pub fn changes_of_job(&self, at: usize) -> Vec<Change<'a>> {
+        let scalings = self.scalings().filter(|(job, _)| *job == at).map(|(_, scaling)| scaling);
+        let mut changes = self.job_changes(at, &Vec::from_iter(scalings));
+        let has_indexes = changes.iter().all(|change| change.index.is_some());
+        changes.sort_by_key(|change| (change.index.filter(|_| has_indexes), change.time.map(|time| time.nanos)));
+        changes
+    }
+
     /// Each with the position of its job, oldest first.
-    pub fn scalings(&self) -> impl Iterator<Item = (usize, Seen<'a, Scaling>)> {
+    fn scalings(&self) -> impl Iterator<Item = (usize, Seen<'a, Scaling>)> {
         self.actions.iter().filter_map(|action| {
             let Action::Scaled(scaling) = action.value else { return None };
             let job = self.job_position(scaling.namespace.as_deref(), &scaling.job)?;
@@ -42,16 +51,24 @@ impl<'a> History<'a> {
     fn job_changes(&self, at: usize, scalings: &[Seen<'a, Scaling>]) -> Vec<Change<'a>> {
         let job = &self.jobs[at];
         let mut changes = Vec::new();
-        let mut add = |time, what, source| changes.push(Change { job: Some(at), ..Change::new(time, what, source) });
+        let mut add = |(time, index), what, source| {
+            changes.push(Change { index, job: Some(at), ..Change::new(time, what, source) })
+        };
         for scaling in scalings {
             let Scaling { group, from, to, message, .. } = scaling.value;
             let what = Changed::Scale { group, from: *from, to: *to, message: message.as_deref() };
-            add(scaling.time, what, scaling.source);
+            // The event is written after the version, and may come after the scheduler's plan too.
+            let version = job.versions.iter().rfind(|(stored, _)| Some(stored.spec_index) <= scaling.index);
+            let version =
+                version.filter(|(_, spec)| spec.groups.iter().any(|it| it.name == *group && it.count == Some(*to)));
+            add((scaling.time, version.map(|(stored, _)| stored.spec_index)), what, scaling.source);
         }
         // The follow-up of an evaluation can inherit its trigger.
         let stops = self.evals_triggered_by(job, "job-deregister").filter(|eval| eval.previous_eval.is_none());
         let stops: Vec<_> = stops.collect();
-        stops.iter().for_each(|eval| add(eval.created.or(eval.time), Changed::JobStop, eval.source));
+        stops
+            .iter()
+            .for_each(|eval| add((eval.created.or(eval.time), eval.create_index), Changed::JobStop, eval.source));
 
         let mut alike = FxHashMap::default();
         for (position, (stored, spec)) in job.versions.iter().enumerate() {
@@ -60,27 +77,27 @@ impl<'a> History<'a> {
             let before = job.versions[..position].last().filter(|(old, _)| follows(old));
             let next = job.versions.get(position + 1).map_or(u64::MAX, |(next, _)| next.spec_index);
             let made_it = |index: Option<u64>| index.is_some_and(|index| (stored.spec_index..next).contains(&index));
-            let time = self.time_of_version(stored, before.map(|(old, _)| old));
+            let when = (self.time_of_version(stored, before.map(|(old, _)| old)), Some(stored.spec_index));
             let fields = before.and_then(|(_, old)| fields_between(old, spec)).unwrap_or_default();
             let same_as = contents(spec).filter(|_| job.versions.len() > 2);
             let same_as = same_as.and_then(|contents| alike.insert((stored.create_index, contents), stored.version));
             let only_counts = !fields.is_empty() && fields.iter().all(|field| field.ends_with("/Count"));
             if is_stopped(spec) {
                 if !stops.iter().any(|eval| made_it(eval.create_index)) {
-                    add(time, Changed::JobStop, spec.source);
+                    add(when, Changed::JobStop, spec.source);
                 }
             } else if let Some((_, old)) = before.filter(|_| only_counts) {
                 for (old, new) in old.groups.iter().zip(&spec.value.groups).filter(|(old, new)| old.count != new.count)
                 {
                     let has_event = scalings.iter().any(|scaling| scaling.group == new.name && made_it(scaling.index));
                     if let Some(to) = new.count.filter(|_| !has_event) {
-                        add(time, Changed::Scale { group: &new.name, from: old.count, to, message: None }, spec.source);
+                        add(when, Changed::Scale { group: &new.name, from: old.count, to, message: None }, spec.source);
                     }
                 }
             } else {
                 let is_revert = !fields.is_empty() && before.is_some_and(|(_, old)| !is_stopped(old));
                 let reverts_to = same_as.filter(|_| is_revert);
-                add(time, Changed::JobVersion { version: stored.version, fields, reverts_to }, spec.source);
+                add(when, Changed::JobVersion { version: stored.version, fields, reverts_to }, spec.source);
             }
         }
 
@@ -89,7 +106,7 @@ impl<'a> History<'a> {
         for state in job.states.iter().filter(|state| state.submitted.is_some() && state.stop != Some(true)) {
             if let Some(version) = state.version.filter(|version| known.insert(*version)) {
                 add(
-                    state.submitted,
+                    (state.submitted, None),
                     Changed::JobVersion { version, fields: Vec::new(), reverts_to: None },
                     state.source,
                 );
@@ -99,7 +116,7 @@ impl<'a> History<'a> {
     }
 
     /// An automatic revert can keep the old time of submission. So do a stop and a scaling in older releases.
-    pub fn time_of_version(&self, stored: &StoredJob, before: Option<&StoredJob>) -> Option<Time> {
+    fn time_of_version(&self, stored: &StoredJob, before: Option<&StoredJob>) -> Option<Time> {
         let own = stored.submitted.filter(|_| before.is_none_or(|before| before.submitted < stored.submitted));
         own.or_else(|| self.time_from_index(stored.spec_index))
     }

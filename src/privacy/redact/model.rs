@@ -134,6 +134,8 @@ redact! {
     Unexplained { text: template, agent: hosts, [evidence] }
     Coverage { advice: needs, }
     Restart { text: alloc_id cause, name: task, [evidence] }
+    Why { name: namespace job, agent: node_name, text: alloc_id node_id, sentence: summary, advice: capture, [details causes evidence notes] }
+    Detail { sentence: text, }
     Note { sentence: message, path: inputs, }
     Input { path: path, }
     Allocation {

@@ -4,7 +4,9 @@ mod finding;
 mod lanes;
 mod report;
 pub(crate) mod screen;
+mod why;
 
 pub(crate) use lanes::timeline;
 pub(crate) use report::report;
 pub(crate) use screen::{is_control, padded, printable, printable_line, shortened, width_of};
+pub(crate) use why::why;

@@ -7,7 +7,7 @@ mod deployment_failed;
 mod deployment_stalled;
 mod duplicate_alloc_index;
 mod max_parallel_exceeded;
-mod placement_blocked;
+pub(crate) mod placement_blocked;
 mod promote_refused;
 mod reschedule_storm;
 mod rollout;

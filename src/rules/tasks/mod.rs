@@ -12,7 +12,7 @@ mod kill_timeout_exceeded;
 mod oom_killed;
 mod poststop_skipped;
 mod prestart_failed;
-mod progress;
+pub(crate) mod progress;
 mod restarts_exhausted;
 mod subjects;
 mod task_failed;
@@ -22,7 +22,7 @@ mod template_blocked;
 mod template_killed_task;
 mod template_restart_storm;
 mod vault_failure;
-mod wording;
+pub(crate) mod wording;
 
 pub(crate) use fallback::silence_fallbacks;
 

@@ -10,7 +10,7 @@ const SIGKILL: u8 = 9;
 
 /// Where the task stands when the evidence ends. Events win over a snapshot, which may be older than a log, and
 /// which calls a task pending while it waits out its shutdown delay.
-pub(super) fn phase(task: &Task<'_>) -> Option<TaskPhase> {
+pub(crate) fn phase(task: &Task<'_>) -> Option<TaskPhase> {
     let stated = task.state.and_then(|state| state.phase);
     let Some(run) = task.last_run().filter(|_| stated != Some(TaskPhase::Dead)) else { return stated };
     let of_event = |event: &Event<'_>| match event.kind {
@@ -60,18 +60,18 @@ pub(super) fn is_stale(alloc: &Alloc<'_>) -> bool {
 }
 
 /// The events of a run that come before this one.
-pub(super) fn before<'h>(run: &Run<'h>, event: &Event<'_>) -> &'h [Event<'h>] {
+pub(crate) fn before<'h>(run: &Run<'h>, event: &Event<'_>) -> &'h [Event<'h>] {
     &run.events[..run.events.partition_point(|other| other.place < event.place)]
 }
 
 /// Whether Nomad was already stopping the task for good. Nomad 0.8 has `Killing` in a restart too.
-pub(super) fn is_during_stop(run: &Run<'_>, event: &Event<'_>) -> bool {
+pub(crate) fn is_during_stop(run: &Run<'_>, event: &Event<'_>) -> bool {
     let is_request = |event: &&Event<'_>| event.is(KnownEvent::Killing) || event.is(KnownEvent::RestartSignaled);
     before(run, event).iter().find(is_request).is_some_and(|request| request.is(KnownEvent::Killing))
 }
 
 /// The exit of a run that Nomad did not ask to end.
-pub(super) fn own_exit<'h>(run: &Run<'h>) -> Option<&'h Event<'h>> {
+pub(crate) fn own_exit<'h>(run: &Run<'h>) -> Option<&'h Event<'h>> {
     let was_asked = run.request.is_some() || run.trigger().is_some() || run.find(KnownEvent::Killed).is_some();
     run.exit.filter(|_| !was_asked)
 }
@@ -94,7 +94,7 @@ pub(super) fn lost_executor(exit: &Event<'_>) -> bool {
 }
 
 /// The event that failed the task for good, and its run.
-pub(super) fn failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<'h>)> {
+pub(crate) fn failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<'h>)> {
     task.runs().rev().find_map(|run| {
         let fails = |event: &&Event<'_>| match event.is(KnownEvent::NotRestarting) {
             true => !may_have_succeeded(&run, event),
@@ -109,7 +109,7 @@ pub(super) fn own_failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<
     failure(task).filter(|(run, event)| !event.is(KnownEvent::SetupFailure) && !is_during_stop(run, event))
 }
 
-pub(super) fn is_start_failure(event: &Event<'_>) -> bool {
+pub(crate) fn is_start_failure(event: &Event<'_>) -> bool {
     use KnownEvent::{DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure, TaskHookFailed};
     [DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure].iter().any(|kind| event.is(*kind))
         || event.is(TaskHookFailed) && !is_change_script_failure(event)
@@ -120,7 +120,7 @@ pub(super) fn is_change_script_failure(event: &Event<'_>) -> bool {
 }
 
 /// What Nomad says of an allocation that it stopped at its time limit, in the status and in `Killing`.
-pub(super) const TIME_LIMIT: &str = "exceeded max_run_duration";
+pub(crate) const TIME_LIMIT: &str = "exceeded max_run_duration";
 
 /// Whether a run that is not restarted may have ended well, for all that the log shows.
 pub(super) fn may_have_succeeded(run: &Run<'_>, refusal: &Event<'_>) -> bool {

@@ -15,7 +15,7 @@ pub(super) const LOG_IS_WHOLE: &str = "no line is assumed to be missing from the
 
 /// How a run ended. It is displayed to follow the task's name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Restarted(Trigger),
     NotStarted,
     OutOfMemory,
@@ -52,7 +52,7 @@ impl Ending {
     }
 
     /// Where to learn more. A task that never started has no output.
-    pub fn advice(self, case: TaskCase<'_>) -> String {
+    pub(super) fn advice(self, case: TaskCase<'_>) -> String {
         match self {
             Self::NotStarted => format!("read why it did not start: {}", alloc_command("status", case.alloc)),
             Self::Restarted(Trigger::Check) => format!("find out why the check fails: {}", stderr_command(case)),

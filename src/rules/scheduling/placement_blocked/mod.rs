@@ -1,11 +1,11 @@
-mod obstacle;
+pub(crate) mod obstacle;
 mod spells;
 mod wording;
 
 use nforensics_parsers::facts::{
     AllocShape, ClientStatus, DeploymentStatus, EvalSnapshot, JobKind, PlacementFailure, launcher_id,
 };
-use nforensics_parsers::time::{MINUTE, Nanos};
+use nforensics_parsers::time::{DAY, MINUTE, Nanos, Time};
 use rustc_hash::FxHashSet;
 
 use crate::history::{Alloc, Deployment, Eval, History, Job, Seen, Watched};
@@ -78,15 +78,7 @@ struct Scene<'h> {
 }
 
 fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
-    let served =
-        history.jobs.iter().filter(|job| !job.allocs.is_empty()).map(|job| (job.namespace, launcher_id(job.id)));
-    let is_listed = |alloc: &Alloc<'_>| alloc.revisions.iter().any(|revision| revision.shape == AllocShape::Stub);
-    let scene = Scene {
-        history,
-        wait: out.duration(&WAIT),
-        served: served.collect(),
-        lists_allocs: history.allocs.iter().any(is_listed),
-    };
+    let scene = Scene::new(history, out.duration(&WAIT));
     let is_jobless = |eval: &&Eval<'_>| eval.latest().job.is_none();
     let jobless = history.evals.iter().filter(is_jobless).filter_map(failure_of);
     for eval in jobless.chain(history.nameless_evals.iter().copied()) {
@@ -95,7 +87,27 @@ fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
     judge_jobs(history, out, EVALS, |job| vec![scene.detect(job)], |_, unplaced| describe(history, &unplaced));
 }
 
+/// What finds no node when the evidence ends, and since when.
+pub(crate) fn unplaced_now<'h>(
+    history: &'h History<'h>,
+    job: &'h Job<'h>,
+) -> Option<(Seen<'h, Vec<PlacementFailure>>, Option<Time>)> {
+    let unplaced = Scene::new(history, DAY).detect(job).ok()??;
+    match unplaced.course {
+        Course::Waiting { spell, .. } => Some((unplaced.failures, spell.since)),
+        Course::InStatus | Course::SeenOnce | Course::Nowhere => Some((unplaced.failures, unplaced.failures.time)),
+        Course::Ended { .. } | Course::DryRun | Course::Spurious { .. } => None,
+    }
+}
+
 impl<'h> Scene<'h> {
+    fn new(history: &'h History<'h>, wait: Nanos) -> Self {
+        let served =
+            history.jobs.iter().filter(|job| !job.allocs.is_empty()).map(|job| (job.namespace, launcher_id(job.id)));
+        let is_listed = |alloc: &Alloc<'_>| alloc.revisions.iter().any(|revision| revision.shape == AllocShape::Stub);
+        Self { history, wait, served: served.collect(), lists_allocs: history.allocs.iter().any(is_listed) }
+    }
+
     fn detect(&self, job: &'h Job<'h>) -> Detected<'h, Unplaced<'h>> {
         let history = self.history;
         let kind = kind_of(history, job);

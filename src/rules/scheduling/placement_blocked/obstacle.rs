@@ -12,7 +12,7 @@ const MOST_NAMED: usize = 4;
 const LIKE_ANOTHER: &str = "computed class ineligible";
 
 #[derive(Clone, Copy)]
-pub(super) enum Obstacle<'h> {
+pub(crate) enum Obstacle<'h> {
     Quota(&'h str),
     /// Each with the number of nodes, if that is known.
     Port(&'h str, Option<u32>),
@@ -25,7 +25,7 @@ pub(super) enum Obstacle<'h> {
 }
 
 /// The decisive one first; never empty. A node that ran out of something had passed every constraint.
-pub(super) fn obstacles(failure: &PlacementFailure) -> Vec<Obstacle<'_>> {
+pub(crate) fn obstacles(failure: &PlacementFailure) -> Vec<Obstacle<'_>> {
     fn most_first(reasons: &[(Text, u32)]) -> impl Iterator<Item = (&str, u32)> {
         let mut reasons: Vec<_> = reasons.iter().map(|(name, nodes)| (&**name, *nodes)).collect();
         reasons.sort_by_key(|(name, nodes)| (*name == LIKE_ANOTHER, Reverse(*nodes), *name));
@@ -57,7 +57,7 @@ pub(super) fn why(obstacles: &[Obstacle<'_>]) -> String {
     named.chain(more.map(|more| count(more, "other reason"))).collect::<Vec<_>>().join("; ")
 }
 
-pub(super) fn remedy(obstacles: &[Obstacle<'_>]) -> &'static str {
+pub(crate) fn remedy(obstacles: &[Obstacle<'_>]) -> &'static str {
     let constraints = obstacles.iter().filter(|obstacle| obstacle.kind() == "constraint").count();
     match obstacles.first().unwrap_or(&Obstacle::NoneGiven) {
         Obstacle::Quota(_) => "raise the quota, or ask for less",
@@ -107,7 +107,7 @@ impl<'h> Obstacle<'h> {
         }
     }
 
-    fn why(self) -> String {
+    pub fn why(self) -> String {
         let nodes = |nodes: Option<u32>| nodes.map_or_else(|| "some nodes".into(), |nodes| count(nodes, "node"));
         match self {
             Self::Quota(quota) => format!("a quota is used up ({quota})"),
