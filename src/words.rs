@@ -19,6 +19,11 @@ pub(crate) fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>, most: usiz
     }
 }
 
+pub(crate) fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 /// The start of an id, as Nomad's CLI shows and takes it.
 pub(crate) fn short_id(id: &str) -> &str {
     nforensics_parsers::gather::clip(id, 8)

@@ -77,7 +77,13 @@ impl<'h> Case<'h> {
 /// If a path does not exist, an option is invalid, the input holds no Nomad evidence, or it comes from two
 /// clusters. An input that cannot be read is no error: it makes the report [incomplete](Report::is_complete).
 pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
-    with_case(paths, options, |case| case.redacted(build::report(case, case.examine())))?
+    let report = with_case(paths, options, |case| case.redacted(build::report(case, case.examine())))??;
+    match options.only_problem.filter(|_| report.problems.is_empty()) {
+        Some(id) => {
+            Err(Error::InvalidOption(format!("--problem: there is no problem {id}. Leave it out to list them")))
+        }
+        None => Ok(report),
+    }
 }
 
 /// Reads the same inputs as [`analyze`], and gives the timeline of every allocation.

@@ -39,6 +39,7 @@ pub struct Options {
     pub(crate) until: Option<String>,
     /// If there are any, only the findings of these rules and causes are shown.
     pub(crate) only_rules: Vec<String>,
+    pub(crate) only_problem: Option<usize>,
     pub(crate) redaction: Redaction,
     /// What the reader must know when the evidence is a bundle.
     pub(crate) bundle_note: Option<String>,
@@ -69,6 +70,11 @@ impl Options {
     pub fn job(mut self, id: impl Into<String>) -> Self {
         self.filter.jobs.push(WildMatch::new(&id.into()));
         self
+    }
+
+    /// Shows only the problem of this id, with its findings.
+    pub fn problem(self, id: usize) -> Self {
+        Self { only_problem: Some(id), ..self }
     }
 
     /// Shows only the findings of this rule, or with this cause. Adds to earlier calls.
@@ -233,7 +239,11 @@ impl Options {
     }
 
     pub(crate) fn is_filtered(&self) -> bool {
-        self.filter.is_set() || self.since.is_some() || self.until.is_some() || !self.only_rules.is_empty()
+        self.filter.is_set()
+            || self.since.is_some()
+            || self.until.is_some()
+            || !self.only_rules.is_empty()
+            || self.only_problem.is_some()
     }
 
     pub(crate) fn resolve(&self) -> Result<Resolved, Error> {

@@ -55,9 +55,11 @@ pub(super) static UNKNOWN: Kind = kind(
     &[],
 );
 
+pub(crate) const EXIT_ID: &str = "error-exit";
+
 /// For a process that ended by itself, when nothing says more.
 pub(super) static EXIT: Kind = kind(
-    "error-exit",
+    EXIT_ID,
     (Alarm::Never, Component::App),
     "it ended with an error",
     "Read the task's own output: nomad alloc logs -stderr ALLOC TASK",

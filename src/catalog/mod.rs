@@ -10,6 +10,7 @@ mod row;
 use std::cmp::Reverse;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+pub(crate) use self::kinds::EXIT_ID;
 pub(crate) use hit::{Hit, Precision};
 use matcher::Matcher;
 pub(crate) use matcher::{Candidate, NOMAD};

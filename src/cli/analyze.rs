@@ -31,6 +31,9 @@ pub(super) struct Args {
     /// Also write the report in this form to this file; may be repeated
     #[arg(long, value_name = "FORMAT=FILE", value_parser = further_report)]
     report: Vec<(Format, PathBuf)>,
+    /// Show the proofs of every problem in the text report
+    #[arg(short, long)]
+    verbose: bool,
     #[command(flatten)]
     page: PageArgs,
     #[command(flatten)]
@@ -38,6 +41,9 @@ pub(super) struct Args {
     /// Show only the findings of this rule or cause. Repeat it, or use commas
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Filters")]
     rule: Vec<String>,
+    /// Show only the problem of this number, with all its proofs
+    #[arg(long, value_name = "N", help_heading = "Filters")]
+    problem: Option<usize>,
     #[command(flatten)]
     evidence: EvidenceArgs,
     #[command(flatten)]
@@ -63,6 +69,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outputs = outputs(args)?;
     let options = args.redact.apply(args.evidence.options(), outputs.iter().map(|(_, output)| output));
     let options = args.rule.iter().fold(options, crate::analysis::Options::rule);
+    let options = args.problem.into_iter().fold(options, crate::analysis::Options::problem);
     let options = args.gate.apply(options.ending_process())?;
     let report = crate::analysis::analyze(&args.evidence.paths, &options)?;
     if !outputs.iter().any(|(format, output)| matches!(format, Format::Text | Format::Short) && output.is_terminal()) {
@@ -73,7 +80,8 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     }
     // One file that cannot be written costs none of the others.
     let page = args.page.markdown(&options);
-    let written = outputs.iter().map(|(format, output)| write(&report, *format, &page, output));
+    let detail = if args.verbose || args.problem.is_some() { text::Detail::Proofs } else { text::Detail::Summary };
+    let written = outputs.iter().map(|(format, output)| write(&report, *format, (detail, &page), output));
     let failures: Vec<_> = written.filter_map(Result::err).map(|failure| failure.to_string()).collect();
     if !failures.is_empty() {
         return Err(failures.join("\n").into());
@@ -88,9 +96,14 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     })
 }
 
-fn write(report: &Report, format: Format, page: &markdown::MarkdownOptions, output: &Output) -> Result<(), Failure> {
+fn write(
+    report: &Report,
+    format: Format,
+    (detail, page): (text::Detail, &markdown::MarkdownOptions),
+    output: &Output,
+) -> Result<(), Failure> {
     match format {
-        Format::Text => output.write_styled(&text::report(report, output.width())),
+        Format::Text => output.write_styled(&text::report(report, detail, output.width())),
         Format::Short => output.write(|out| short::write(report, out)),
         Format::Json => output.write(|out| json::write(report, out)),
         Format::Jsonl => output.write(|out| jsonl::report(report, out)),

@@ -26,6 +26,13 @@ pub(crate) struct Explanation<'h> {
     pub is_proven: bool,
 }
 
+impl Explanation<'_> {
+    /// It says no more than that the process exited.
+    pub fn is_only_exit(&self) -> bool {
+        self.hit.row.id == crate::catalog::EXIT_ID
+    }
+}
+
 /// How a record is known to concern a finding. Ordered, loosest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tie {

@@ -1,14 +1,14 @@
-//! Links each incident to the one that caused it.
+//! Links each finding to the one that its rule or row names as a cause.
 
 use std::ptr;
 
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use rustc_hash::FxHashMap;
 
-use super::Found;
+use super::{Found, problems};
 use crate::catalog::Scope;
 use crate::model::Severity;
-use crate::rules::Finding;
+use crate::rules::{self, Finding};
 
 /// Clocks differ, and Nomad records some effects before their causes.
 const SLACK: Nanos = 30 * SECOND;
@@ -24,24 +24,33 @@ enum Via<'h> {
     Cluster,
 }
 
-/// For each group of findings, the group that caused it: the first in its `caused_by` that shares a subject with it and
-/// came before it. There are no circles.
-pub(super) fn causes(found: &[Found<'_>], group_of: &[usize], groups: usize) -> Vec<Option<usize>> {
+impl Via<'_> {
+    fn is_close(self) -> bool {
+        matches!(self, Self::Alloc(_) | Self::Deployment(_))
+    }
+}
+
+/// For each finding, the one that caused it: the first in its `caused_by` that shares a subject with it and came before it.
+pub(super) fn edges(found: &[Found<'_>]) -> Vec<Option<(usize, problems::Via)>> {
     let mut sharing = FxHashMap::<_, Vec<_>>::default();
     for (at, cause) in found.iter().enumerate().filter(|(_, (_, finding))| finding.severity > Severity::Info) {
         reach(cause).for_each(|via| sharing.entry((cause.0.id, via)).or_default().push(at));
     }
-    let mut causes: Vec<Option<usize>> = vec![None; groups];
-    for (effect, group) in found.iter().zip(group_of) {
+    let edge = |effect: &Found<'_>| {
         let exposure = || subjects(&effect.1).chain(nodes(&effect.1)).chain([Via::Cluster]);
         let keys = effect.0.caused_by.iter().flat_map(|id| exposure().map(|via| (*id, via)));
-        let pairs = keys.flat_map(|key| sharing.get(&key).into_iter().flatten().map(move |at| (*at, key.1)));
-        let mut linked = pairs.filter(|(at, via)| leads_to(&found[*at], effect, *via)).map(|(at, _)| group_of[at]);
-        let makes_no_circle =
-            |cause: &usize| std::iter::successors(Some(*cause), |group| causes[*group]).all(|above| above != *group);
-        causes[*group] = causes[*group].or_else(|| linked.find(makes_no_circle));
-    }
-    causes
+        // A rule lists the allocations that it concerns, so another rule's finding on the same node is a coincidence.
+        let keys = keys.filter(|(id, via)| via.is_close() || effect.0.row.is_some() || rules::named(id).is_none());
+        let mut pairs = keys.flat_map(|key| sharing.get(&key).into_iter().flatten().map(move |at| (*at, key.1)));
+        let (cause, via) = pairs.find(|(at, via)| leads_to(&found[*at], effect, *via))?;
+        Some(match via {
+            Via::Alloc(_) => (cause, problems::Via::Alloc),
+            Via::Deployment(_) => (cause, problems::Via::Deployment),
+            Via::Node(_) => (cause, problems::Via::Node),
+            Via::Cluster => (cause, problems::Via::Cluster),
+        })
+    };
+    found.iter().map(edge).collect()
 }
 
 /// A row's finding can follow from a cause that only explains other findings on its node, and so is no incident. An agent
@@ -91,12 +100,8 @@ fn reach<'h>((of, finding): &Found<'h>) -> impl Iterator<Item = Via<'h>> {
     subjects(finding).chain(nodes).chain((scope == Scope::Cluster).then_some(Via::Cluster))
 }
 
-fn leads_to((of_cause, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via: Via<'_>) -> bool {
-    let is_close = matches!(via, Via::Alloc(_) | Via::Deployment(_));
-    // A rule lists the allocations that it concerns, so another rule's finding on the same node is a coincidence.
-    if !is_close && of_cause.row.or(of_effect.row).is_none() {
-        return false;
-    }
+fn leads_to((_, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via: Via<'_>) -> bool {
+    let is_close = via.is_close();
     // What happened to one task explains nothing about another.
     if is_close && cause.subject.task.zip(effect.subject.task).is_some_and(|(one, other)| one != other) {
         return false;

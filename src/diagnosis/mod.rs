@@ -4,6 +4,7 @@ mod alarms;
 mod causes;
 mod graph;
 pub(crate) mod incidents;
+pub(crate) mod problems;
 mod reach;
 pub(crate) mod records;
 mod series;

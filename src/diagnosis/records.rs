@@ -259,7 +259,7 @@ fn of_alloc<'h>(alloc: &'h Alloc<'h>) -> Vec<Record<'h>> {
 }
 
 /// The process ended by itself, and not well.
-fn crashed(run: &Run<'_>) -> bool {
+pub(super) fn crashed(run: &Run<'_>) -> bool {
     run.exit.is_some_and(|exit| {
         let details = &exit.details;
         let is_bad = details.exit_code.is_some_and(|code| code != 0)

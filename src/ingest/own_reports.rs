@@ -41,9 +41,9 @@ static SHORT_LINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(line).expect("the pattern is a valid constant")
 });
 
-/// The sentence that opens the answer of `why`.
-static WHY_OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    let opening = r"^(?:Stopped|Restarted|Failed|Lost|Completed|Waiting|Running|Launched|Not|Cannot tell|[0-9]+ (?:of [0-9]+ )?running)[ ,:.]";
+/// The sentence that opens the answer of `why`, or the count of problems.
+static ANSWER_OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    let opening = r"^(?:Stopped|Restarted|Failed|Lost|Completed|Waiting|Running|Launched|Not|Cannot tell|[0-9]+ (?:of [0-9]+ )?running|[0-9]+ problems?)[ ,:.]";
     Regex::new(opening).expect("the pattern is a valid constant")
 });
 
@@ -105,7 +105,7 @@ fn is_report(head: &str) -> bool {
 
 fn opens_like_text(head: &[u8]) -> bool {
     TEXT_OPENINGS.iter().any(|opening| head.starts_with(opening.as_bytes()))
-        || WHY_OPENING.is_match(head)
+        || ANSWER_OPENING.is_match(head)
         || SHORT_LINE.find(&head[..head.len().min(4096)]).is_some_and(|line| line.start() == 0)
 }
 

@@ -11,7 +11,7 @@ use super::{Component, Confidence, Evidence, Severity, Timestamp};
 pub struct Problem {
     /// Counted from 1, in the order of the report.
     pub id: usize,
-    /// What broke and what that took down, in one sentence.
+    /// What broke, and what that took down.
     pub headline: String,
     /// The worst among its findings.
     pub severity: Severity,

@@ -165,7 +165,7 @@ pub struct Finding {
     pub impact: String,
     /// What to do.
     pub advice: String,
-    /// For a deployment: the paths of the job's fields that its version changed, as `group/task/Field`.
+    /// If its job version may be at fault: the paths of the fields which that version changed, as `group/task/Field`.
     pub changed_fields: Vec<String>,
     /// The wait that should have happened and did not.
     pub skipped_delay: Option<Delay>,
@@ -177,6 +177,8 @@ pub struct Finding {
     pub fingerprint: String,
     /// The id of the incident that it belongs to.
     pub incident: usize,
+    /// The id of the problem that it belongs to; `null` at severity `info`.
+    pub problem: Option<usize>,
     /// The records that prove it. Never empty.
     pub evidence: Vec<Evidence>,
     /// What has to change, the most likely first. At most three.
@@ -246,7 +248,7 @@ pub enum UpstreamStatus {
     VersionUnknown,
 }
 
-/// Like findings (same rule, job, task and cause) as one entry.
+/// Like findings (same rule, job, task, cause and problem) as one entry.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Incident {

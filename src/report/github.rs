@@ -1,4 +1,4 @@
-//! Annotations for GitHub Actions: one for the verdict, one for each incident, and one for the unexplained lines.
+//! Annotations for GitHub Actions: one for the verdict and the problems, one for each incident, and one for the unexplained lines.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,7 @@ use nforensics_parsers::gather::clip;
 
 use super::causes::{Leftovers, unexplained_lines};
 use super::text::{printable, printable_line};
-use super::{standing, wording};
+use super::{problems, standing, wording};
 use crate::model::{Evidence, Finding, Incident, Outcome, Report, Severity, Standing};
 use crate::words::count;
 
@@ -21,7 +21,8 @@ const UNEXPLAINED_SHOWN: usize = 10;
 pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let verdict = &report.verdict;
     let level = if verdict.outcome == Outcome::Pass { "notice" } else { "error" };
-    let lines = [verdict.reason.clone()].into_iter().chain(standing::grounds(report));
+    let lines =
+        [verdict.reason.clone()].into_iter().chain(standing::grounds(report)).chain(problems::plain_lines(report));
     annotate(out, level, &format!("gate {}", verdict.outcome.word()), None, lines)?;
 
     let mut incidents: Vec<_> =

@@ -5,13 +5,16 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::json::Inert;
-use crate::model::{Event, Finding, Note, Report, Timeline, Unexplained, Verdict};
+use crate::model::{Change, Event, Finding, Note, Outage, Problem, Report, Timeline, Unexplained, Verdict};
 
 /// A part of a report, with the name of its kind in `record`.
 #[derive(Serialize)]
 #[serde(tag = "record", rename_all = "lowercase")]
 enum Part<'r> {
+    Problem(&'r Problem),
     Finding(&'r Finding),
+    Outage(&'r Outage),
+    Change(&'r Change),
     Unexplained(&'r Unexplained),
     Note(&'r Note),
     Verdict(&'r Verdict),
@@ -24,9 +27,12 @@ struct Versioned<'r> {
     part: Part<'r>,
 }
 
-/// Writes each finding with its causes, the unexplained lines, the notes, and last the verdict.
+/// Writes the problems, the findings, the outages, the changes, the unexplained lines, the notes, and last the verdict.
 pub(crate) fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let parts = (report.findings.iter().map(Part::Finding))
+    let parts = (report.problems.iter().map(Part::Problem))
+        .chain(report.findings.iter().map(Part::Finding))
+        .chain(report.outages.iter().map(Part::Outage))
+        .chain(report.changes.iter().map(Part::Change))
         .chain(report.unexplained.iter().map(Part::Unexplained))
         .chain(report.notes.iter().map(Part::Note))
         .chain([Part::Verdict(&report.verdict)]);

@@ -10,8 +10,8 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use rustc_hash::FxHashMap;
 
 use super::causes::{Leftovers, unexplained_lines};
-use super::standing;
 use super::text::printable_line;
+use super::{problems, standing};
 use crate::model::{Coverage, Finding, Outcome, Report, Standing};
 use crate::words::{count, short_id};
 
@@ -74,7 +74,8 @@ fn verdict_case(report: &Report) -> Case {
         Outcome::Incomplete => Status::Error,
     };
     let message = report.verdict.reason.clone();
-    let body = [message.clone()].into_iter().chain(standing::grounds(report)).collect();
+    let body =
+        [message.clone()].into_iter().chain(standing::grounds(report)).chain(problems::plain_lines(report)).collect();
     Case { name: "verdict".into(), status, message, body }
 }
 

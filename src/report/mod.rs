@@ -7,6 +7,7 @@ pub(crate) mod json;
 pub(crate) mod jsonl;
 pub(crate) mod junit;
 pub(crate) mod markdown;
+pub(crate) mod problems;
 pub(crate) mod short;
 pub(crate) mod standing;
 pub(crate) mod text;

@@ -8,6 +8,7 @@ use crate::model::{Finding, Report};
 
 pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let problems = report.problems.iter().map(|problem| format!("problem {}: {}", problem.id, problem.headline));
+    let problems = problems.chain(super::problems::unaffected(report).map(|jobs| format!("not affected: {jobs}")));
     let gaps = report.notes.iter().filter(|note| note.incomplete).map(ToString::to_string);
     let gaps = gaps.chain(standing::required_lacks(report)).map(|gap| format!("incomplete: {gap}"));
     let hidden = report.notes.iter().filter(|note| matches!(&*note.kind, "filtered" | "bundle"));

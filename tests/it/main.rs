@@ -25,6 +25,7 @@ mod neighbours;
 mod outputs;
 mod parts;
 mod pastes;
+mod problems;
 mod report_causes;
 mod reports;
 mod rules_cluster;

@@ -59,6 +59,7 @@ pub(super) fn finding(case: &Case<'_>, rule: &Diagnosis<'_>, found: &rules::Find
             &found.cause,
         ),
         incident: 0,
+        problem: None,
         evidence: steps.collect(),
         causes: rule.causes.iter().map(|cause| causes::cause(case, cause)).collect(),
         upstream: bugs::matching(

@@ -10,8 +10,10 @@ mod findings;
 pub(crate) mod notes;
 pub(crate) mod notices;
 mod outages;
+mod problems;
 mod recording;
 mod settings;
+mod story;
 mod timelines;
 pub(crate) mod unused_inputs;
 pub(crate) mod why;
@@ -30,7 +32,7 @@ use crate::model::{
 use crate::privacy::secrets;
 use crate::rules::Outcomes;
 
-use crate::diagnosis::{Diagnosed, Found, incidents};
+use crate::diagnosis::{Diagnosed, Found};
 
 pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     let Examined { mut outcomes, diagnosed: Diagnosed { mut found, leftovers } } = examined;
@@ -43,10 +45,10 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     let coverage =
         outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes))).collect();
     let all_found = found.len();
-    found.retain(|(of, finding)| case.options.shows_diagnosis(of) && filter.shows_finding(finding));
-    found.sort_by_key(|(_, finding)| {
-        (std::cmp::Reverse(finding.severity), finding.time.map(|time| time.nanos / MILLISECOND))
-    });
+    let story = || story::story(case, &mut found);
+    let (story, (unjudged_restarts, summary, notes)) =
+        rayon::join(story, || (unjudged_restarts(case), summary(case), notes::notes(case)));
+    let story::Story { problems, unaffected_jobs, outages, changes, mut findings, incidents, links } = story;
 
     let concerned = found.iter().flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
     // The story of a lost allocation ends with its replacement.
@@ -69,19 +71,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
         deployment_ids.contains(&Some(deployment.id)) || shows_chosen && filter.shows_deployment(history, deployment)
     });
 
-    let findings_and_incidents = || {
-        let mut findings: Vec<_> =
-            found.par_iter().map(|(rule, finding)| findings::finding(case, rule, finding)).collect();
-        let mut incidents = incidents::fold(&found, &mut findings);
-        extent::measure(history, &found, &mut incidents);
-        (findings, incidents)
-    };
-    let rest = || {
-        let deployments = deployments.map(|deployment| timelines::deployment(history, deployment)).collect();
-        (deployments, unjudged_restarts(case), summary(case), notes::notes(case))
-    };
-    let ((mut findings, incidents), (deployments, unjudged_restarts, summary, notes)) =
-        rayon::join(findings_and_incidents, rest);
+    let deployments = deployments.map(|deployment| timelines::deployment(history, deployment)).collect();
     let mut shelf = settings::Shelf::default();
     for (finding, (_, found)) in findings.iter_mut().zip(&found) {
         finding.settings = shelf.of_finding(history, found);
@@ -90,18 +80,13 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         verdict: Default::default(),
-        problems: Vec::new(),
-        unaffected_jobs: Vec::new(),
-        outages: history
-            .outages()
-            .iter()
-            .filter(|own| outages::is_shown(case, own))
-            .map(|own| outages::outage(case, own))
-            .collect(),
-        changes: Vec::new(),
+        problems,
+        unaffected_jobs,
+        outages,
+        changes,
         findings,
         incidents,
-        links: Vec::new(),
+        links,
         unexplained: causes::unexplained(case, &leftovers),
         coverage,
         unjudged_restarts,

@@ -3,6 +3,7 @@
 mod context;
 mod incident;
 mod inert;
+mod problems;
 pub(crate) mod ticket;
 
 use std::fmt::Write;
@@ -65,6 +66,19 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
     let limits = Some(limits(report)).filter(|limits| limits.len() <= (room - page.text.len().min(room)) / 3);
     page.limit -= limits.as_ref().map_or(0, String::len);
 
+    // The summary leaves room for the proofs.
+    let limit = page.limit;
+    page.limit = limit.midpoint(page.text.len());
+    let told = report.problems.iter().take_while(|problem| page.add(&problems::problem(report, problem))).count();
+    left_out.extend(
+        (told < report.problems.len())
+            .then(|| format!("the summary of {}", count(report.problems.len() - told, "problem"))),
+    );
+    super::problems::unaffected(report)
+        .into_iter()
+        .for_each(|jobs| _ = page.add(&format!("**Not affected:** {}\n\n", prose(&jobs))));
+    page.limit = limit;
+
     let mut sections = Sections::new(report);
     let shown = report.incidents.iter().take_while(|incident| page.add(&sections.incident(incident))).count();
     left_out.extend(incidents_left_out(report, &report.incidents[shown..]));
@@ -105,8 +119,10 @@ fn verdict(report: &Report, options: &MarkdownOptions) -> String {
     let read = prose(&wording::what_was_read(report));
     let gate =
         format!("{}: {}", report.verdict.outcome.word(), prose(&shortened(clip(&report.verdict.reason, 200), 160)));
+    let problems =
+        super::problems::opening(report).map_or_else(String::new, |opening| format!("- **Found:** {opening}\n"));
     format!(
-        "{MARKER}\n## nforensics: {verdict}\n\n- **Gate:** {gate}\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\
+        "{MARKER}\n## nforensics: {verdict}\n\n{problems}- **Gate:** {gate}\n- **Nomad:** {versions}\n- **Evidence:** {read}\n\
          - **Redaction:** {}\n\n",
         options.redaction
     )

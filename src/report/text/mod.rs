@@ -2,11 +2,12 @@
 
 mod finding;
 mod lanes;
+mod problem;
 mod report;
 pub(crate) mod screen;
 mod why;
 
 pub(crate) use lanes::timeline;
-pub(crate) use report::report;
+pub(crate) use report::{Detail, report};
 pub(crate) use screen::{is_control, padded, printable, printable_line, shortened, width_of};
 pub(crate) use why::why;

@@ -1,32 +1,52 @@
-//! The report as a whole: how far it can be trusted, the incidents, and what was not checked.
+//! The report as a whole: how far it can be trusted, the problems, and what was not checked.
 
-use super::finding;
 use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, padded, style_of, width_of};
-use crate::model::{Outcome, Report, Restart, Severity, Verdict};
+use super::{finding, problem};
+use crate::model::{Incident, Outcome, Report, Restart, Severity, Verdict};
 use crate::report::causes::{Leftovers, Teller, first_place, origin};
-use crate::report::standing;
 use crate::report::wording::{Allocations, Lacking, lacks, location, main_lack, tally};
+use crate::report::{problems, standing};
 use crate::words::{count, list, short_id};
 
 /// How many unjudged restarts are listed.
 const RESTARTS_SHOWN: usize = 30;
 const OTHER_LACKS_SHOWN: usize = 2;
 const UNEXPLAINED_SHOWN: usize = 10;
+const UNEXPLAINED_IN_SUMMARY: usize = 3;
 
-pub(crate) fn report(report: &Report, width: usize) -> String {
+/// How much the report says of each problem.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    Summary,
+    Proofs,
+}
+
+pub(crate) fn report(report: &Report, detail: Detail, width: usize) -> String {
     let mut screen = Screen::new(width);
     screen.notes(report.notes.iter().filter(|note| note.incomplete));
     if let Some(lack) = main_lack(report) {
         screen.paragraph((style_of(Severity::Warning), "incomplete: "), 2, (PLAIN, &lack));
     }
-    let (allocations, mut teller) = (Allocations::of(report), Teller::default());
-    for incident in &report.incidents {
-        screen.margin = if incident.caused_by.is_some() { 2 } else { 0 };
-        finding::incident(&mut screen, report, &allocations, incident, &teller.causes(report, incident));
+    problems::opening(report).into_iter().for_each(|opening| screen.line(&[(BOLD, &opening)]));
+    let alarms = report.incidents.iter().filter(|incident| incident.severity > Severity::Info);
+    // There is nothing to sum up in one incident.
+    let is_summary = detail == Detail::Summary && alarms.count() > 1;
+    if is_summary {
+        problem::summary(&mut screen, report);
+    } else {
+        proofs(&mut screen, report);
     }
-    screen.margin = 0;
-    unexplained(&mut screen, report);
-    restarts(&mut screen, &report.unjudged_restarts);
+    screen.gap();
+    if let Some(jobs) = problems::unaffected(report) {
+        screen.paragraph((BOLD, "Not affected: "), 2, (PLAIN, &jobs));
+    }
+    if is_summary {
+        screen.line(&[(BOLD, "Proofs: "), (PLAIN, "add --problem 1, or --verbose for all")]);
+    }
+    unexplained(&mut screen, report, if is_summary { UNEXPLAINED_IN_SUMMARY } else { UNEXPLAINED_SHOWN });
+    if !is_summary {
+        restarts(&mut screen, &report.unjudged_restarts);
+    }
     screen.gap();
     not_checked(&mut screen, report);
     screen.notes(report.notes.iter().filter(|note| !note.incomplete));
@@ -39,6 +59,30 @@ pub(crate) fn report(report: &Report, width: usize) -> String {
     screen.finish()
 }
 
+/// Each problem with its incidents, and then the findings that are only context.
+fn proofs(screen: &mut Screen, report: &Report) {
+    let (allocations, mut teller) = (Allocations::of(report), Teller::default());
+    let mut show = |screen: &mut Screen, incident: &Incident| {
+        screen.margin = if incident.caused_by.is_some() { 2 } else { 0 };
+        finding::incident(screen, report, &allocations, incident, &teller.causes(report, incident));
+        screen.margin = 0;
+    };
+    for problem in &report.problems {
+        let incidents = || problem.incidents.iter().map(|id| &report.incidents[id - 1]);
+        let repeats_finding = report.problems.len() == 1
+            && incidents().all(|incident| report.findings[incident.findings[0]].headline == problem.headline)
+            && problems::grounds(report, problem).is_empty();
+        if !repeats_finding {
+            problem::headline(screen, report, problem);
+            problem::account(screen, report, problem, Some(usize::MAX));
+            problem::advice(screen, report, problem);
+        }
+        incidents().for_each(|incident| show(screen, incident));
+    }
+    let context = report.incidents.iter().filter(|incident| incident.severity == Severity::Info);
+    context.for_each(|incident| show(screen, incident));
+}
+
 fn verdict(screen: &mut Screen, verdict: &Verdict) {
     let style = match verdict.outcome {
         Outcome::Pass => GOOD.bold(),
@@ -48,8 +92,8 @@ fn verdict(screen: &mut Screen, verdict: &Verdict) {
     screen.paragraph((style, &format!("gate {}: ", verdict.outcome.word())), 2, (PLAIN, &verdict.reason));
 }
 
-fn unexplained(screen: &mut Screen, report: &Report) {
-    let Some(leftovers) = Leftovers::of(report, UNEXPLAINED_SHOWN) else { return };
+fn unexplained(screen: &mut Screen, report: &Report, most: usize) {
+    let Some(leftovers) = Leftovers::of(report, most) else { return };
     screen.gap();
     screen.paragraph((BOLD, "unexplained: "), 2, (PLAIN, &leftovers.introduction()));
     for group in leftovers.shown {

@@ -97,6 +97,10 @@ impl Screen {
         self.width.saturating_sub(self.margin).max(30)
     }
 
+    pub fn height(&self) -> usize {
+        self.text.lines().count()
+    }
+
     /// An empty line, unless there is one already.
     pub fn gap(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
@@ -129,12 +133,16 @@ impl Screen {
 
     /// An indented text with its place in the input: beside it if both fit, or else below.
     pub fn located(&mut self, indent: usize, text: &str, place: &str) {
-        let lead = " ".repeat(indent);
+        self.labelled_place(&" ".repeat(indent), text, place);
+    }
+
+    pub fn labelled_place(&mut self, label: &str, text: &str, place: &str) {
+        let (lead, indent) = ((if label.trim().is_empty() { PLAIN } else { BOLD }, label), width_of(label));
         if indent + width_of(text) + 2 + width_of(place) <= self.room() {
-            return self.line(&[(PLAIN, &lead), (PLAIN, text), (PLAIN, "  "), (DIM, place)]);
+            return self.line(&[lead, (PLAIN, text), (PLAIN, "  "), (DIM, place)]);
         }
-        self.paragraph((PLAIN, &lead), indent, (PLAIN, text));
-        self.line(&[(PLAIN, &lead), (DIM, place)]);
+        self.paragraph(lead, indent, (PLAIN, text));
+        self.line(&[(PLAIN, &" ".repeat(indent)), (DIM, place)]);
     }
 
     /// Like a paragraph, but a command at its end is never broken, so that it can be copied.

@@ -1,0 +1,365 @@
+//! What a problem is blamed on, and what to do about it, in words.
+
+use std::collections::BTreeSet;
+
+use nforensics_parsers::facts::Needed;
+
+use super::super::{causes, evidence, owned};
+use super::effects::fails;
+use super::{Telling, job_arguments};
+use crate::diagnosis::Explanation;
+use crate::diagnosis::problems::{self, Blame, JobName, NODE_DOWN, Streak, Suspicion, Way};
+use crate::history::{Changed, Source};
+use crate::model::{Component, Evidence, RootCause, Timestamp};
+use crate::words::{count, list, shell_word, short_id};
+
+pub(super) const WENT_DOWN: &str = "went down";
+
+#[derive(Default)]
+pub(super) struct Verdict {
+    /// The headline, before the jobs that it hurt.
+    pub what: String,
+    pub cause: Option<RootCause>,
+    pub compared: Vec<String>,
+    pub undecided: Option<String>,
+    pub action: String,
+    pub is_proven: bool,
+}
+
+/// A node's name, or else the start of its id.
+pub(super) fn node_label(id: Option<&str>, name: Option<&str>) -> String {
+    name.map_or_else(|| format!("node {}", id.map_or("?", short_id)), Into::into)
+}
+
+pub(super) fn root_cause(id: &str, component: Component, summary: impl Into<String>) -> RootCause {
+    RootCause {
+        id: id.into(),
+        component,
+        node_id: None,
+        node_name: None,
+        namespace: None,
+        job: None,
+        job_version: None,
+        summary: summary.into(),
+        quote: String::new(),
+        evidence: Vec::new(),
+    }
+}
+
+fn of_job(cause: RootCause, job: Option<JobName<'_>>) -> RootCause {
+    RootCause { namespace: owned(job.and_then(|job| job.0)), job: owned(job.map(|job| job.1)), ..cause }
+}
+
+fn cited(cause: RootCause, source: &Source<'_>) -> RootCause {
+    RootCause { evidence: vec![evidence(source, "")], ..cause }
+}
+
+/// `job web v3`, or `task web` if that is all that is known.
+pub(super) fn work_label(streak: &Streak<'_>) -> String {
+    match (streak.work.job(), streak.version) {
+        (Some((_, id)), Some(version)) => format!("job {id} v{version}"),
+        (Some((_, id)), None) => format!("job {id}"),
+        (None, _) => format!("task {}", streak.task.unwrap_or("?")),
+    }
+}
+
+impl<'t, 'h> Telling<'t, 'h> {
+    pub(super) fn verdict(self) -> Verdict {
+        match &self.problem.blame {
+            Blame::Finding(at) => self.of_finding(*at),
+            Blame::Task(at, suspicion) => self.of_task(&self.scene.runs.streaks[*at], *suspicion),
+            Blame::Place(contrast) => self.of_place(contrast),
+            Blame::Data(data) => self.of_data(*data),
+            Blame::Change(at) => self.of_change(*at),
+            Blame::Preemption(job) => self.of_preemption(*job),
+            Blame::Outage(at) => {
+                let job = self.scene.job(self.scene.outages[*at].job);
+                Verdict {
+                    what: format!("job {} had too few allocations", job.1),
+                    undecided: Some(format!("The evidence does not show why job {} was down.", job.1)),
+                    action: format!(
+                        "find out what stopped its allocations: nomad job status -all-allocs {}",
+                        job_arguments(job)
+                    ),
+                    ..Verdict::default()
+                }
+            }
+        }
+    }
+
+    /// The cause that says most, among those of the findings that show the root cause.
+    pub(super) fn best_cause(self) -> Option<&'t Explanation<'h>> {
+        let causes = self.problem.roots.iter().filter_map(|at| self.scene.found[*at].0.causes.first());
+        causes.min_by_key(|cause| (cause.is_only_exit(), std::cmp::Reverse(cause.hit.precision()), cause.record.time))
+    }
+
+    pub(super) fn quoting(self, root: RootCause, explanation: Option<&Explanation<'h>>) -> RootCause {
+        let Some(cause) = explanation.map(|explanation| causes::cause(self.case, explanation)) else { return root };
+        RootCause { quote: cause.quote, evidence: cause.evidence, ..root }
+    }
+
+    fn of_cause(self, cause: &Explanation<'h>) -> RootCause {
+        self.quoting(root_cause(&cause.hit.row.id, cause.hit.component, cause.hit.summary()), Some(cause))
+    }
+
+    fn of_finding(self, at: usize) -> Verdict {
+        let Self { scene, problem, .. } = self;
+        let found @ (of, finding) = &scene.found[at];
+        let roots = || problem.roots.iter().map(|at| &scene.found[*at]);
+        // A node is named once, although one finding may know only its id.
+        let mut nodes: Vec<_> = roots().filter_map(problems::node_blamed).collect();
+        nodes.sort_by_key(|(id, name)| (id.or(*name), name.is_none()));
+        nodes.dedup_by_key(|(id, name)| id.or(*name));
+        let labels = || nodes.iter().map(|(id, name)| node_label(*id, *name));
+        let jobs: BTreeSet<_> = problem.roots.iter().filter_map(|at| scene.job_of_finding(*at)).collect();
+        // Any node that goes down may log that its heartbeats are late.
+        let explanation = of
+            .causes
+            .first()
+            .filter(|cause| of.id != NODE_DOWN || cause.hit.row.lasting == 0 || cause.hit.component != Component::Node);
+        let cause = explanation.map(|cause| self.of_cause(cause)).or_else(|| {
+            let mut steps = finding.steps.iter();
+            let step = steps.find(|step| step.time.is_some() && step.time == finding.time).or(finding.steps.first())?;
+            let proof = Evidence { time: step.time.map(Timestamp), ..evidence(&step.sources[0], "") };
+            let cause = root_cause(of.id, problems::component_of(found)?, super::masked(&finding.message));
+            Some(RootCause { evidence: vec![proof], ..cause })
+        });
+        let node = if let [node] = nodes[..] { node } else { (None, None) };
+        let is_of_job = |cause: &RootCause| {
+            jobs.len() == 1
+                && problems::is_of_one_job(found)
+                && cause.component != Component::Nomad
+                && !cause.id.ends_with("-exhausted")
+        };
+        let cause = cause.map(|cause| {
+            let job = jobs.first().copied().filter(|_| is_of_job(&cause));
+            RootCause { node_id: owned(node.0), node_name: owned(node.1), ..of_job(cause, job) }
+        });
+        let what = match explanation {
+            _ if of.id == NODE_DOWN && nodes.len() > 3 => format!("{} {WENT_DOWN}", count(nodes.len(), "node")),
+            _ if of.id == NODE_DOWN => format!("{} {WENT_DOWN}", list(labels(), 3)),
+            Some(cause) if !nodes.is_empty() && (of.row.is_some() || !jobs.is_empty()) => {
+                format!("{}, on {}", cause.hit.summary(), list(labels(), 3))
+            }
+            Some(cause) if jobs.len() > 1 => cause.hit.summary(),
+            _ => finding.message.clone(),
+        };
+        let is_own =
+            |cause: &&Explanation<'h>| of.id != "placement-blocked" || cause.hit.component != Component::Scheduler;
+        Verdict {
+            what,
+            cause,
+            action: explanation.filter(is_own).map_or_else(|| finding.advice.clone(), |cause| cause.hit.action()),
+            is_proven: finding.doubts.is_empty() && explanation.filter(is_own).is_none_or(|cause| cause.is_proven),
+            ..Verdict::default()
+        }
+    }
+
+    fn of_task(self, streak: &Streak<'h>, suspicion: Suspicion) -> Verdict {
+        let scene = self.scene;
+        let roots = self.problem.roots.iter().map(|at| &scene.found[*at]);
+        let lead = roots.min_by_key(|(_, finding)| (finding.subject.alloc.is_none(), finding.time));
+        let (best, job, alloc) = (self.best_cause(), streak.work.job(), streak.first().alloc);
+        let component =
+            lead.and_then(problems::component_of).or(matches!(streak.way, Way::Exit(_)).then_some(Component::App));
+        let cause = best.map(|cause| self.of_cause(cause)).or_else(|| {
+            let id = lead.map_or("task-failed", |(of, _)| of.id);
+            Some(cited(root_cause(id, component?, super::capitalized(&fails(streak))), &streak.first().source))
+        });
+        let logs =
+            format!("nomad alloc logs -stderr {} {}", alloc.short_id(), shell_word(streak.task.unwrap_or("TASK")));
+        let action = match (best, lead) {
+            (Some(cause), _) if !cause.is_only_exit() => cause.hit.action(),
+            (_, Some((_, finding))) if !matches!(streak.way, Way::Exit(_)) => finding.advice.clone(),
+            _ => format!("read why the task exits: {logs}"),
+        };
+        let node = node_label(
+            alloc.node_id,
+            alloc.node_name.or(streak.nodes.first().copied().filter(|_| alloc.node_id.is_none())),
+        );
+        let alone =
+            format!("It failed only on {node}, so that node may be at fault instead. To tell, run it on another node.");
+        let own = Verdict {
+            what: lead.map_or_else(
+                || format!("{}: {}", work_label(streak), fails(streak)),
+                |(_, finding)| finding.message.clone(),
+            ),
+            cause: cause.map(|cause| of_job(cause, job)),
+            action,
+            is_proven: lead.is_some_and(|(_, finding)| finding.doubts.is_empty())
+                && best.is_some_and(|cause| cause.is_proven),
+            ..Verdict::default()
+        };
+        match suspicion {
+            Suspicion::Version { is_alone } => {
+                Verdict { undecided: is_alone.then_some(alone), ..self.of_version(streak, own) }
+            }
+            // Only one node is known, so there is no other to try.
+            Suspicion::Job { is_alone } => {
+                Verdict { undecided: (is_alone && self.knows_other_nodes()).then_some(alone), ..own }
+            }
+            Suspicion::JobOrNode => Verdict {
+                cause: None,
+                compared: vec![format!("{} runs well on another node.", super::capitalized(&work_label(streak)))],
+                undecided: Some(format!(
+                    "Only allocation {} on {node} failed, so the fault may be its own or that node's. To tell, run the job on that node again.",
+                    alloc.short_id()
+                )),
+                is_proven: false,
+                ..own
+            },
+            Suspicion::JobOrOther { finding } => {
+                let down = &scene.found[finding].1.subject;
+                let undecided = format!(
+                    "It began when {} went down, so the task may need a service that ran there. To tell, add the job files.",
+                    node_label(down.node_id, down.node_name)
+                );
+                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+            }
+        }
+    }
+
+    fn knows_other_nodes(self) -> bool {
+        let history = self.scene.history;
+        history.nodes.len() > 1 || history.agents.iter().filter(|agent| agent.is_client()).nth(1).is_some()
+    }
+
+    fn of_version(self, streak: &Streak<'h>, own: Verdict) -> Verdict {
+        let (scene, version) = (self.scene, streak.version.unwrap_or(0));
+        let versions = scene.runs.peers(streak).filter_map(|sound| sound.alloc.job_version);
+        let good = versions.clone().filter(|old| *old < version).max();
+        let failed = match (streak.allocs, streak.nodes.len()) {
+            (1, _) | (_, 0) => {
+                format!("{} of v{version} failed, and none ran well", count(streak.allocs, "allocation"))
+            }
+            (allocs, nodes) => {
+                format!("{allocs} allocations of v{version} failed, on {}, and none ran well", count(nodes, "node"))
+            }
+        };
+        let is_replaced = versions.into_iter().any(|later| later > version);
+        let cause = own.cause.unwrap_or_else(|| {
+            let cause = root_cause("bad-version", Component::Job, super::capitalized(&fails(streak)));
+            cited(of_job(cause, streak.work.job()), &streak.first().source)
+        });
+        // How a program ends is only in its own output, so the id does not rest on that.
+        let id = if cause.component == Component::App { "bad-version".into() } else { cause.id.clone() };
+        let revert = streak.work.job().zip(good).filter(|_| !is_replaced && self.extent().ongoing);
+        let action = match revert {
+            Some((job, good)) => {
+                let first = if own.action.contains(": nomad ") { "Read the task's log." } else { &own.action };
+                format!(
+                    "{}. To go back to v{good}: nomad job revert {} {good}",
+                    first.trim_end_matches('.'),
+                    job_arguments(job)
+                )
+            }
+            None => own.action,
+        };
+        Verdict {
+            what: format!("{} is probably broken: {}", work_label(streak), fails(streak)),
+            cause: Some(RootCause { id, job_version: Some(version), ..cause }),
+            compared: vec![failed + &good.map_or_else(|| ".".into(), |good| format!(". v{good} ran well."))],
+            action,
+            ..Verdict::default()
+        }
+    }
+
+    fn of_data(self, data: Option<(Needed, &'h str)>) -> Verdict {
+        let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
+        let first = streaks.clone().min_by_key(|streak| streak.first().time);
+        let Some(((kind, name), first)) = data.zip(first) else {
+            return Verdict {
+                what: "tasks began to fail when their templates changed".into(),
+                undecided: Some(
+                    "The evidence does not show which data changed. To tell, add the job files, the event stream and the servers' logs.".into(),
+                ),
+                action: "check the services, variables and keys that the templates read".into(),
+                ..Verdict::default()
+            };
+        };
+        let what = format!("{} {name}", kind.word());
+        let readers: BTreeSet<_> =
+            streaks.filter(|streak| self.is_root(streak)).map(|streak| streak.work.owner()).collect();
+        let namespace = first.work.job().and_then(|job| job.0);
+        let command = match kind {
+            Needed::Variable => format!(": nomad var get {}", job_arguments((namespace, name))),
+            _ => String::new(),
+        };
+        let cause = cited(
+            root_cause("bad-template-data", Component::Template, format!("Tasks fail since {what} changed")),
+            &first.first().source,
+        );
+        Verdict {
+            what: format!("{what} probably has a bad value"),
+            cause: Some(self.quoting(cause, self.best_cause())),
+            compared: Vec::from_iter(
+                (readers.len() > 1)
+                    .then(|| format!("{} read it, and began to fail together.", count(readers.len(), "job"))),
+            ),
+            action: format!("check its last change, and put the old value back{command}"),
+            ..Verdict::default()
+        }
+    }
+
+    /// Whether the root cause hit it directly, and not through another job.
+    pub(super) fn is_root(self, streak: &Streak<'h>) -> bool {
+        streak.work.job().is_none_or(|job| !self.problem.reached.contains_key(&job))
+    }
+
+    fn of_change(self, at: usize) -> Verdict {
+        let change = &self.scene.changes[at];
+        if let Some(job) = change.job.map(|job| self.scene.job(job)) {
+            let what = format!(
+                "job {} was {}",
+                job.1,
+                if change.what == Changed::JobStop { "stopped" } else { "scaled to 0" }
+            );
+            let cause = root_cause(change.what.kind(), Component::Job, format!("Other jobs need job {}", job.1));
+            return Verdict {
+                what,
+                cause: Some(cited(of_job(cause, Some(job)), &change.source)),
+                action: format!("run job {} again, or change the jobs that need it", job.1),
+                ..Verdict::default()
+            };
+        }
+        let blocked = self.blocked_cause();
+        let summary = blocked.map_or_else(|| "Its allocations had to move".into(), |cause| cause.hit.summary());
+        let cause =
+            self.quoting(cited(root_cause(change.what.kind(), Component::Scheduler, summary), &change.source), blocked);
+        let (node, id) = (node_label(change.node_id, change.node_name), change.node_id.map_or("NODE", short_id));
+        Verdict {
+            what: format!(
+                "{node} was drained{}",
+                if blocked.is_some() { ", and no other node fits its work" } else { "" }
+            ),
+            cause: Some(RootCause { node_id: owned(change.node_id), node_name: owned(change.node_name), ..cause }),
+            action: format!("add a node that fits, or let this one take work again: nomad node drain -disable {id}"),
+            is_proven: blocked.is_some(),
+            ..Verdict::default()
+        }
+    }
+
+    /// Why the allocations that had to move found no node.
+    fn blocked_cause(self) -> Option<&'t Explanation<'h>> {
+        let found = self.problem.findings.iter().map(|at| &self.scene.found[*at].0);
+        found.filter(|of| of.id == "placement-blocked").find_map(|of| of.causes.first())
+    }
+
+    fn of_preemption(self, job: JobName<'h>) -> Verdict {
+        let Self { scene, problem, .. } = self;
+        let of_findings = problem.findings.iter().flat_map(|at| scene.found[*at].1.allocs.iter().copied());
+        let of_outages = problem.outages.iter().flat_map(|at| scene.history.allocs_at(&scene.outages[*at].allocs));
+        let eviction = of_findings.chain(of_outages).find_map(|alloc| alloc.evicted_by.and(alloc.stop_order()));
+        let blocked = self.blocked_cause();
+        let summary = blocked.map_or_else(|| "Its priority is higher".into(), |cause| cause.hit.summary());
+        let cause = of_job(root_cause("preemption", Component::Scheduler, summary), Some(job));
+        let cause = eviction.iter().fold(cause, |cause, order| cited(cause, &order.source));
+        Verdict {
+            what: format!("job {} evicted work of a lower priority", job.1),
+            cause: Some(self.quoting(cause, blocked)),
+            action: format!("add capacity, or let job {} ask for less, or change the jobs' priorities", job.1),
+            is_proven: true,
+            ..Verdict::default()
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! When a problem began and ended, and what was changed around that time.
+
+use std::collections::BTreeSet;
+
+use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
+
+use super::Telling;
+use super::effects::Hurt;
+use crate::diagnosis::problems::{Blame, NODE_DOWN, Place, Span, Streak};
+use crate::history::Changed;
+use crate::model::RootCause;
+
+/// How long before a problem a change of what is blamed is worth showing.
+const LEAD: Nanos = 15 * MINUTE;
+
+pub(super) struct Extent {
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+    pub ongoing: bool,
+}
+
+impl<'h> Telling<'_, 'h> {
+    pub(super) fn extent(self) -> Extent {
+        let Self { scene, problem, .. } = self;
+        let outages = || problem.outages.iter().map(|at| &scene.outages[*at]);
+        let streaks = || problem.streaks.iter().map(|at| &scene.runs.streaks[*at]);
+        // A node that stays down does no more harm once its jobs run elsewhere.
+        let is_past = |rule: &str| rule == NODE_DOWN && !problem.outages.is_empty();
+        let findings = || problem.findings.iter().map(|at| &scene.found[*at]);
+        let ongoing = findings().any(|(of, finding)| finding.ongoing && !is_past(of.id))
+            || outages().any(|outage| outage.end.is_none())
+            || streaks().any(|streak| self.goes_on(streak));
+        let began = if let Blame::Change(at) = problem.blame { scene.changes[at].time } else { None };
+        let spans = (findings().filter_map(|(_, finding)| Span::of(finding)))
+            .chain(streaks().map(Streak::span))
+            .chain(outages().map(|outage| Span { start: outage.start, end: outage.end }));
+        let times: Vec<_> = spans.flat_map(|span| [Some(span.start), span.end]).chain([began]).flatten().collect();
+        // Times that cannot be compared with the most complete ones are left out.
+        let anchor = times.iter().map(|time| time.anchor).min();
+        let times = times.into_iter().filter(|time| Some(time.anchor) == anchor);
+        Extent { start: times.clone().min(), end: times.max().filter(|_| !ongoing), ongoing }
+    }
+
+    /// For failures that give no outage, as those of a batch job or in a log: whether the next one is due.
+    fn goes_on(self, streak: &Streak<'h>) -> bool {
+        let (scene, last) = (self.scene, &streak.failures[streak.failures.len() - 1]);
+        let history = scene.history;
+        let is_due = |within: Nanos| {
+            let seen_until = history.alloc_observed_until(last.alloc).max(history.alloc_logged_until(last.alloc));
+            seen_until.is_some_and(|until| Span::at(last.time).widened(0, within).holds(until))
+        };
+        let is_later = |time: Option<Time>| time > Some(last.time);
+        match &self.problem.blame {
+            Blame::Place(contrast)
+                if contrast.nothing_starts
+                    && let Place::Nodes(nodes) = &contrast.place =>
+            {
+                let is_untouched = |node: &&str| {
+                    !scene.changes_of_node(node).iter().any(|at| is_later(scene.changes[*at].time))
+                        && !scene.runs.sound_on(node).any(|sound| is_later(Some(sound.span.start)))
+                };
+                is_due(5 * MINUTE) && nodes.iter().all(is_untouched)
+            }
+            _ => {
+                last.alloc.revisions.is_empty()
+                    && streak.allocs > 1
+                    && is_due(15 * SECOND)
+                    && !scene.runs.peers(streak).any(|sound| is_later(Some(sound.span.start)))
+            }
+        }
+    }
+
+    /// The changes of what is blamed, and the new versions of the jobs that it hurt.
+    pub(super) fn changes(self, hurt: &Hurt<'h>, cause: Option<&RootCause>, extent: &Extent) -> Vec<usize> {
+        let Self { scene, problem, .. } = self;
+        let Some(start) = extent.start else { return Vec::new() };
+        let span = Span { start, end: extent.end };
+        let within =
+            |lead: Nanos, at: usize| scene.changes[at].time.is_some_and(|time| span.widened(lead, 0).holds(time));
+        let mut nodes: Vec<_> =
+            cause.into_iter().filter_map(|it| it.node_id.as_deref().or(it.node_name.as_deref())).collect();
+        if let Blame::Place(contrast) = &problem.blame {
+            nodes.extend(contrast.streaks.iter().flat_map(|at| &scene.runs.streaks[*at].nodes));
+        }
+        let of_nodes = BTreeSet::from_iter(nodes).into_iter().flat_map(|node| scene.changes_of_node(node));
+        let of_nodes =
+            of_nodes.filter(|at| scene.changes[**at].what != Changed::NodeJoined && scene.changes[**at].job.is_none());
+        let mut changes: BTreeSet<_> = of_nodes.copied().filter(|at| within(LEAD, *at)).collect();
+        let blamed = match problem.blame {
+            Blame::Preemption(job) => Some(job),
+            Blame::Change(at) => scene.changes[at].job.map(|job| scene.job(job)),
+            _ => hurt.keys().copied().find(|job| cause.is_some_and(|cause| cause.job.as_deref() == Some(job.1))),
+        };
+        for job in hurt.keys().copied().chain(blamed) {
+            let is_blamed = Some(job) == blamed;
+            let own = scene.changes_of_job(job).iter().copied().filter(|at| match scene.changes[*at].what {
+                Changed::JobVersion { version: 0, .. } => is_blamed && within(MINUTE, *at),
+                Changed::JobVersion { .. } => within(if is_blamed { LEAD } else { MINUTE }, *at),
+                _ => is_blamed && within(MINUTE, *at),
+            });
+            let (before, after): (Vec<_>, Vec<_>) = own.partition(|at| scene.changes[*at].time <= Some(start));
+            changes.extend(before.last().into_iter().chain(&after));
+        }
+        if let Blame::Data(Some((_, name))) = problem.blame {
+            let is_write =
+                |at: &usize| matches!(scene.changes[*at].what, Changed::Variable { path, .. } if path == name);
+            let writes = (0..scene.changes.len()).filter(|at| is_write(at) && within(LEAD, *at));
+            let (before, after): (Vec<_>, Vec<_>) = writes.partition(|at| scene.changes[*at].time <= Some(start));
+            changes.extend(before.last().into_iter().chain(&after));
+        }
+        Vec::from_iter(changes)
+    }
+}

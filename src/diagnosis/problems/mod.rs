@@ -1,0 +1,283 @@
+//! Groups findings into problems: one for each independent root cause.
+//!
+//! Findings, streaks of failures and outages are linked to what they follow from. The steps run from the surest
+//! explanation to the weakest, and an item keeps the first parent that it gets.
+
+mod followers;
+mod forest;
+mod machines;
+mod needs;
+mod places;
+mod span;
+mod streaks;
+mod versions;
+
+use std::collections::BTreeMap;
+
+use nforensics_parsers::facts::Needed;
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::forest::Via;
+use self::forest::{Forest, Item};
+pub(crate) use self::machines::{NODE_DOWN, component_of, node_blamed};
+pub(crate) use self::places::{Contrast, Place};
+pub(crate) use self::span::Span;
+pub(crate) use self::streaks::{JobName, Streak, Way, job_of, node_of};
+use self::streaks::{Runs, job_name};
+pub(crate) use self::versions::Suspicion;
+use super::{Explanation, Found, graph, reach};
+use crate::catalog::{Origin, Scope};
+use crate::history::{Change, Dependency, History, Outage};
+use crate::model::Severity;
+
+/// All that problems are made from.
+pub(crate) struct Scene<'s, 'h> {
+    pub history: &'h History<'h>,
+    pub found: &'s [Found<'h>],
+    pub outages: &'s [Outage<'h>],
+    pub changes: Vec<Change<'h>>,
+    pub dependencies: Vec<Dependency<'h>>,
+    pub runs: Runs<'h>,
+    /// The positions of the findings above `info`, by their job.
+    alarms_of_job: FxHashMap<JobName<'h>, Vec<usize>>,
+    changes_of_job: FxHashMap<JobName<'h>, Vec<usize>>,
+    changes_of_node: FxHashMap<&'h str, Vec<usize>>,
+}
+
+/// What a problem is blamed on.
+#[derive(Clone)]
+pub(crate) enum Blame<'h> {
+    /// What this finding and its first cause say.
+    Finding(usize),
+    /// The task of this streak.
+    Task(usize, Suspicion),
+    /// What the failing allocations have in common.
+    Place(Contrast<'h>),
+    /// Data that templates read. `None` if the evidence does not show which.
+    Data(Option<(Needed, &'h str)>),
+    /// This change: a drain, or the stop of a job that others need.
+    Change(usize),
+    /// This job took the room of others.
+    Preemption(JobName<'h>),
+    /// This outage of a job that others need. Its own cause is unknown.
+    Outage(usize),
+}
+
+pub(crate) struct Problem<'h> {
+    pub blame: Blame<'h>,
+    /// Positions in the scene's lists.
+    pub findings: Vec<usize>,
+    pub streaks: Vec<usize>,
+    pub outages: Vec<usize>,
+    /// The findings that show the root cause itself, and follow from nothing.
+    pub roots: Vec<usize>,
+    /// For each job that it reached through another: the dependency, and the job that provides it.
+    pub reached: BTreeMap<JobName<'h>, (usize, usize)>,
+    /// A link in it rests on more than a shared allocation or deployment.
+    pub is_inferred: bool,
+}
+
+pub(crate) struct Problems<'h> {
+    /// In no order that matters.
+    pub all: Vec<Problem<'h>>,
+    /// For each finding, the nearest one that it follows from.
+    pub edges: Vec<Option<(usize, Via)>>,
+}
+
+/// The links so far, and the root causes that are no finding.
+#[derive(Default)]
+struct Links<'h> {
+    forest: Forest,
+    suspects: Vec<Blame<'h>>,
+    /// The findings that report each streak, oldest first.
+    findings_of_streak: FxHashMap<usize, Vec<usize>>,
+}
+
+impl<'h> Links<'h> {
+    fn suspect(&mut self, blame: Blame<'h>) -> Item {
+        self.suspects.push(blame);
+        Item::Suspect(self.suspects.len() - 1)
+    }
+}
+
+fn is_alarm((_, finding): &Found<'_>) -> bool {
+    finding.severity > Severity::Info
+}
+
+/// Whether it says that tasks failed, and not how Nomad handled them.
+pub(crate) fn is_about_failure((of, _): &Found<'_>) -> bool {
+    of.row.map_or_else(|| reach::of(of.id).is_some_and(|reach| reach.of_allocs), |row| row.scope == Scope::Task)
+}
+
+/// Whether its fault reaches no further than its own job.
+pub(crate) fn is_of_one_job(found: &Found<'_>) -> bool {
+    machines::scope(found) == Scope::Task
+}
+
+impl<'s, 'h> Scene<'s, 'h> {
+    pub fn new(history: &'h History<'h>, found: &'s [Found<'h>], outages: &'s [Outage<'h>]) -> Self {
+        // Most runs have no finding, and should not pay for the comparison.
+        let is_needed = found.iter().any(is_alarm);
+        let reported = found.iter().filter(|found| is_alarm(found) && is_about_failure(found));
+        let (runs, (changes, dependencies)) = rayon::join(
+            || if is_needed { Runs::of(history, reported) } else { Runs::default() },
+            || if is_needed { (history.changes(), history.dependencies()) } else { Default::default() },
+        );
+        let (alarms_of_job, changes_of_job, changes_of_node) = Default::default();
+        let mut scene = Self {
+            history,
+            found,
+            outages,
+            changes,
+            dependencies,
+            runs,
+            alarms_of_job,
+            changes_of_job,
+            changes_of_node,
+        };
+        for at in (0..found.len()).filter(|at| is_alarm(&found[*at])) {
+            scene.job_of_finding(at).into_iter().for_each(|job| scene.alarms_of_job.entry(job).or_default().push(at));
+        }
+        for at in 0..scene.changes.len() {
+            let Change { job, node_id, node_name, .. } = scene.changes[at];
+            job.map(|job| scene.job(job))
+                .into_iter()
+                .for_each(|job| scene.changes_of_job.entry(job).or_default().push(at));
+            node_id.or(node_name).into_iter().for_each(|node| scene.changes_of_node.entry(node).or_default().push(at));
+        }
+        scene
+    }
+
+    pub fn job(&self, position: usize) -> JobName<'h> {
+        let job = &self.history.jobs[position];
+        job_name(self.history, job.namespace, job.id)
+    }
+
+    pub fn job_of_finding(&self, at: usize) -> Option<JobName<'h>> {
+        let subject = &self.found[at].1.subject;
+        Some(job_name(self.history, subject.namespace, subject.job?))
+    }
+
+    /// Their positions, oldest first.
+    pub fn changes_of_job(&self, job: JobName<'h>) -> &[usize] {
+        self.changes_of_job.get(&job).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn changes_of_node(&self, node: &str) -> &[usize] {
+        self.changes_of_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    fn alarms(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.found.len()).filter(|at| is_alarm(&self.found[*at]))
+    }
+
+    fn span(&self, finding: usize) -> Option<Span> {
+        Span::of(&self.found[finding].1)
+    }
+
+    /// The first cause of a streak's findings that says more than that the task failed.
+    fn own_cause(&self, links: &Links<'h>, streak: usize) -> Option<&'s Explanation<'h>> {
+        let causes = links.findings_of_streak.get(&streak)?.iter().flat_map(|at| &self.found[*at].0.causes);
+        causes.into_iter().find(|cause| cause.record.origin != Origin::Stderr && !cause.is_only_exit())
+    }
+
+    pub fn problems(&self) -> Problems<'h> {
+        let mut links = Links::default();
+        for (effect, edge) in graph::edges(self.found).into_iter().enumerate() {
+            edge.into_iter()
+                .for_each(|(cause, via)| _ = links.forest.link(Item::Finding(effect), Item::Finding(cause), via));
+        }
+        machines::link(self, &mut links);
+        self.link_streaks(&mut links);
+        needs::link(self, &mut links);
+        places::link(self, &mut links);
+        machines::link_like_errors(self, &mut links);
+        versions::link(self, &mut links);
+        followers::link(self, &mut links);
+        self.gather(&links)
+    }
+
+    /// A finding stands under its streak, unless it knows a deeper cause, under which the streak then stands.
+    fn link_streaks(&self, links: &mut Links<'h>) {
+        let mut alarms: Vec<_> = self.alarms().filter(|at| is_about_failure(&self.found[*at])).collect();
+        alarms.sort_by_key(|at| (self.found[*at].1.subject.alloc.is_none(), self.found[*at].1.time));
+        let streak_of = |at: usize| {
+            let finding = &self.found[at].1;
+            reach::allocs(finding).find_map(|alloc| self.runs.streak_of(alloc, finding.subject.task, finding.time?))
+        };
+        let pairs: Vec<_> = alarms.into_iter().filter_map(|at| Some((at, streak_of(at)?.1))).collect();
+        for (at, streak) in pairs.iter().copied() {
+            links.findings_of_streak.entry(streak).or_default().push(at);
+            let top = links.forest.top(Item::Finding(at));
+            if let Item::Finding(top) = top
+                && (machines::scope(&self.found[top]) != Scope::Task || !is_about_failure(&self.found[top]))
+            {
+                links.forest.link(Item::Streak(streak), Item::Finding(at), None);
+            }
+        }
+        for (at, streak) in pairs {
+            if machines::scope(&self.found[at]) == Scope::Task {
+                links.forest.link(Item::Finding(at), Item::Streak(streak), None);
+            }
+        }
+    }
+
+    fn gather(&self, links: &Links<'h>) -> Problems<'h> {
+        let forest = &links.forest;
+        let mut of_top: BTreeMap<Item, Problem<'h>> = BTreeMap::new();
+        for at in self.alarms() {
+            let top = forest.top(Item::Finding(at));
+            let problem = of_top.entry(top).or_insert_with(|| Problem {
+                blame: match top {
+                    Item::Finding(at) => Blame::Finding(at),
+                    Item::Streak(at) => Blame::Task(at, versions::suspicion(self, links, at)),
+                    Item::Outage(at) => Blame::Outage(at),
+                    Item::Suspect(at) => links.suspects[at].clone(),
+                },
+                findings: Vec::new(),
+                streaks: Vec::new(),
+                outages: Vec::new(),
+                roots: Vec::new(),
+                reached: BTreeMap::new(),
+                is_inferred: false,
+            });
+            problem.findings.push(at);
+            let vias: Vec<_> = forest.above(Item::Finding(at)).filter_map(|(_, via)| via).collect();
+            problem.roots.extend(vias.is_empty().then_some(at));
+            problem.is_inferred |= vias.iter().any(|via| !via.is_close());
+            let needed =
+                vias.iter().find_map(|via| if let Via::Dependency(on, of) = via { Some((*on, *of)) } else { None });
+            if let Some((job, needed)) = self.job_of_finding(at).zip(needed) {
+                problem.reached.entry(job).or_insert(needed);
+            }
+        }
+        for (at, streak) in self.runs.streaks.iter().enumerate() {
+            let Some(problem) = of_top.get_mut(&forest.top(Item::Streak(at))) else { continue };
+            problem.streaks.push(at);
+            if let Some((job, (_, Some(Via::Dependency(on, of))))) =
+                streak.work.job().zip(forest.above(Item::Streak(at)).next())
+            {
+                problem.reached.insert(job, (on, of));
+            }
+        }
+        for at in 0..self.outages.len() {
+            of_top.get_mut(&forest.top(Item::Outage(at))).into_iter().for_each(|problem| problem.outages.push(at));
+        }
+        let edges = (0..self.found.len()).map(|at| nearest_cause(links, at)).collect();
+        Problems { all: of_top.into_values().collect(), edges }
+    }
+}
+
+/// The first finding above this one that is its cause, and no other sign of the same fault.
+fn nearest_cause(links: &Links<'_>, finding: usize) -> Option<(usize, Via)> {
+    let mut first_via = None;
+    links.forest.above(Item::Finding(finding)).find_map(|(item, via)| {
+        first_via = first_via.or(via);
+        let cause = match item {
+            Item::Finding(at) => Some(at),
+            Item::Streak(at) => links.findings_of_streak.get(&at).map(|findings| findings[0]),
+            Item::Outage(_) | Item::Suspect(_) => None,
+        };
+        cause.filter(|cause| *cause != finding).zip(first_via)
+    })
+}

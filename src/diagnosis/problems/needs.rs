@@ -1,0 +1,251 @@
+//! Links a job's trouble to what it needs: a service whose job was down, or data that changed.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use nforensics_parsers::facts::Needed;
+use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
+use rustc_hash::FxHashMap;
+
+use super::forest::{Item, Via};
+use super::span::{Span, bursts};
+use super::streaks::{JobName, Streak, Way, Work};
+use super::{Blame, Links, Scene, machines, versions};
+use crate::history::{Changed, Dependency};
+use crate::model::Component;
+
+/// Clocks differ a little.
+const SKEW: Nanos = 2 * SECOND;
+/// A dead node's services fail before its heartbeat is missed.
+const UNNOTICED: Nanos = 30 * SECOND;
+/// How long templates and restarts take to follow a service that is back.
+const SETTLING: Nanos = 20 * SECOND;
+/// How long after a variable's change a task can first meet it.
+const FRESH: Nanos = 5 * MINUTE;
+pub(super) const STORM: &str = "template-restart-storm";
+
+/// A stretch in which a job did not serve as it should.
+#[derive(Clone, Copy)]
+struct Down {
+    span: Span,
+    /// No allocation ran, as far as is known.
+    is_whole: bool,
+    item: Item,
+}
+
+type Data<'h> = (Option<&'h str>, Needed, &'h str);
+
+struct Needs<'n, 's, 'h> {
+    scene: &'n Scene<'s, 'h>,
+    of_job: FxHashMap<JobName<'h>, Vec<usize>>,
+    /// Of the jobs that provide something.
+    downs: FxHashMap<JobName<'h>, Vec<Down>>,
+}
+
+pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
+    let mut of_job = FxHashMap::<_, Vec<_>>::default();
+    scene
+        .dependencies
+        .iter()
+        .enumerate()
+        .for_each(|(at, needed)| of_job.entry(scene.job(needed.job)).or_default().push(at));
+    let needs = Needs { scene, of_job, downs: downs(scene, links) };
+    let mut open: Vec<_> = (0..scene.runs.streaks.len()).filter(|at| can_follow(scene, links, *at)).collect();
+    open.sort_by_key(|at| scene.runs.streaks[*at].first().time);
+    for at in open.iter().copied() {
+        let streak = &scene.runs.streaks[at];
+        let fits = |down: &Down| (down.is_whole || streak.follows_template()) && ends_with(streak, down.span);
+        needs.link_to_provider(links, Item::Streak(at), streak.work, streak.first().time, fits);
+    }
+    open.retain(|at| links.forest.is_top(Item::Streak(*at)));
+    let changed = needs.link_to_data(links, &open);
+    for at in scene.alarms().filter(|at| scene.found[*at].0.id == STORM) {
+        needs.link_storm(links, at, &changed);
+    }
+}
+
+/// A missing image or too little memory is the job's own fault, whatever else is down.
+fn can_follow<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize) -> bool {
+    use Component::*;
+    let is_apt = match scene.own_cause(links, at) {
+        Some(cause) if cause.record.kind == "Terminated" => cause.hit.component == App,
+        Some(cause) => matches!(cause.hit.component, App | Template | Consul | Network | Volume),
+        None => !matches!(scene.runs.streaks[at].way, Way::OutOfMemory | Way::Start(_)),
+    };
+    is_apt && links.forest.is_top(Item::Streak(at))
+}
+
+/// A task that fails again in a run that began after its service was back has another fault.
+fn ends_with(streak: &Streak<'_>, down: Span) -> bool {
+    let settled = down.widened(UNNOTICED, SETTLING).end;
+    let mut starts = streak.failures.iter().map(|failure| failure.time.plus(-failure.ran_for));
+    settled.is_none_or(|settled| !starts.any(|start| settled.surely_before(start)))
+}
+
+fn downs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHashMap<JobName<'h>, Vec<Down>> {
+    let history = scene.history;
+    let providers: BTreeSet<_> = scene.dependencies.iter().flat_map(|needed| &needed.providers).copied().collect();
+    let mut downs: FxHashMap<_, Vec<Down>> = providers.iter().map(|job| (scene.job(*job), Vec::new())).collect();
+    for (at, outage) in scene.outages.iter().enumerate() {
+        let is_silent = history.allocs_at(&outage.allocs).any(|alloc| alloc.was_lost() || alloc.was_disconnected());
+        let span = Span { start: outage.start, end: outage.end }.widened(if is_silent { UNNOTICED } else { SKEW }, 0);
+        let down = Down { span, is_whole: outage.lowest == 0, item: Item::Outage(at) };
+        downs.get_mut(&scene.job(outage.job)).into_iter().for_each(|downs| downs.push(down));
+    }
+    for job in providers.iter().map(|job| scene.job(*job)) {
+        let changes = scene.changes_of_job(job);
+        for (position, at) in changes.iter().enumerate() {
+            let change = &scene.changes[*at];
+            let (Changed::JobStop | Changed::Scale { to: 0, .. }, Some(start)) = (&change.what, change.time) else {
+                continue;
+            };
+            let mut later = changes[position + 1..].iter().map(|at| &scene.changes[*at]);
+            let back =
+                later.find(|change| matches!(change.what, Changed::JobVersion { .. } | Changed::Scale { to: 1.., .. }));
+            let span = Span { start, end: back.and_then(|change| change.time) }.widened(SKEW, SETTLING);
+            downs.entry(job).or_default().push(Down { span, is_whole: true, item: links.suspect(Blame::Change(*at)) });
+        }
+    }
+    // Logs give no outages. They show that a provider failed, or that its node went down.
+    let is_uncounted = |alloc: &crate::history::Alloc<'_>| alloc.revisions.is_empty();
+    for (at, streak) in scene.runs.streaks.iter().enumerate().filter(|(_, streak)| is_uncounted(streak.first().alloc)) {
+        let down = Down { span: streak.span().widened(SKEW, MINUTE), is_whole: false, item: Item::Streak(at) };
+        streak.work.job().and_then(|job| downs.get_mut(&job)).into_iter().for_each(|downs| downs.push(down));
+    }
+    for (node, span, at) in machines::downs(scene) {
+        let lost = scene.runs.sound_on(node).map(|sound| sound.alloc).filter(|alloc| {
+            is_uncounted(alloc) && alloc.tasks.iter().filter_map(|task| task.last_run()).any(|run| run.exit.is_none())
+        });
+        let down = Down { span: span.widened(UNNOTICED, MINUTE), is_whole: false, item: Item::Finding(at) };
+        for job in lost.filter_map(|alloc| super::job_of(history, alloc)) {
+            downs.get_mut(&job).into_iter().for_each(|downs| downs.push(down));
+        }
+    }
+    // One outage is told in several spans if the count changes, and a dependent job sees them as one.
+    for spans in downs.values_mut() {
+        let whole =
+            spans.iter().enumerate().filter(|(_, down)| down.is_whole).map(|(at, down)| ((), Some(down.span), at));
+        for group in bursts(whole.collect(), SETTLING) {
+            let end = group.iter().map(|at| spans[*at].span).reduce(Span::joined).and_then(|span| span.end);
+            group.iter().for_each(|at| spans[*at].span.end = end);
+        }
+    }
+    downs
+}
+
+impl<'n, 'h> Needs<'n, '_, 'h> {
+    fn of(&self, work: Work<'h>) -> impl Iterator<Item = (usize, &'n Dependency<'h>)> + Clone {
+        let (job, group) = if let Work::Group(job, group) = work { (Some(job), group) } else { (None, None) };
+        let scene = self.scene;
+        let all =
+            job.and_then(|job| self.of_job.get(&job)).into_iter().flatten().map(|at| (*at, &scene.dependencies[*at]));
+        all.filter(move |(_, needed)| group.is_none_or(|group| needed.group == group))
+    }
+
+    /// Of several services that were down, the one that went last is the nearest cause.
+    fn link_to_provider(
+        &self,
+        links: &mut Links<'h>,
+        item: Item,
+        work: Work<'h>,
+        time: Time,
+        fits: impl Fn(&Down) -> bool,
+    ) -> bool {
+        let providers = self.of(work).flat_map(|(at, needed)| needed.providers.iter().map(move |job| (at, *job)));
+        let downs =
+            providers.flat_map(|(at, job)| self.downs[&self.scene.job(job)].iter().map(move |down| (at, job, down)));
+        let mut downs: Vec<_> =
+            downs.filter(|(.., down)| down.span.widened(0, SETTLING).holds(time) && fits(down)).collect();
+        downs.sort_by_key(|(.., down)| Reverse((down.is_whole, down.span.start)));
+        downs.into_iter().any(|(at, job, down)| links.forest.link(item, down.item, Via::Dependency(at, job)))
+    }
+
+    fn data_of(&self, work: Work<'h>) -> impl Iterator<Item = Data<'h>> {
+        let namespace = work.job().and_then(|(namespace, _)| namespace);
+        let read = self
+            .of(work)
+            .filter(|(_, needed)| !matches!(needed.kind, Needed::Volume | Needed::CsiVolume | Needed::Upstream));
+        read.map(move |(_, needed)| (namespace.filter(|_| needed.kind == Needed::Variable), needed.kind, needed.name))
+    }
+
+    /// Blames the data whose change a streak follows, and says when each had its effect.
+    fn link_to_data(&self, links: &mut Links<'h>, open: &[usize]) -> Vec<(Data<'h>, Span, Item)> {
+        let streaks = &self.scene.runs.streaks;
+        let mut written = FxHashMap::<_, Vec<_>>::default();
+        for change in &self.scene.changes {
+            if let (Changed::Variable { namespace, path, .. }, Some(time)) = (&change.what, change.time) {
+                written.entry(*path).or_default().push((*namespace, Span::at(time).widened(SKEW, FRESH)));
+            }
+        }
+        let was_written = |(namespace, kind, name): &Data<'h>, time: Time| {
+            let is_it =
+                |(of, span): &(Option<&str>, Span)| of.zip(*namespace).is_none_or(|(a, b)| a == b) && span.holds(time);
+            *kind == Needed::Variable && written.get(name).is_some_and(|writes| writes.iter().any(is_it))
+        };
+        let restarted = open.iter().filter(|at| streaks[**at].follows_template());
+        let waves =
+            bursts(restarted.map(|at| ((), Some(Span::at(streaks[*at].first().time)), *at)).collect(), UNNOTICED);
+        let mut blamed = Vec::new();
+        for wave in waves {
+            let mut readers = BTreeMap::<_, BTreeSet<_>>::new();
+            for work in wave.iter().map(|at| streaks[*at].work) {
+                self.data_of(work).for_each(|data| _ = readers.entry(data).or_default().insert(work.owner()));
+            }
+            blamed.extend(wave.into_iter().map(|at| {
+                let weight = |data: &Data<'h>| (was_written(data, streaks[at].first().time), readers[data].len());
+                let most = self.data_of(streaks[at].work).map(|data| weight(&data)).max();
+                let mut likeliest = self.data_of(streaks[at].work).filter(|data| Some(weight(data)) == most);
+                // A service's addresses change for a reason of their own, which is not known here.
+                (likeliest.next().filter(|(_, kind, _)| kind.is_path() && likeliest.next().is_none()), at)
+            }));
+        }
+        // Without a restart, only a task that starts after the change meets it.
+        let is_unchanged =
+            |at: &usize| !streaks[*at].follows_template() && !versions::is_new(self.scene, &streaks[*at]);
+        let others: Vec<_> = open.iter().copied().filter(|at| !streaks[*at].follows_template()).collect();
+        for at in others.iter().copied().filter(|at| is_unchanged(at) && self.scene.runs.was_well(&streaks[*at])) {
+            let data = self.data_of(streaks[at].work).find(|data| was_written(data, streaks[at].first().time));
+            blamed.extend(data.map(|data| (Some(data), at)));
+        }
+        let mut changed = Vec::new();
+        for group in
+            bursts(blamed.into_iter().map(|(data, at)| (data, Some(streaks[at].span()), (data, at))).collect(), MINUTE)
+        {
+            let data = group[0].0;
+            let suspect = links.suspect(Blame::Data(data.map(|(_, kind, name)| (kind, name))));
+            group.iter().for_each(|(_, at)| _ = links.forest.link(Item::Streak(*at), suspect, None));
+            let span = group.iter().map(|(_, at)| streaks[*at].span()).reduce(Span::joined);
+            changed.extend(data.zip(span).map(|(data, span)| (data, span.widened(SETTLING, SETTLING), suspect)));
+        }
+        for (at, streak) in others.into_iter().map(|at| (at, &streaks[at])) {
+            let fits = |(data, span, _): &&(Data<'h>, Span, Item)| {
+                span.holds(streak.first().time)
+                    && ends_with(streak, *span)
+                    && self.data_of(streak.work).any(|own| own == *data)
+            };
+            changed
+                .iter()
+                .find(fits)
+                .into_iter()
+                .for_each(|(.., suspect)| _ = links.forest.link(Item::Streak(at), *suspect, None));
+        }
+        changed
+    }
+
+    /// A storm of restarts belongs to whatever changed its templates.
+    fn link_storm(&self, links: &mut Links<'h>, at: usize, changed: &[(Data<'h>, Span, Item)]) {
+        let (finding, item) = (&self.scene.found[at].1, Item::Finding(at));
+        let (Some(alloc), Some(span)) = (finding.subject.alloc, self.scene.span(at)) else { return };
+        let work = Work::Group(self.scene.job_of_finding(at).unwrap_or_default(), alloc.group);
+        let crash = self.scene.runs.streak_of(alloc, finding.subject.task, span.start);
+        let crash = crash.filter(|(time, at)| {
+            span.widened(0, SETTLING).holds(*time) && self.scene.runs.streaks[*at].follows_template()
+        });
+        let data = changed
+            .iter()
+            .find(|(data, changed, _)| changed.meets(span, MINUTE) && self.data_of(work).any(|own| own == *data));
+        _ = crash.is_some_and(|(_, streak)| links.forest.link(item, Item::Streak(streak), None))
+            || self.link_to_provider(links, item, work, span.start, |_| true)
+            || data.is_some_and(|(.., suspect)| links.forest.link(item, *suspect, None));
+    }
+}

@@ -1,0 +1,103 @@
+//! What is left is a job's own fault. This says whether it is that of a new version.
+
+use nforensics_parsers::time::{MINUTE, SECOND};
+
+use super::forest::Item;
+use super::span::{Span, bursts};
+use super::streaks::{LULL, Streak};
+use super::{Blame, Links, Scene, machines};
+use crate::history::Changed;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Suspicion {
+    /// It fails since it was submitted. `is_alone` if it ran on one node, on which nothing else has started well since.
+    Version { is_alone: bool },
+    /// `is_alone` if it failed on one node, on which nothing else ran well meanwhile.
+    Job { is_alone: bool },
+    /// The same version runs well on another node, and that is all that is known.
+    JobOrNode,
+    /// It began when a node went down, and nothing says what the task needs.
+    JobOrOther { finding: usize },
+}
+
+/// Whether the streak's version never ran well, and began to fail soon after it replaced another.
+pub(super) fn is_new<'h>(scene: &Scene<'_, 'h>, streak: &Streak<'h>) -> bool {
+    let (Some(version @ 1..), Some(job)) = (streak.version, streak.work.job()) else { return false };
+    let peers = scene.runs.peers(streak);
+    let lead = Span::at(streak.first().time).widened(LULL, 0);
+    let mut changes = scene.changes_of_job(job).iter().map(|at| &scene.changes[*at]);
+    let submitted =
+        changes.find(|change| matches!(change.what, Changed::JobVersion { version: it, .. } if it == version));
+    let is_fresh = match submitted.and_then(|change| change.time) {
+        Some(time) => lead.widened(0, 5 * SECOND).holds(time),
+        None => {
+            peers.clone().any(|sound| sound.alloc.job_version.is_some_and(|old| old < version))
+                && streak.first().alloc.first_time().is_some_and(|placed| lead.holds(placed))
+        }
+    };
+    is_fresh && peers.into_iter().all(|sound| sound.alloc.job_version != Some(version))
+}
+
+/// Joins the streaks that are one fault of one job.
+pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
+    let streaks = &scene.runs.streaks;
+    let all = || streaks.iter().enumerate();
+    // A version that fails as the one before it did, and at the same time, has that one's fault.
+    let alike = all().map(|(at, streak)| ((streak.work, streak.task, streak.way), Some(streak.span()), at));
+    for mut group in bursts(alike.collect(), 30 * SECOND) {
+        group.sort_by_key(|at| streaks[*at].version);
+        let is_elsewhere = |at: usize| match links.forest.top(Item::Streak(group[0])) {
+            Item::Suspect(suspect) => {
+                matches!(links.suspects[suspect], Blame::Place(_)) && streaks[at].nodes != streaks[group[0]].nodes
+            }
+            _ => false,
+        };
+        let later: Vec<_> = group
+            .iter()
+            .copied()
+            .filter(|at| streaks[*at].version > streaks[group[0]].version && !is_elsewhere(*at))
+            .collect();
+        later.into_iter().for_each(|at| _ = links.forest.link(Item::Streak(at), Item::Streak(group[0]), None));
+    }
+    let is_own = |links: &Links<'h>, at: usize| {
+        matches!(links.forest.top(Item::Streak(at)), Item::Streak(_)) && links.forest.is_top(Item::Streak(at))
+    };
+    let own: Vec<_> = all().filter(|(at, _)| is_own(links, *at)).collect();
+    let again = own.iter().map(|(at, streak)| ((streak.work, streak.task, streak.version, streak.way), None, *at));
+    let known = own.iter().filter(|(_, streak)| streak.work.job().is_some());
+    let at_once = known.map(|(at, streak)| ((streak.work.owner(), streak.version), Some(streak.span()), *at));
+    for group in bursts(again.collect(), 0).into_iter().chain(bursts(at_once.collect(), MINUTE)) {
+        let has_findings = &links.findings_of_streak;
+        let rank = |top| {
+            if let Item::Streak(at) = top {
+                Some((!has_findings.contains_key(&at), streaks[at].first().time))
+            } else {
+                None
+            }
+        };
+        links.forest.merge(group.into_iter().map(Item::Streak), rank);
+    }
+}
+
+pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize) -> Suspicion {
+    let streak = &scene.runs.streaks[at];
+    let (span, is_named) = (streak.span(), scene.own_cause(links, at).is_some());
+    let only_node = if let [node] = streak.nodes[..] { Some(node).filter(|_| !is_named) } else { None };
+    if is_new(scene, streak) {
+        let lately = Span { end: None, ..span }.widened(5 * SECOND, 0);
+        let starts_well = |node| scene.runs.sound_on(node).any(|sound| lately.holds(sound.span.start));
+        return Suspicion::Version { is_alone: only_node.is_some_and(|node| !starts_well(node)) };
+    }
+    if only_node.is_some() && streak.version.is_some() && !scene.well_elsewhere(streak).is_empty() {
+        return Suspicion::JobOrNode;
+    }
+    let is_unknown = !is_named && streak.first().alloc.spec().is_none();
+    let just_after = |(_, down, _): &(_, Span, _)| Span::at(down.start).widened(30 * SECOND, MINUTE).holds(span.start);
+    match is_unknown.then(|| machines::downs(scene).find(just_after)).flatten() {
+        Some((.., finding)) => Suspicion::JobOrOther { finding },
+        None => {
+            let runs_well = |node| scene.runs.sound_on(node).any(|sound| sound.span.meets(span, 0));
+            Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Problems: one for each root cause, on recordings of whole incidents.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use crate::common::{Capture, Ran, items, run, run_with_input};
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
+}
+
+/// The recordings of a folder that have labels for problems.
+fn labelled(folder: &str) -> Vec<Capture> {
+    let paths = fs::read_dir(fixtures().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let all = paths
+        .map(|path| Capture { name: path.file_name().unwrap().to_str().unwrap().into(), input: path.join("input") });
+    let labelled: Vec<_> = all.filter(|capture| capture.labels()["problems"].is_array()).collect();
+    assert!(labelled.len() >= 3, "{folder}");
+    labelled
+}
+
+fn analyze(name: &str, arguments: &[&str]) -> Ran {
+    run(&fixtures().join(format!("incidents/{name}@1.11.3/input")), &[&["analyze"], arguments].concat())
+}
+
+fn names(list: &Value) -> BTreeSet<&str> {
+    list.as_array().into_iter().flatten().map(|name| name.as_str().unwrap().split('/').next().unwrap()).collect()
+}
+
+fn blames_as(problem: &Value, label: &Value) -> bool {
+    let cause = &problem["cause"];
+    items(&label["component"]).any(|component| *component == cause["component"])
+        && ["node_id", "job"].iter().all(|key| label[key].is_null() || label[key] == cause[key])
+}
+
+fn may_hurt(problem: &Value, label: &Value) -> bool {
+    names(&problem["jobs"]).is_subset(&(&names(&label["jobs"]) | &names(&label["may_jobs"])))
+}
+
+fn fits(problem: &Value, label: &Value) -> bool {
+    blames_as(problem, label)
+        && may_hurt(problem, label)
+        && names(&label["jobs"]).is_subset(&names(&problem["jobs"]))
+        && (label["ongoing"].is_null() || label["ongoing"] == problem["ongoing"])
+}
+
+#[test]
+fn each_root_cause_is_one_problem() {
+    labelled("incidents").into_par_iter().chain(labelled("causes")).for_each(|capture| {
+        let (report, labels) = (capture.report("all"), capture.labels());
+        let mut left: Vec<_> = items(&report["problems"]).collect();
+        for label in items(&labels["problems"]) {
+            match left.iter().position(|problem| fits(problem, label)) {
+                Some(at) => _ = left.remove(at),
+                None => {
+                    assert_eq!(label["optional"], true, "{}: {label} is not in {:#}", capture.name, report["problems"])
+                }
+            }
+        }
+        assert!(left.is_empty(), "{}: {left:#?}", capture.name);
+    });
+}
+
+#[test]
+fn every_alarm_is_in_one_problem_and_every_link_stays_within_one() {
+    Capture::all().into_par_iter().chain(labelled("incidents")).for_each(|capture| {
+        let report = capture.report("all");
+        for (at, finding) in items(&report["findings"]).enumerate() {
+            let holders = items(&report["problems"]).filter(|problem| items(&problem["findings"]).any(|it| *it == at));
+            let expected = Vec::from_iter((finding["severity"] != "info").then_some(&finding["problem"]));
+            assert_eq!(Vec::from_iter(holders.map(|problem| &problem["id"])), expected, "{}", capture.name);
+        }
+        for link in items(&report["links"]) {
+            let holds_both = |problem: &Value| {
+                ["cause", "effect"].iter().all(|end| items(&problem["incidents"]).any(|id| *id == link[end]))
+            };
+            assert!(items(&report["problems"]).any(holds_both), "{}: {link}", capture.name);
+        }
+    });
+}
+
+#[test]
+fn less_evidence_gives_the_same_root_cause_or_none() {
+    labelled("incidents").into_par_iter().for_each(|capture| {
+        let labels = capture.labels();
+        let stream = if capture.input.join("events.ndjson").exists() { "events.ndjson" } else { "events.ndjson.gz" };
+        for paths in [&["logs"][..], &["logs", "jobs"], &["api"], &[stream], &["logs", "api", stream]] {
+            let report = run(&capture.input, &[&["analyze", "--format", "json"], paths].concat()).json();
+            for problem in items(&report["problems"]).filter(|problem| !problem["cause"].is_null()) {
+                // A log may not say which job or node it is about.
+                let is_true = |label: &Value| {
+                    let mut known = label.clone();
+                    ["node_id", "job"]
+                        .iter()
+                        .filter(|key| problem["cause"][key].is_null())
+                        .for_each(|key| known[key] = Value::Null);
+                    blames_as(problem, &known) && may_hurt(problem, label)
+                };
+                assert!(items(&labels["problems"]).any(is_true), "{} from {paths:?}: {problem:#}", capture.name);
+            }
+        }
+    });
+}
+
+/// The problems, less their citations and the words that only a task's own output gives.
+fn outline(report: &Value) -> Vec<Value> {
+    let outline = |problem: &Value| {
+        let of_cause = ["component", "node_id", "job", "job_version"].map(|key| &problem["cause"][key]);
+        let keys = ["headline", "start", "end", "ongoing", "jobs", "effects", "compared", "findings"];
+        json!([keys.map(|key| &problem[key]), of_cause])
+    };
+    items(&report["problems"]).map(outline).collect()
+}
+
+#[test]
+fn path_order_threads_and_facts_files_change_no_problem() {
+    labelled("incidents").into_par_iter().for_each(|capture| {
+        let mut paths: Vec<_> = fs::read_dir(&capture.input)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
+        paths.sort();
+        let report = |paths: &[String], threads| {
+            let paths = Vec::from_iter(paths.iter().map(String::as_str));
+            run(&capture.input, &[&["analyze", "--format", "json", "--threads", threads], &paths[..]].concat()).json()
+        };
+        let expected = report(&paths, "1");
+        paths.reverse();
+        assert_eq!(report(&paths, "4")["problems"], expected["problems"], "{}", capture.name);
+
+        let folder = tempfile::tempdir().unwrap();
+        let facts = folder.path().join("all.facts").to_str().unwrap().to_owned();
+        assert_eq!(run(&capture.input, &["extract", ".", "-o", &facts]).code, 0);
+        assert_eq!(outline(&report(&[facts], "2")), outline(&expected), "{}", capture.name);
+    });
+}
+
+#[test]
+fn the_summary_fits_one_screen() {
+    for name in ["cascade", "bad-node-bad-version", "why"] {
+        let summary = analyze(name, &["."]).stdout;
+        assert!(summary.lines().count() <= 45, "{summary}");
+        insta::assert_snapshot!(format!("summary_of_{name}"), summary);
+    }
+}
+
+#[test]
+fn one_problem_or_all_are_shown_with_their_proofs() {
+    let (second, all) = (analyze("cascade", &[".", "--problem", "2"]), analyze("cascade", &[".", "--verbose"]));
+    assert!(
+        second.stdout.contains("error[crash-loop]: job thumbnailer")
+            && second.stdout.contains("changed  workers/resize/Config.args"),
+        "{}",
+        second.stdout
+    );
+    assert!(!second.stdout.contains("postgres"), "{}", second.stdout);
+    assert!(
+        all.stdout.contains("error[node-heartbeat-missed]")
+            && all.stdout.contains("error[crash-loop]: job thumbnailer")
+    );
+    let missing = analyze("cascade", &[".", "--problem", "3"]);
+    assert!(missing.code == 2 && missing.stderr.contains("no problem 3"), "{}", missing.stderr);
+    assert!(analyze("preempted", &["."]).stdout.contains("warning[placement-blocked]"), "one finding is shown whole");
+}
+
+#[test]
+fn every_format_names_the_problem_before_any_finding() {
+    for format in ["text", "short", "json", "jsonl", "markdown", "html", "junit", "github"] {
+        let report = analyze("cascade", &[".", "--format", format, "--verbose"]).stdout;
+        let (problem, finding) = (report.find("went down and took 4 jobs down"), report.find("had no restart left"));
+        assert!(problem.is_some() && problem < finding, "{format}: {problem:?} {finding:?}");
+        assert!(format == "jsonl" || report.to_lowercase().contains("affected"), "{format}");
+    }
+}
+
+#[test]
+fn a_filter_keeps_the_root_cause_and_a_sound_version_is_not_blamed() {
+    for (name, job, node) in [("cascade", "billing", "client-2"), ("bad-node-bad-version", "cart", "client-3")] {
+        let report = analyze(name, &[".", "--job", job, "--format", "json"]).json();
+        assert_eq!(Vec::from_iter(items(&report["problems"]).map(|problem| &problem["cause"]["node_name"])), [node]);
+        for finding in items(&report["findings"]).filter(|finding| finding["rule"] != "template-restart-storm") {
+            assert!(finding["advice"].as_str().unwrap().contains("probably not at fault"), "{finding:#}");
+            assert_eq!(finding["changed_fields"], json!([]));
+        }
+    }
+}
+
+#[test]
+fn a_summary_is_not_read_as_evidence() {
+    let summary = analyze("cascade", &["."]).stdout;
+    assert_eq!(run_with_input(Path::new("."), &["analyze", "-"], summary.as_bytes()).code, 2);
+}
