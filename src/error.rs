@@ -28,6 +28,9 @@ pub enum Error {
     /// The baseline cannot be read, or is no report that this release understands. The text names the file.
     #[error("{0}")]
     InvalidBaseline(String),
+    /// A saved report cannot be read, or is none that this release understands. The text names the file.
+    #[error("{0}")]
+    InvalidReport(String),
 }
 
 impl Error {

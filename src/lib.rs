@@ -50,11 +50,12 @@ mod source;
 mod stored;
 mod words;
 
-pub use analysis::{Options, analyze, timeline, why};
+pub use analysis::{Options, analyze, diff, timeline, upgrade, why};
 /// The command line. Not part of the library's interface.
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
 pub use model::{
-    Timestamp, cause::*, change::*, context::*, outage::*, problem::*, report::*, timeline::*, verdict::*, why::*,
+    Timestamp, cause::*, change::*, context::*, diff::*, outage::*, problem::*, report::*, timeline::*, upgrade::*,
+    verdict::*, why::*, workload::*,
 };

@@ -2,9 +2,11 @@
 
 pub(crate) mod build;
 mod bundled;
+mod diff;
 pub(crate) mod filter;
 mod options;
 pub(crate) mod samples;
+mod upgrade;
 pub(crate) mod window;
 
 use std::path::{Path, PathBuf};
@@ -23,7 +25,9 @@ use crate::privacy::redact::{Redact, Redactor};
 use crate::rules::{self, Outcomes};
 use crate::source::Failure;
 use crate::words::count;
+pub use diff::diff;
 pub use options::Options;
+pub use upgrade::upgrade;
 
 /// Everything that a report is made from.
 pub(crate) struct Case<'h> {

@@ -30,18 +30,25 @@ pub(super) struct EvidenceArgs {
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Filters")]
     until: Option<String>,
 
-    /// The time zone of times that have none: Europe/Berlin, UTC or +02:00
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = "Reading")]
-    timezone: Option<String>,
-    /// The year in which an input starts, if its times have none
-    #[arg(long, help_heading = "Reading")]
-    year: Option<i32>,
     /// The Nomad version to assume when the input does not give one
     #[arg(long, value_name = "VERSION", help_heading = "Reading")]
     nomad_version: Option<String>,
     /// Use the thresholds, severities and disabled rules that a bundle was made with
     #[arg(long, help_heading = "Reading")]
     bundle_settings: bool,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+// Those that say nothing of what is shown, and so can hold for two runs at once.
+#[derive(clap::Args)]
+pub(super) struct ReadingArgs {
+    /// The time zone of times that have none: Europe/Berlin, UTC or +02:00
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = "Reading")]
+    timezone: Option<String>,
+    /// The year in which an input starts, if its times have none
+    #[arg(long, help_heading = "Reading")]
+    year: Option<i32>,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help_heading = "Reading")]
     threads: Option<u16>,
@@ -60,22 +67,28 @@ pub(super) struct EvidenceArgs {
     max_expanded: Option<u64>,
 }
 
+fn with<T>(options: Options, value: Option<T>, set: fn(Options, T) -> Options) -> Options {
+    value.into_iter().fold(options, set)
+}
+
 impl EvidenceArgs {
     pub fn options(&self) -> Options {
-        fn with<T>(options: Options, value: Option<T>, set: fn(Options, T) -> Options) -> Options {
-            value.into_iter().fold(options, set)
-        }
-        let mut options =
-            with(Options::new().bundle_settings(self.bundle_settings), self.alloc.clone(), Options::alloc);
+        let mut options = self.reading.options().bundle_settings(self.bundle_settings);
         options.read.progress = super::progress::bar(&self.paths);
+        options = with(options, self.alloc.clone(), Options::alloc);
         options = self.job.iter().fold(options, Options::job);
         options = with(options, self.namespace.clone(), Options::namespace);
         options = with(options, self.node.clone(), Options::node);
         options = with(options, self.since.clone(), Options::since);
         options = with(options, self.until.clone(), Options::until);
-        options = with(options, self.timezone.clone(), Options::timezone);
+        with(options, self.nomad_version.clone(), Options::nomad_version)
+    }
+}
+
+impl ReadingArgs {
+    pub fn options(&self) -> Options {
+        let mut options = with(Options::new(), self.timezone.clone(), Options::timezone);
         options = with(options, self.year, Options::year);
-        options = with(options, self.nomad_version.clone(), Options::nomad_version);
         options = with(options, self.threads.map(usize::from), Options::threads);
         options =
             with(options, self.max_record.map(|bytes| bytes.try_into().unwrap_or(usize::MAX)), Options::max_record);

@@ -4,6 +4,7 @@ mod analyze;
 mod bundle;
 mod catalog;
 mod collect;
+mod diff;
 mod evidence;
 mod extract;
 mod gate;
@@ -21,6 +22,8 @@ mod why;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::model::Outcome;
 
 /// Rebuilds what HashiCorp Nomad did to each allocation, and flags known anomalies with the lines that prove them.
 #[derive(Parser)]
@@ -44,6 +47,7 @@ enum Command {
     Analyze(analyze::Args),
     Why(why::Args),
     Timeline(timeline::Args),
+    Diff(diff::Args),
     Bundle(bundle::Args),
     /// Record a live cluster, for as long as a command runs
     Collect(collect::CollectArgs),
@@ -65,6 +69,16 @@ pub(crate) enum Exit {
     Incomplete = 3,
 }
 
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Pass => Self::Clean,
+            Outcome::Fail => Self::Findings,
+            Outcome::Incomplete => Self::Incomplete,
+        }
+    }
+}
+
 /// Why a command gave no result, for people.
 type Failure = Box<dyn std::error::Error>;
 
@@ -74,6 +88,7 @@ pub fn main() -> ExitCode {
         Command::Analyze(args) => analyze::run(&args),
         Command::Why(args) => why::run(&args),
         Command::Timeline(args) => timeline::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Bundle(args) => bundle::run(&args),
         Command::Collect(args) => return collect::run(args),
         Command::Extract(args) => extract::run(&args),

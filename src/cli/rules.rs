@@ -1,26 +1,57 @@
+use std::path::PathBuf;
+
+use clap::ValueEnum;
 use nforensics_parsers::version::Version;
 
+use super::evidence::ReadingArgs;
 use super::gate::ConfigArgs;
-use super::output::Output;
+use super::output::{self, Output};
 use super::pages::{lists, markdown, on_screen, search};
+use super::redact::RedactArgs;
 use super::{Exit, Failure};
-use crate::analysis::Options;
+use crate::analysis::{self, Options};
 use crate::catalog::{Catalog, bugs};
+use crate::report::{json, upgrade};
 use crate::rules;
 use crate::words::suggestion;
 
-/// List the rules, the known causes, or the known bugs of a Nomad version
+/// List the rules, the known causes, or the known bugs of a Nomad version or an upgrade
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  nforensics rules --causes\n  nforensics rules --nomad-version 1.6.3")]
+#[command(mut_arg("task_logs", |arg| arg.hide(true)), after_help = "\
+Examples:
+  nforensics rules --causes
+  nforensics rules --nomad-version 1.6.3
+  nforensics rules --nomad-version 1.7.7 --to 1.11.3
+  nforensics rules --to 1.11.3 evidence")]
 pub(super) struct ListArgs {
+    /// Evidence or job files. The bugs that were seen, or that these jobs could meet, come first
+    #[arg(value_name = "PATH", requires = "to")]
+    paths: Vec<PathBuf>,
     /// List the known causes
-    #[arg(long, conflicts_with = "nomad_version")]
+    #[arg(long, conflicts_with_all = ["nomad_version", "to"])]
     causes: bool,
     /// List the known bugs of this version, such as 1.6.3 or 1.8.12+ent
     #[arg(long, value_name = "VERSION", value_parser = version)]
     nomad_version: Option<Version>,
+    /// List the known bugs that a move to this version fixes and brings. It starts from --nomad-version, or else from
+    /// the oldest version in the evidence
+    #[arg(long, value_name = "VERSION")]
+    to: Option<String>,
+    /// The form of that list [default: text]
+    #[arg(long, value_enum, requires = "to")]
+    format: Option<Format>,
     #[command(flatten)]
     config: ConfigArgs,
+    #[command(flatten)]
+    reading: ReadingArgs,
+    #[command(flatten)]
+    redact: RedactArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 fn version(text: &str) -> Result<Version, &'static str> {
@@ -50,12 +81,30 @@ fn catalog(config: &ConfigArgs) -> Result<Catalog, Failure> {
 
 pub(super) fn list(args: &ListArgs) -> Result<Exit, Failure> {
     let output = Output::standard();
+    if let Some(to) = &args.to {
+        return list_upgrade(args, to, &output);
+    }
     output.write_styled(&match args.nomad_version {
         Some(version) => lists::bug_list(version, output.width()),
         None if args.causes => lists::cause_list(&catalog(&args.config)?, output.width()),
         None => lists::rule_list(&catalog(&args.config)?, output.width()),
     })?;
     Ok(Exit::Clean)
+}
+
+fn list_upgrade(args: &ListArgs, to: &str, output: &Output) -> Result<Exit, Failure> {
+    let options =
+        args.nomad_version.iter().map(Version::to_string).fold(args.reading.options(), Options::nomad_version);
+    let options = args.config.apply(args.redact.apply(options, [output].into_iter()))?;
+    let list = analysis::upgrade(to, &args.paths, &options)?;
+    match args.format.unwrap_or(Format::Text) {
+        Format::Text => output.write_styled(&upgrade::text(&list, output.width()))?,
+        Format::Json => {
+            output::warn_if_incomplete(&list.notes);
+            output.write(|out| json::write(&list, out))?;
+        }
+    }
+    Ok(if list.notes.iter().any(|note| note.incomplete) { Exit::Incomplete } else { Exit::Clean })
 }
 
 pub(super) fn explain(args: &ExplainArgs) -> Result<Exit, Failure> {

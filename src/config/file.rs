@@ -16,6 +16,7 @@ use crate::words::{list, suggestion};
 pub(super) struct File {
     pub allow_unchecked: Vec<Spanned<Text>>,
     pub catalog: Vec<Spanned<Text>>,
+    pub diff: super::jitter::Table,
     pub rules: Tables,
     pub severity: Vec<Spanned<SeverityFor>>,
     pub suppress: Vec<Spanned<Suppress>>,

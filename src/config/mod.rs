@@ -2,6 +2,7 @@
 
 mod catalogs;
 mod file;
+mod jitter;
 mod rules;
 mod severities;
 mod suppressions;
@@ -18,7 +19,7 @@ pub(crate) use self::suppressions::Suppress;
 pub(crate) use self::value::Pattern;
 use crate::catalog::{Catalog, Mistake};
 use crate::error::Error;
-use crate::model::Severity;
+use crate::model::{Jitter, Severity};
 use crate::rules::{Subject, Thresholds};
 
 /// What the command line looks for in the working folder.
@@ -37,6 +38,7 @@ pub(crate) struct Config {
     pub thresholds: Thresholds,
     pub suppressions: Vec<Suppress>,
     pub allow_unchecked: Vec<String>,
+    pub jitter: Jitter,
 }
 
 impl Config {
@@ -59,6 +61,7 @@ impl Config {
             allow_unchecked: file.allow_unchecked.into_iter().map(|id| id.into_inner().0).collect(),
             severities_by_subject: severities::checked(file.severity, catalog)?,
             suppressions: suppressions::checked(file.suppress, catalog)?,
+            jitter: file.diff.into(),
             ..Self::default()
         };
         rules::read(file.rules, catalog, &mut config)?;

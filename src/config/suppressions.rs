@@ -1,6 +1,7 @@
 //! The `[[suppress]]` tables.
 
 use jiff::civil::Date;
+use jiff::tz::Offset;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
@@ -8,6 +9,7 @@ use super::catalogs::check_id;
 use super::value::{Pattern, Text};
 use crate::catalog::{Catalog, Mistake, bugs};
 use crate::model::{Finding, UpstreamStatus};
+use crate::rules::Subject;
 
 /// A finding must meet every condition that is set.
 #[derive(Clone, Debug, Deserialize)]
@@ -25,16 +27,23 @@ pub(crate) struct Suppress {
 impl Suppress {
     pub fn matches(&self, finding: &Finding) -> bool {
         // On a release that has the fix, the same trace is a regression or another bug.
-        let is_bug = |BugId(id): &BugId| {
-            finding.upstream.iter().any(|bug| bug.id == *id && bug.status != UpstreamStatus::FixedInThisVersion)
-        };
+        let unfixed = finding.upstream.iter().filter(|bug| bug.status != UpstreamStatus::FixedInThisVersion);
         let [job, namespace, node_name, node_id] =
             [&finding.job, &finding.namespace, &finding.node_name, &finding.node_id].map(Option::as_deref);
-        self.rule.as_ref().is_none_or(|rule| rule.get_ref().0 == finding.rule)
-            && self.job.as_ref().is_none_or(|pattern| pattern.names_job(job))
-            && self.namespace.as_ref().is_none_or(|pattern| pattern.names_namespace(namespace, job))
-            && self.node.as_ref().is_none_or(|pattern| pattern.names_node(node_name, node_id))
-            && self.upstream.as_ref().is_none_or(is_bug)
+        let subject = Subject { job, namespace, node_name, node_id, ..Subject::default() };
+        self.covers(&finding.rule, &subject, unfixed.map(|bug| &*bug.id))
+    }
+
+    pub fn covers<'b>(&self, id: &str, subject: &Subject<'_>, mut bugs: impl Iterator<Item = &'b str>) -> bool {
+        self.rule.as_ref().is_none_or(|rule| rule.get_ref().0 == id)
+            && self.job.as_ref().is_none_or(|pattern| pattern.names_job(subject.job))
+            && self.namespace.as_ref().is_none_or(|pattern| pattern.names_namespace(subject.namespace, subject.job))
+            && self.node.as_ref().is_none_or(|pattern| pattern.names_node(subject.node_name, subject.node_id))
+            && self.upstream.as_ref().is_none_or(|BugId(wanted)| bugs.any(|bug| bug == wanted))
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|Day(last_day)| last_day < Offset::UTC.to_datetime(jiff::Timestamp::now()).date())
     }
 }
 

@@ -1,19 +1,15 @@
 //! Excuses the findings that the configuration names.
 
-use jiff::civil::Date;
-use jiff::tz::Offset;
-
 use crate::config::{Pattern, Suppress};
 use crate::model::{Finding, Standing, Suppression};
 
 pub(super) fn apply(suppressions: &[Suppress], findings: &mut [Finding]) -> Vec<Suppression> {
-    let today = Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
-    suppressions.iter().map(|suppress| apply_one(suppress, findings, today)).collect()
+    suppressions.iter().map(|suppress| apply_one(suppress, findings)).collect()
 }
 
-fn apply_one(suppress: &Suppress, findings: &mut [Finding], today: Date) -> Suppression {
+fn apply_one(suppress: &Suppress, findings: &mut [Finding]) -> Suppression {
     let (expires, why) = (suppress.expires.map(|day| day.0), suppress.reason.0.trim());
-    let expired = expires.is_some_and(|last_day| last_day < today);
+    let expired = suppress.has_expired();
     let reason = match expires {
         Some(day) if expired => format!("its suppression expired on {day}: {why}"),
         Some(day) => format!("suppressed until {day}: {why}"),

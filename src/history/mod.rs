@@ -24,12 +24,14 @@ mod job;
 mod job_changes;
 mod neighbours;
 mod node;
+mod pace;
 mod recording;
 mod run;
 mod seen;
 mod sort;
 mod spec;
 mod task;
+mod work;
 
 use nforensics_parsers::facts::{Action, EvalSnapshot, Notice, ServiceRegistration};
 use nforensics_parsers::time::Time;
@@ -54,11 +56,13 @@ pub(crate) use job::Job;
 pub(crate) use job_changes::fields_between;
 pub(crate) use neighbours::NeighbourLine;
 pub(crate) use node::Node;
+pub(crate) use pace::Lap;
 pub(crate) use recording::Recording;
 pub(crate) use run::Run;
 pub(crate) use seen::{AgentAt, Seen, Source};
 pub(crate) use spec::{Basis, Spec};
 pub(crate) use task::Task;
+pub(crate) use work::{BatchRun, WorkEnd};
 
 use crate::evidence::Input;
 

@@ -13,7 +13,7 @@ use crate::source::Lookahead;
 const TICKET_BYTES: usize = 256 << 10;
 
 /// How the terminal's text can start.
-const TEXT_OPENINGS: [&str; 17] = [
+const TEXT_OPENINGS: [&str; 21] = [
     "critical[",
     "error[",
     "warning[",
@@ -31,6 +31,10 @@ const TEXT_OPENINGS: [&str; 17] = [
     "deployment ",
     "unnamed allocation",
     "0 allocations",
+    "NEW is ",
+    "NEW cannot be judged",
+    "The upgrade from Nomad ",
+    "The downgrade from Nomad ",
 ];
 /// Only that text has these: the labels under a finding, and the head of a timeline's lanes.
 const TEXT_SIGNS: [&str; 3] = ["  do       ", "  cause    ", "                ┌ "];
@@ -113,13 +117,15 @@ fn is_laid_out_like_text(part: &[u8]) -> bool {
     TEXT_SIGNS.iter().any(|sign| memmem::find(part, sign.as_bytes()).is_some()) || SHORT_LINE.is_match(part)
 }
 
-/// The end of a report's verdict, or else of the closing line of a timeline or of `why`. Each may be wrapped.
+/// The end of a report's verdict, or else of the closing line of another command. Each may be wrapped.
 fn end_of_text(head: &[u8]) -> Option<usize> {
-    static ENDS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    static ENDS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         [
             "gate (?:pass|fail|incomplete): ",
             r"[0-9]+ allocations?(?: · |\r?\n)[0-9]+ files?, [0-9]+ records?",
             "why: [a-z-]+ · ",
+            "jitter: A timing ",
+            "These are only the bugs ",
         ]
         .map(|start| Regex::new(&format!(r"(?m)^{start}.*(?:\n  [^ \n].*)*")).expect("the pattern is a valid constant"))
     });

@@ -3,6 +3,7 @@
 pub(crate) mod cause;
 pub(crate) mod change;
 pub(crate) mod context;
+pub(crate) mod diff;
 mod fingerprint;
 pub(crate) mod outage;
 pub(crate) mod problem;
@@ -10,12 +11,15 @@ pub(crate) mod report;
 mod ticket;
 pub(crate) mod timeline;
 mod timestamp;
+pub(crate) mod upgrade;
 pub(crate) mod verdict;
 pub(crate) mod why;
+pub(crate) mod workload;
 
 pub(crate) use cause::*;
 pub(crate) use change::*;
 pub(crate) use context::*;
+pub(crate) use diff::*;
 pub(crate) use fingerprint::{fingerprint, with_cause, without_cause};
 pub(crate) use outage::*;
 pub(crate) use problem::*;
@@ -23,8 +27,10 @@ pub(crate) use report::*;
 pub(crate) use ticket::*;
 pub(crate) use timeline::*;
 pub use timestamp::Timestamp;
+pub(crate) use upgrade::*;
 pub(crate) use verdict::*;
 pub(crate) use why::*;
+pub(crate) use workload::*;
 
 /// Raised only by a change that breaks a reader of the JSON.
 pub(crate) const SCHEMA_VERSION: u32 = 1;

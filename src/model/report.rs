@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Allocation, Cause, Change, Delay, Deployment, Link, Notice, Outage, Problem, Settings, Standing, Timestamp,
-    Unexplained, Verdict,
+    Unexplained, Verdict, Workload,
 };
 
 /// What the rules found, what they could not check, and the timelines concerned.
@@ -24,6 +24,8 @@ pub struct Report {
     pub outages: Vec<Outage>,
     /// The changes that the problems refer to, oldest first.
     pub changes: Vec<Change>,
+    /// Each job's timings and work, which `diff` compares.
+    pub workload: Workload,
     /// Worst first, then oldest first.
     pub findings: Vec<Finding>,
     /// The findings grouped for people, worst first.

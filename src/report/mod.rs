@@ -1,6 +1,7 @@
 //! One module for each output format. They see only the public result types.
 
 mod causes;
+pub(crate) mod diff;
 pub(crate) mod github;
 pub(crate) mod html;
 pub(crate) mod json;
@@ -11,4 +12,5 @@ pub(crate) mod problems;
 pub(crate) mod short;
 pub(crate) mod standing;
 pub(crate) mod text;
+pub(crate) mod upgrade;
 pub(crate) mod wording;

@@ -24,9 +24,12 @@ fn generated<T: JsonSchema>() -> String {
 
 #[test]
 fn the_published_schemas_are_current() {
-    for (name, schema) in
-        [("report", generated::<nforensics::Report>()), ("timeline", generated::<nforensics::Timeline>())]
-    {
+    for (name, schema) in [
+        ("report", generated::<nforensics::Report>()),
+        ("timeline", generated::<nforensics::Timeline>()),
+        ("diff", generated::<nforensics::Diff>()),
+        ("upgrade", generated::<nforensics::Upgrade>()),
+    ] {
         if std::env::var_os(UPDATE).is_some() {
             fs::write(published(name), &schema).unwrap();
         }

@@ -17,6 +17,7 @@ mod story;
 mod timelines;
 pub(crate) mod unused_inputs;
 pub(crate) mod why;
+mod workload;
 
 use std::ptr;
 
@@ -87,6 +88,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
         findings,
         incidents,
         links,
+        workload: Default::default(),
         unexplained: causes::unexplained(case, &leftovers),
         coverage,
         unjudged_restarts,
@@ -103,6 +105,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     if let Some(note) = blind::note(case, &report) {
         report.notes.insert(0, note);
     }
+    report.workload = workload::workload(case, &report.outages);
     case.options.gate.judge(&mut report, case.options.is_filtered());
     report
 }

@@ -1,5 +1,6 @@
 //! Known upstream bugs, kept as data in `bugs.toml` and matched to findings and releases.
 
+pub(crate) mod features;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,9 @@ pub(crate) struct Bug {
     pub summary: String,
     /// The id of a rule, or of a cause in the catalogue.
     pub rule: String,
+    /// What one group of a job must all use to meet it; none if any cluster can, or if that is not known.
+    #[serde(default)]
+    pub needs: Vec<features::Feature>,
     /// Signs that the finding must have, each with this value.
     #[serde(default)]
     pub when: BTreeMap<String, String>,
@@ -129,6 +133,16 @@ impl Bug {
             }
             Some(version) => has_bug(version).then_some(UpstreamStatus::Affected),
         }
+    }
+
+    /// Whether a release of Nomad has it. One whose first release is not known is taken to be in all before its fix.
+    pub fn is_in(&self, version: Version) -> bool {
+        !self.any_release && self.status_in(Some(version)) == Some(UpstreamStatus::Affected)
+    }
+
+    /// The nearest later release with the fix.
+    pub fn fix_after(&self, version: Version) -> Option<Version> {
+        self.fixes_for(version).into_iter().find(|fix| *fix > version)
     }
 
     fn is_behind(&self, cause: &str, text: &str) -> bool {

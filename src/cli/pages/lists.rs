@@ -4,8 +4,7 @@ use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 use nforensics_parsers::version::Version;
 
 use crate::catalog::Catalog;
-use crate::catalog::bugs::{self, Bug};
-use crate::model::UpstreamStatus;
+use crate::catalog::bugs;
 use crate::report::text::printable;
 use crate::report::text::screen::{PLAIN, Screen};
 use crate::rules;
@@ -57,12 +56,11 @@ pub(crate) fn matches(found: &[[&str; 2]], width: usize) -> String {
 
 /// The bugs that a release lacks the fix for, each with the nearest release that has it.
 pub(crate) fn bug_list(version: Version, width: usize) -> String {
-    let is_in_release = |bug: &&Bug| !bug.any_release && bug.status_in(Some(version)) == Some(UpstreamStatus::Affected);
-    let mut bugs: Vec<_> = bugs::all().iter().filter(is_in_release).collect();
+    let mut bugs: Vec<_> = bugs::all().iter().filter(|bug| bug.is_in(version)).collect();
     bugs.sort_by_key(|bug| bug.number);
     bugs.dedup_by_key(|bug| bug.number);
     let rows = bugs.iter().map(|bug| {
-        let fix = bug.fixes_for(version).into_iter().find(|fix| *fix > version);
+        let fix = bug.fix_after(version);
         let mark = if bug.since.is_empty() { "?" } else { "" };
         let fix = fix.map_or_else(|| "no fix".into(), |fix| fix.to_string());
         [format!("{}{mark}", bug.number), fix, format!("{} ({})", bug.summary, bug.rule)]

@@ -118,7 +118,7 @@ redact! {
     Outage { name: namespace job group, [recovery evidence] }
     Phase { sentence: what, }
     Change { name: namespace job, agent: node_name, text: node_id, sentence: summary, [evidence] }
-    Report { name: unaffected_jobs, [verdict problems outages changes findings unexplained coverage unjudged_restarts allocations deployments settings notices notes inputs] }
+    Report { name: unaffected_jobs, [verdict workload problems outages changes findings unexplained coverage unjudged_restarts allocations deployments settings notices notes inputs] }
     Timeline { [allocations deployments settings notes inputs] }
     Finding {
         name: namespace job group task,
@@ -155,6 +155,16 @@ redact! {
     Delay { name: task, }
     ClientRestart { [evidence] }
     Notice { text: message, [evidence] }
+    Workload { [jobs] }
+    JobWork { name: namespace job, [timings] }
+    Timing { name: group, }
+    Diff { text: gaps, [findings outcomes timings] }
+    FindingDiff { name: namespace job group task, host: node_name, sentence: headline, }
+    OutcomeDiff { name: namespace job, }
+    TimingDiff { name: namespace job group, }
+    Upgrade { [bugs notes] }
+    BugChange { [jobs] }
+    JobId { name: namespace job, }
     Verdict { sentence: reason, path: config baseline, [suppressions gone] }
     Suppression { name: job namespace, host: node, sentence: reason, }
     Gone { name: namespace job group task, => new_fingerprint!() }

@@ -12,7 +12,7 @@ fn backticks(at_least: usize, text: &str) -> String {
 }
 
 /// A code span.
-pub(super) fn code(text: &str) -> String {
+pub(crate) fn code(text: &str) -> String {
     let text = shortened(text, WIDEST);
     let (fence, space) = (backticks(1, &text), if text.contains('`') || text.is_empty() { " " } else { "" });
     format!("{fence}{space}{text}{space}{fence}")
@@ -44,7 +44,7 @@ fn is_plain(word: &str) -> bool {
 }
 
 /// A sentence, with each run of words that could act set as code. It must not begin a line.
-pub(super) fn prose(text: &str) -> String {
+pub(crate) fn prose(text: &str) -> String {
     let text = shortened(&printable(text), WIDEST);
     let words: Vec<_> = text.split_whitespace().map(|word| (is_plain(word), word)).collect();
     let run = |run: &[(bool, &str)]| {

@@ -2,7 +2,7 @@
 
 mod context;
 mod incident;
-mod inert;
+pub(crate) mod inert;
 mod problems;
 pub(crate) mod ticket;
 
