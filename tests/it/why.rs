@@ -289,8 +289,19 @@ fn each_way_to_be_short_has_its_reason() {
     ] {
         assert_eq!(reason(&why(job, [Capture::named(capture).input.join("api")])), right, "{job}");
     }
+    // Both are up when the evidence ends, and only one has stopped failing.
+    for (job, right) in [("thumbnailer", "task-failed"), ("storefront", "running")] {
+        assert_eq!(reason(&why(job, [incidents().join("cascade@1.11.3/input")])), right, "{job}");
+    }
     let preempted = why("72723c27", [incidents().join("preempted@1.11.3/input/api")]);
     assert_eq!(reason(&preempted), "preempted");
+}
+
+#[test]
+fn logs_alone_do_not_call_running_what_the_servers_have_given_up() {
+    let input = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/causes/tls-expired@1.9.7/input");
+    let reasons = ["66673725", "shop"].map(|it| reason(&why(it, ["logs", "jobs"].map(|part| input.join(part)))));
+    assert_eq!(reasons, ["node-down", "unknown"]);
 }
 
 #[test]

@@ -15,7 +15,9 @@ pub(crate) fn why(case: &Case<'_>, subject: &str) -> Result<Why, Error> {
         cited.extend(source.map(|source| evidence(&source, &text)));
         Detail { label: (*label).into(), text, evidence: source.map(|_| cited.len() - 1) }
     };
-    let details = answer.lines.iter().map(detail).collect();
+    let known = answer.causes(case.history, &case.options.catalog);
+    // A known cause has better advice.
+    let details = answer.lines.iter().filter(|line| line.label != "do" || known.is_empty()).map(detail).collect();
     let is_proven = answer.is_proven && answer.reason != Reason::Unknown;
     Ok(Why {
         schema_version: SCHEMA_VERSION,
@@ -29,7 +31,7 @@ pub(crate) fn why(case: &Case<'_>, subject: &str) -> Result<Why, Error> {
         time: answer.time.map(Timestamp),
         summary: masked(&answer.summary),
         details,
-        causes: answer.causes(case.history, &case.options.catalog).iter().map(|it| causes::cause(case, it)).collect(),
+        causes: known.iter().map(|it| causes::cause(case, it)).collect(),
         capture: answer.needs.iter().map(|need| need.describe()).collect(),
         evidence: cited,
         notes: notes::notes(case).into_iter().filter(|note| note.incomplete).collect(),

@@ -49,7 +49,7 @@ fn failed<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Option<Answer<'
     Some(answer.line("status", "failed", latest.source).need(Need::AllocJson(alloc)).need(Need::ClientLog("INFO")))
 }
 
-fn completed<'h>(alloc: &'h Alloc<'h>) -> Option<Answer<'h>> {
+pub(super) fn completed<'h>(alloc: &'h Alloc<'h>) -> Option<Answer<'h>> {
     let status = alloc.client_status();
     let have_ended = || {
         alloc.tasks.iter().all(|task| phase(task) == Some(TaskPhase::Dead))

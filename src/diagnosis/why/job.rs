@@ -5,26 +5,28 @@ use std::collections::BTreeSet;
 use nforensics_parsers::facts::{
     AllocShape, ClientStatus, DeploymentStatus, EvalSnapshot, JobKind, JobSpec, PlacementFailure, launcher_id,
 };
-use nforensics_parsers::time::MINUTE;
-use rustc_hash::FxHashMap;
+use nforensics_parsers::time::{Nanos, SECOND};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alloc::{self, is_running};
 use super::stop::{deployment_name, scaled};
 use super::{Answer, RECORDING, clock, precedes, quoting, timed};
-use crate::history::{self, Alloc, Change, Changed, Deployment, History, Job, Seen};
-use crate::model::Reason;
-use crate::rules::Need;
+use crate::history::{self, Alloc, Change, Changed, Deployment, History, Job, Seen, Task};
+use crate::model::{Reason, Severity};
 use crate::rules::scheduling::placement_blocked::obstacle::{Obstacle, obstacles, remedy};
 use crate::rules::scheduling::placement_blocked::unplaced_now;
 use crate::rules::shared::{
-    EVALS, command, current_version, evals_of, has_status, has_work_ahead, is_stopped, is_triggered_by, kind_of,
-    name_index, near, runs_on_every_node,
+    EVALS, address, command, current_version, evals_of, has_status, has_work_ahead, is_stopped, is_triggered_by,
+    kind_of, name_index, nanos_between, runs_on_every_node,
 };
 use crate::rules::tasks::progress::failure;
+use crate::rules::{self, Finding, Need, Subject};
 use crate::words::{count, list};
 
 /// So many restarts are a loop.
 const LOOP: usize = 3;
+/// A loop is over once a run has lasted twice as long as the one before, and this much more.
+const SETTLING: Nanos = 5 * SECOND;
 
 pub(super) fn answer<'h>(history: &'h History<'h>, job: &'h Job<'h>) -> Answer<'h> {
     let scene = Scene::of(history, job);
@@ -68,7 +70,15 @@ impl<'h> Scene<'h> {
                 && alloc.namespace == job.namespace
                 && alloc.create_index.is_none_or(|at| Some(at) > created)
         });
-        let running: Vec<_> = allocs.clone().filter(|alloc| is_running(alloc)).collect();
+        // A client that has lost the servers logs on as before.
+        let downs = history.node_changes().into_iter().filter(|change| change.what == Changed::NodeDown);
+        let downs: FxHashMap<_, _> = downs.map(|down| (down.node_id, down.time)).collect();
+        let is_cut_off = |alloc: &Alloc<'h>| {
+            alloc.latest().is_none()
+                && downs.get(&alloc.node_id).is_some_and(|down| precedes(alloc.last_time(), 0, *down))
+        };
+        let runs = |alloc: &Alloc<'h>| is_running(alloc) && !is_cut_off(alloc);
+        let running: Vec<_> = allocs.clone().filter(|alloc| runs(alloc)).collect();
         let place = |alloc: &Alloc<'h>| (alloc.group, if is_on_every_node { alloc.node_id } else { alloc.name });
         let is_wanted = |alloc: &Alloc<'_>| {
             counts.zip(alloc.group).is_none_or(|(groups, name)| {
@@ -84,9 +94,7 @@ impl<'h> Scene<'h> {
         let vacated = vacated.into_iter().map(|(_, alloc)| alloc);
         let at = history.jobs.element_offset(job);
         Self {
-            vacated: vacated
-                .filter(|alloc| alloc.replaced_by.is_none() && !is_running(alloc) && is_wanted(alloc))
-                .collect(),
+            vacated: vacated.filter(|alloc| alloc.replaced_by.is_none() && !runs(alloc) && is_wanted(alloc)).collect(),
             has_only_logs: allocs.clone().all(|alloc| alloc.latest().is_none()),
             changes: at.map_or_else(Vec::new, |at| history.changes_of_job(at)),
             history,
@@ -197,16 +205,18 @@ impl<'h> Scene<'h> {
 
     /// An allocation that keeps failing may be up at the very moment that the evidence ends.
     fn looping(&self) -> Option<Answer<'h>> {
-        let loops = |alloc: &&&'h Alloc<'h>| {
-            alloc.tasks.iter().any(|task| task.stated_restarts().max(task.runs().len().saturating_sub(1)) >= LOOP)
+        let loops = |alloc: &Alloc<'h>, task: &Task<'h>| {
+            let mut runs = task.runs().rev();
+            let (now, before) = (runs.next()?, runs.next()?);
+            let lasted = nanos_between(before.start.and_then(|start| start.time), before.end()?.time).unwrap_or(0);
+            let is_up_for = nanos_between(now.start?.time, self.history.alloc_observed_until(alloc)).unwrap_or(0);
+            (task.stated_restarts().max(now.number) >= LOOP && is_up_for <= 2 * lasted + SETTLING).then_some(())
         };
-        self.running.iter().rev().filter(loops).find_map(|&alloc| {
-            let own = alloc::answer(self.history, alloc);
-            let is_recent = near(own.time, self.history.alloc_observed_until(alloc).or(alloc.last_time()), MINUTE);
-            let summary = format!("{} for the moment, but {}", self.tally(), story(alloc, &own));
-            (is_recent && matches!(own.reason, Reason::TaskFailed | Reason::CheckRestart))
-                .then_some(Answer { summary, ..own })
-        })
+        let mut allocs = self.running.iter().rev().copied();
+        let alloc = allocs.find(|alloc| alloc.tasks.iter().any(|task| loops(alloc, task).is_some()))?;
+        let own = alloc::answer(self.history, alloc);
+        let summary = format!("{} for the moment, but {}", self.tally(), story(alloc, &own));
+        matches!(own.reason, Reason::TaskFailed | Reason::CheckRestart).then_some(Answer { summary, ..own })
     }
 
     /// The places of a batch job whose work is done.
@@ -218,8 +228,7 @@ impl<'h> Scene<'h> {
             .copied()
             .filter(move |alloc| is_batch && alloc.client_status().is_none_or(|it| it == ClientStatus::Complete));
         ended.filter(|alloc| {
-            alloc.stop_order().is_none()
-                && (alloc.latest().is_some() || alloc::answer(self.history, alloc).reason == Reason::Completed)
+            alloc.stop_order().is_none() && (alloc.latest().is_some() || alloc::completed(alloc).is_some())
         })
     }
 
@@ -243,7 +252,10 @@ impl<'h> Scene<'h> {
         let all: Vec<_> = of_groups.map(|(failure, obstacle)| (failure, obstacle, self.in_words(obstacle))).collect();
         let said = Vec::from_iter(all.iter().map(|(.., words)| &**words).take(4)).join("; ");
         let summary = format!("{}{}, because no node fits: {said}", self.tally(), timed("since", since));
-        let mut answer = Answer::new(Reason::NoPlacement, since, summary);
+        let cited = failures.value.iter().map(|failure| failures.at(&failure.cite));
+        let finding = Finding::new(Severity::Error, Subject::job(self.job), "").record(failures.time, cited, "");
+        let failure = rules::named("placement-blocked").map(|rule| (rule, finding));
+        let mut answer = Answer { failure, ..Answer::new(Reason::NoPlacement, since, summary) };
         for (failure, obstacle, words) in all {
             let group = if failures.value.len() > 1 { format!("group {}: ", failure.group) } else { String::new() };
             let seen = self.on_nodes(failure, obstacle).map_or_else(String::new, |seen| format!("; {seen}"));
@@ -292,8 +304,8 @@ impl<'h> Scene<'h> {
 
     fn by_allocs(&self) -> Option<Answer<'h>> {
         let done: Vec<_> = self.done().collect();
-        let is_done = |alloc: &Alloc<'_>| done.iter().any(|other| std::ptr::eq(*other, alloc));
-        let Some(&alloc) = self.vacated.iter().rfind(|alloc| !is_done(alloc)) else {
+        let are_done: FxHashSet<_> = done.iter().map(|alloc| address(alloc)).collect();
+        let Some(&alloc) = self.vacated.iter().rfind(|alloc| !are_done.contains(&address(alloc))) else {
             let last = done.last().filter(|_| self.running.is_empty())?;
             let answer = alloc::answer(self.history, last);
             let summary =

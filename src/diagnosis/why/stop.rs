@@ -20,12 +20,9 @@ pub(super) fn first_request<'h>(alloc: &'h Alloc<'h>) -> Option<(&'h Task<'h>, &
         let kill = run.find(Killing).filter(|kill| !kill.fails_task())?;
         let earlier = before(&run, kill);
         let had_ended = earlier.iter().any(|it| it.is(Terminated) || it.is(MainTasksDead) || it.fails_task());
-        // Nomad 0.8 has `Killing` in a restart too.
-        let restarts =
-            earlier.last().is_some_and(|it| it.is(RestartSignaled)) && run.start.is_some() && kill.message.is_empty();
         let is_main = task.role.is_none_or(|role| role == Role::Main)
             || !alloc.tasks.iter().any(|it| it.has(Terminated) && it.role == Some(Role::Main));
-        (!had_ended && !restarts && is_main && !follows_a_task(task)).then_some((task, kill))
+        (!had_ended && is_main && !follows_a_task(task)).then_some((task, kill))
     };
     alloc.tasks.iter().filter_map(of_task).min_by_key(|(_, kill)| kill.place)
 }
@@ -64,7 +61,7 @@ pub(super) fn by_loss<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Opt
         let summary = format!("Not known to run{}, because {node} is disconnected", timed("since", marked.time));
         (Answer::new(Reason::NodeDown, marked.time, summary).line("status", "unknown", marked.source), marked.time)
     } else {
-        // In logs alone: its node missed a heartbeat, and from then on the client was silent or stopped it.
+        // In logs alone: its node missed a heartbeat, and nothing shows that it went on after that.
         let is_in_life = |down: &Change<'_>| precedes(alloc.first_time(), 0, down.time);
         let down = alloc
             .latest()
@@ -83,9 +80,7 @@ pub(super) fn by_loss<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Opt
                 )
             })
         });
-        let is_silent = !precedes(down.time, SECOND, history.alloc_logged_until(alloc));
-        let is_stopped_soon = stop.time.is_some() && !precedes(down.time, 10 * MINUTE, stop.time);
-        if went_on || had_ended || !(is_silent || is_stopped_soon) {
+        if went_on || had_ended || precedes(down.time, 10 * MINUTE, stop.time) {
             return None;
         }
         let answer = Answer::because(Reason::NodeDown, "Lost", down.time, format!("{node} went down"));
@@ -277,7 +272,9 @@ impl<'h> Stop<'h> {
                 if let Some(deployment) = self.reverted_by(*version) {
                     return Some(self.deployment_failed(deployment, " and was reverted"));
                 }
-                let fields = self.job?.short_fields(fields);
+                let mut fields = self.job?.short_fields(fields);
+                // What a task runs matters most, and a long list is cut.
+                fields.sort_by_key(|field| !field.contains("Config.") && !field.contains("Env."));
                 let what = match reverts_to {
                     Some(old) => format!("v{version} reverted the job to v{old}"),
                     None if fields.is_empty() => format!("v{version} of the job replaced it"),
