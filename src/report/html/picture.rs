@@ -5,6 +5,7 @@ use nforensics_parsers::time::{Anchor, MILLISECOND, format_duration};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
+use super::incident_cards::Sources;
 use super::markup::WIDEST;
 use super::phases;
 use crate::model::{Allocation, Deployment, Evidence, Finding, Report, Task, Timestamp};
@@ -17,7 +18,6 @@ const EXCERPT_BYTES: usize = 6_000_000;
 const LOCATION_BYTES: usize = 11_000_000;
 const MOST_BYTES: usize = 18_000_000;
 
-const SOURCES_OF_AN_EVENT: usize = 3;
 const STEPS_OF_A_FINDING: usize = 40;
 const ALLOCS_OF_A_FINDING: usize = 200;
 
@@ -84,6 +84,8 @@ pub(super) fn data(report: &Report) -> String {
         "hasYear": anchor != Anchor::NoYear,
         // A time window hides later events, so nothing may be drawn as going on up to the end of the evidence.
         "end": packer.place(report.summary.to.filter(|_| !report.filtered)),
+        "span": [packer.place(report.summary.from), packer.place(report.summary.to)],
+        "allocations": report.summary.allocations,
         "examples": report.incidents.iter().map(|incident| incident.findings[0]).collect::<Vec<_>>(),
     });
     let (findings, allocs, deployments, strings) =
@@ -139,11 +141,14 @@ impl<'r> Packer<'r> {
         time.filter(|time| time.0.anchor == self.anchor).map(|time| time.0.nanos / MILLISECOND - self.base)
     }
 
-    /// One thing that happened: its time, title, message and sources.
+    /// One thing that happened: its time, title and message, how many sources are left out, and the others.
     fn moment(&mut self, time: Option<Timestamp>, title: &str, message: &str, evidence: &[Evidence]) -> Value {
         let mut moment = vec![self.place(time).into(), self.text(title).into(), self.text(message).into()];
         let (has_excerpts, has_location) = (self.bytes <= EXCERPT_BYTES, self.bytes <= LOCATION_BYTES);
-        for source in evidence.iter().take(if has_excerpts { SOURCES_OF_AN_EVENT } else { has_location.into() }) {
+        let mut sources = Sources::of(evidence).quoted;
+        sources.truncate(if has_excerpts { usize::MAX } else { has_location.into() });
+        moment.push((evidence.len() - sources.len()).into());
+        for source in sources {
             let excerpt = has_excerpts.then(|| self.text(&source.excerpt));
             moment.push(json!([self.text(&source.path), source.line, excerpt]));
         }
@@ -153,6 +158,11 @@ impl<'r> Packer<'r> {
     fn lane(&mut self, alloc: &Allocation, task: &Task, gone: Option<i64>) -> Value {
         let mut spans = phases::spans(task, |time| self.place(time));
         spans.last_mut().into_iter().for_each(|(_, _, to)| *to = to.or(gone));
+        if let Some(lost) = alloc.lost.as_ref().and_then(|lost| self.place(lost.time)) {
+            // Its client may come back and report an exit, but it has not counted since its loss.
+            let at_loss = spans.iter_mut().filter(|(_, from, to)| *from <= lost && to.is_none_or(|to| to > lost));
+            at_loss.for_each(|(_, _, to)| *to = Some(lost));
+        }
         let delays = phases::delays(task, &spans, &alloc.delays, |time| self.place(time));
         let events =
             task.events.iter().map(|event| self.moment(event.time, &event.kind, &event.message, &event.evidence));
@@ -221,6 +231,7 @@ impl<'r> Packer<'r> {
             Some(json!([from, to, self.text(&label)]))
         });
         let allocs: Vec<_> = self.allocations.concerned(finding).take(ALLOCS_OF_A_FINDING).collect();
+        let causes = Vec::from_iter(finding.causes.iter().flat_map(|cause| [&*cause.id, &cause.summary]));
         let is_of_alloc = |at: &usize| self.report.allocations[*at].id == finding.alloc_id;
         json!({
             "rule": self.text(&finding.rule),
@@ -230,6 +241,9 @@ impl<'r> Packer<'r> {
             "job": self.job(finding.namespace.as_deref(), finding.job.as_deref()),
             "node": self.node(finding.node_name.as_deref(), finding.node_id.as_deref()),
             "task": self.optional(finding.task.as_deref()),
+            "subject": self.text(&wording::subject(finding)),
+            "advice": self.text(&finding.advice),
+            "causes": self.text(&causes.join(" ")),
             "alloc": allocs.first().copied().filter(is_of_alloc),
             "allocs": allocs,
             "deployment": finding.deployment_id.as_deref().and_then(|id| self.deployments.get(id)),

@@ -1,25 +1,27 @@
 // Unpacks what picture.rs wrote. There, a text is a position in `strings`, and a time is milliseconds after `base`.
 
-/** @typedef {[number | null, number, number, ...[number, number, number | null][]]} PackedMoment */
+/** @typedef {[number | null, number, number, number, ...[number, number, number | null][]]} PackedMoment */
 /** @typedef {"waiting" | "running" | "stopping" | "delay" | "backoff"} Phase */
 /** @typedef {[Phase, number, number | null]} Span */
 /** @typedef {"info" | "warning" | "error" | "critical"} Severity */
 /**
  * What the size budget left out is null.
  * @typedef {object} Packed
- * @property {{base: number, hasZone: boolean, hasYear: boolean, end: number | null, examples: number[]}} head
+ * @property {{base: number, hasZone: boolean, hasYear: boolean, end: number | null, examples: number[],
+ *   span: [number | null, number | null], allocations: number}} head
  * @property {string[]} strings
  * @property {({id: number, job: number, node: number, group: number, about: number, client: number,
  *   marks: PackedMoment[], lanes: [number, number, Span[], PackedMoment[]][]} | null)[]} allocs
  * @property {({id: number, job: number, version: number | null, began: number | null,
  *   states: PackedMoment[]} | null)[]} deployments
  * @property {({rule: number, severity: Severity, incident: number, headline: number, job: number, node: number,
- *   task: number, alloc: number | null, allocs: number[], deployment: number | null, ongoing: boolean,
+ *   task: number, subject: number, advice: number, causes: number, alloc: number | null,
+ *   allocs: number[], deployment: number | null, ongoing: boolean,
  *   when: [number | null, number | null], skipped: [number, number, number] | null,
  *   steps: [number, PackedMoment][]} | null)[]} findings
  */
 /** @typedef {{path: string, line: number, excerpt: string | null}} Source */
-/** @typedef {{time: number | null, title: string, message: string, sources: Source[], task?: string}} Moment */
+/** @typedef {{time: number | null, title: string, message: string, sources: Source[], unquoted: number, task?: string}} Moment */
 /** @typedef {Moment & {time: number}} TimedMoment */
 /** @typedef {{name: string, role: string, spans: Span[], events: Moment[]}} Lane */
 /**
@@ -32,7 +34,8 @@
  */
 /**
  * @typedef {{number: number, rule: string, severity: Severity, incident: number, headline: string, job: string,
- *   node: string, task: string, alloc: Alloc | null, allocs: Alloc[], deployment: Deployment | null, ongoing: boolean,
+ *   node: string, task: string, subject: string, advice: string, causes: string,
+ *   alloc: Alloc | null, allocs: Alloc[], deployment: Deployment | null, ongoing: boolean,
  *   time: number | null, from: number, to: number, skipped: {from: number, to: number, label: string} | null,
  *   steps: Moment[]}} Finding
  */
@@ -48,6 +51,21 @@ function element(id, kind) {
   return found;
 }
 
+/**
+ * Text enters the page only as text nodes.
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag @param {string} className @param {(Node | string)[]} children
+ */
+function create(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** @param {number} number @param {string} noun */
+const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
 /** @type {Packed} */
 const packed = JSON.parse(element("data", HTMLScriptElement).text);
 const head = packed.head;
@@ -59,11 +77,12 @@ const textAt = (position) => packed.strings[position] ?? "";
 const isTimed = (moment) => moment.time !== null;
 
 /** @param {PackedMoment} moment @returns {Moment} */
-function unpackMoment([time, title, message, ...sources]) {
+function unpackMoment([time, title, message, unquoted, ...sources]) {
   return {
     time,
     title: textAt(title),
     message: textAt(message),
+    unquoted,
     sources: sources.map(([path, line, excerpt]) => ({ path: textAt(path), line, excerpt: excerpt === null ? null : textAt(excerpt) })),
   };
 }
@@ -107,6 +126,9 @@ const findings = packed.findings.flatMap((finding, position) => {
     job: textAt(finding.job),
     node: textAt(finding.node),
     task: textAt(finding.task),
+    subject: textAt(finding.subject),
+    advice: textAt(finding.advice),
+    causes: textAt(finding.causes),
     alloc: allocSlots[finding.alloc ?? -1] ?? null,
     allocs: finding.allocs.flatMap((at) => allocSlots[at] ?? []),
     deployment: deploymentSlots[finding.deployment ?? -1] ?? null,

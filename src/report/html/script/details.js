@@ -1,24 +1,13 @@
-// The panel under the picture: what is selected, with its source lines. Text enters the page only as text nodes.
+// The panel under the picture: what is selected, with its source lines.
 
 const MOMENTS_LISTED = 200;
-
-/**
- * @template {keyof HTMLElementTagNameMap} K
- * @param {K} tag @param {string} className @param {(Node | string)[]} children
- */
-function create(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
 
 /** @param {string} fragment @param {string} text */
 const link = (fragment, text, className = "") => Object.assign(create("a", className, text), { href: `#${fragment}` });
 
 /** @param {Moment} moment @param {boolean} open @param {Node[]} lead */
 function momentEntry(moment, open, ...lead) {
-  const when = moment.time === null ? [] : [create("span", "when", timeOfDay(moment.time))];
+  const when = moment.time === null ? [] : [create("span", "when", shortTime(moment.time))];
   const title = [moment.task, moment.title].filter(Boolean).join(" ");
   const summary = create("summary", "", ...lead, ...when, ...(title ? [create("b", "", title)] : []), moment.message);
   const sources = moment.sources.flatMap(({ path, line, excerpt }) => [
@@ -28,6 +17,7 @@ function momentEntry(moment, open, ...lead) {
   if (!moment.sources.some((source) => source.excerpt !== null)) {
     sources.push(create("p", "place", "The line was left out to keep this file small. A report made with --alloc or --job has it."));
   }
+  if (moment.unquoted) sources.push(create("p", "place", `Also in ${count(moment.unquoted, "more place")}; --format json lists them.`));
   return Object.assign(create("details", "", summary, ...sources), { open });
 }
 
@@ -37,7 +27,8 @@ function findingDetails(finding) {
   const kicker = create("p", "kicker", create("span", "badge", finding.severity), " ", create("code", "", finding.rule), " · ", ...links);
   const timed = finding.steps.filter(isTimed).map((step, at) => momentEntry(step, false, create("span", "step", `${at + 1}`)));
   const untimed = finding.steps.filter((step) => !isTimed(step)).map((step) => momentEntry(step, false));
-  return [create("div", finding.severity, kicker, create("h3", "", finding.headline), ...timed, ...untimed)];
+  const advice = create("p", "", create("b", "", "What to do: "), ...finding.advice.split("`").map((part, at) => (at % 2 ? create("code", "", part) : part)));
+  return [create("div", finding.severity, kicker, create("h3", "", finding.headline), create("p", "kicker", finding.subject), advice, ...timed, ...untimed)];
 }
 
 /** Some moments of a row, or with none given, all of them. @param {Row} row @param {Moment[]} chosen */
@@ -60,4 +51,5 @@ let currentDetails = () => [];
 function showDetails(details = currentDetails) {
   currentDetails = details;
   element("details", HTMLDivElement).replaceChildren(...details());
+  rewriteTimes(element("details", HTMLDivElement));
 }

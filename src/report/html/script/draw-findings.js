@@ -46,7 +46,7 @@ function drawSkippedDelay(pen, row, finding) {
   const [width, right] = [measure(pen, label, 11, 600), Math.min(to, view.width)];
   const isInside = right - Math.max(from, view.gutter) > width + 36;
   const x = isInside ? right - width - 8 : to + width + 12 < view.width ? to + 6 : from - width - 32;
-  if (claim(lane, x - 8, x + width)) write(pen, colour, label, x, yOf(lane) + 9, { size: 11, weight: 600 });
+  if (x > view.gutter && claim(lane, x - 8, x + width)) write(pen, colour, label, x, yOf(lane) + 9, { size: 11, weight: 600 });
 }
 
 /** The numbers match the list under the picture. @param {Pen} pen @param {Row} row @param {Finding} finding */
@@ -58,7 +58,7 @@ function drawSteps(pen, row, finding) {
   /** Steps that are too close are pushed to the left, which leaves room for a label on the right. @type {Map<Row, number>} */
   const taken = new Map();
   for (const { step, number, on } of steps) {
-    const isOnMark = on.kind === "alloc" && on.timed.some((mark) => mark.time === step.time);
+    const isOnMark = on.kind === "alloc" && on.timed.some((mark) => Math.abs(xOf(mark.time) - xOf(step.time)) < SIZE);
     const x = Math.min(xOf(step.time) - (isOnMark ? SIZE + 3 : 0), (taken.get(on) ?? Infinity) - SIZE - 1);
     const y = on.kind === "alloc" ? barY(on) : yOf(on) + 8;
     const room = Math.min(taken.get(on) ?? Infinity, view.width) - x - SIZE - 12;
@@ -67,7 +67,7 @@ function drawSteps(pen, row, finding) {
     if (!isOnMark && width > 30 && x > view.gutter && claim(on, x + SIZE / 2 + 2, x + SIZE + width)) {
       write(pen, colours[finding.severity], step.message, x + SIZE / 2 + 4, y, { size: 11, room: width });
     }
-    claim(on, x - SIZE / 2, x + SIZE / 2);
+    labelled.set(on, [...labelled.get(on) ?? [], [x - SIZE / 2, x + SIZE / 2]]);
     fillBox(pen, colours[finding.severity], x - SIZE / 2, y - SIZE / 2, SIZE, SIZE, { radius: SIZE / 2 });
     write(pen, colours.paper, `${number}`, x - measure(pen, `${number}`, 10, 600) / 2, y, { size: 10, weight: 600 });
   }

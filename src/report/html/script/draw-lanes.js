@@ -83,9 +83,12 @@ function drawMarks(pen, row) {
     fillBox(pen, colour, x - 8, y - 8, 16, 16, { radius: 4 });
     write(pen, colours.paper, sign, x - measure(pen, sign, 12, 600) / 2, y, { weight: 600 });
     const next = inSight[at + 1];
-    write(pen, colour, title, x + 12, y, { weight: 600, room: (next ? xOf(next.time) - 10 : view.width) - x - 12 });
+    claim(row, x - 8, x + 12 + write(pen, colour, title, x + 12, y, { weight: 600, room: (next ? xOf(next.time) - 10 : view.width) - x - 12 }));
   });
 }
+
+/** Kept free at the right edge for the label of a deployment's end. */
+const ENDING_WIDTH = 100;
 
 /** @param {Pen} pen @param {Row} row */
 function drawDeployment(pen, row) {
@@ -93,18 +96,18 @@ function drawDeployment(pen, row) {
   const ending = row.timed.find((state) => ["successful", "failed", "cancelled"].includes(state.title));
   const course = row.timed.filter((state) => state !== ending && state.time <= (ending?.time ?? Infinity));
   const began = row.deployment?.began ?? Infinity;
-  if (began < (row.timed[0]?.time ?? -Infinity) - SECOND) course.unshift({ time: began, title: "running", message: "under way", sources: [] });
+  if (began < (row.timed[0]?.time ?? -Infinity) - SECOND) course.unshift({ time: began, title: "running", message: "under way", sources: [], unquoted: 0 });
   course.forEach((state, at) => {
     const [from, to] = [nearX(state.time), nearX((course[at + 1] ?? ending)?.time ?? view.bounds.known)];
     if (to < view.gutter || from > view.width) return;
     fillBox(pen, colours.info, from, y - 9, Math.max(1, to - from - 1), 18, { alpha: 0.18, radius: 3 });
     const left = Math.max(from, view.gutter) + 6;
     const text = state.title === "running" ? state.message : `${state.title}: ${state.message}`;
-    if (measure(pen, text, 11) < to - left - 4) write(pen, colours.ink, text, left, y, { size: 11 });
+    if (measure(pen, text, 11) < Math.min(to, view.width - (ending ? ENDING_WIDTH : 0)) - left - 4) write(pen, colours.ink, text, left, y, { size: 11 });
   });
   if (!ending) {
     const last = row.moments.at(-1);
-    if (last && !isTimed(last)) write(pen, colours.soft, `${last.title}: ${last.message} (time unknown)`, view.gutter + 8, y - (course.length ? 18 : 0));
+    if (last && !isTimed(last)) write(pen, colours.soft, `${last.title}: ${last.message} (time unknown)`, view.gutter + 8, y - (course.length ? 18 : 0), { room: plotWidth() });
     return;
   }
   const x = xOf(ending.time);
@@ -113,13 +116,14 @@ function drawDeployment(pen, row) {
   const width = measure(pen, label, 11, 600) + 14;
   // An ending that is out of sight still says how things stand.
   if (x > view.width - 12) {
-    const text = `${ending.title} at ${timeOfDay(ending.time).slice(0, 8)} ›`;
+    const text = `${ending.title} at ${shortTime(ending.time).replace(/\.\d+$/, "")} ›`;
     const left = view.width - measure(pen, text, 11, 600) - 8;
     if (claim(row, left, view.width)) write(pen, colour, text, left, yOf(row) + 8, { size: 11, weight: 600 });
     return;
   }
-  const left = Math.max(x, view.gutter + 6);
-  if (left === x) fillBox(pen, colour, x, y - 9, width, 18, { radius: 4 });
-  write(pen, left === x ? colours.paper : colours.soft, left === x ? label : `‹ ${ending.title}`, left + 7, y, { size: 11, weight: 600 });
+  const isInSight = x >= view.gutter + 6;
+  const left = clamp(x, view.gutter + 6, view.width - width);
+  if (isInSight) fillBox(pen, colour, left, y - 9, width, 18, { radius: 4 });
+  write(pen, isInSight ? colours.paper : colours.soft, isInSight ? label : `‹ ${ending.title}`, left + 7, y, { size: 11, weight: 600 });
   write(pen, colours.soft, ending.message, left + width + 8, y, { size: 11, room: view.width - left - width - 16 });
 }

@@ -8,7 +8,7 @@ function showTip({ offsetX, offsetY, clientX, clientY }) {
   const tip = element("tip", HTMLDivElement);
   const hit = hitAt(offsetX, offsetY);
   const moments = hit?.moments ?? [];
-  const lines = moments.slice(0, LINES).map(({ time, title, message }) => `${timeOfDay(time)}  ${title}  ${message.slice(0, 160)}`);
+  const lines = moments.slice(0, LINES).map(({ time, title, message }) => `${shortTime(time)}  ${title}  ${message.slice(0, 160)}`);
   tip.textContent = [...lines, ...(moments.length > LINES ? [`and ${moments.length - LINES} more`] : [])].join("\n");
   tip.hidden = !lines.length;
   tip.style.left = `${Math.max(0, Math.min(clientX + 12, innerWidth - tip.offsetWidth - 24))}px`;
@@ -17,27 +17,37 @@ function showTip({ offsetX, offsetY, clientX, clientY }) {
 }
 
 function listenToPointer() {
-  /** @type {{x: number, y: number, moved: number} | null} */
-  let drag = null;
+  /** Where each finger or button that is down was last. @type {Map<number, {x: number, y: number}>} */
+  const held = new Map();
+  let moved = 0;
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
-    drag = { x: event.clientX, y: event.clientY, moved: 0 };
+    moved = held.size ? Infinity : 0;
+    held.set(event.pointerId, { x: event.clientX, y: event.clientY });
     canvas.setPointerCapture(event.pointerId);
   });
   canvas.addEventListener("pointermove", (event) => {
-    if (!drag) return showTip(event);
-    const [dx, dy] = [drag.x - event.clientX, drag.y - event.clientY];
-    drag = { x: event.clientX, y: event.clientY, moved: drag.moved + Math.abs(dx) + Math.abs(dy) };
+    const [last, now] = [held.get(event.pointerId), { x: event.clientX, y: event.clientY }];
+    if (!last) return showTip(event);
+    held.set(event.pointerId, now);
+    moved += Math.abs(last.x - now.x) + Math.abs(last.y - now.y);
     element("tip", HTMLDivElement).hidden = true;
-    scroller.scrollTop += dy;
-    pan(dx);
+    const other = [...held.values()].find((point) => point !== now);
+    if (other) {
+      // A pinch: the time under the other finger stays there.
+      const [before, after] = [last, now].map(({ x, y }) => Math.max(20, Math.hypot(x - other.x, y - other.y)));
+      return zoom(after / before, timeAt(other.x - canvas.getBoundingClientRect().left));
+    }
+    scrollRows(scroller.scrollTop + last.y - now.y);
+    pan(last.x - now.x);
   });
   canvas.addEventListener("pointerup", (event) => {
-    const hit = drag && drag.moved < 5 ? hitAt(event.offsetX, event.offsetY) : null;
-    if (hit) select(hit.row, hit.moments);
-    drag = null;
+    const hit = held.delete(event.pointerId) && moved < 5 ? hitAt(event.offsetX, event.offsetY) : null;
+    if (!hit) return;
+    select(hit.row, hit.moments);
+    showAddress();
   });
-  canvas.addEventListener("pointercancel", () => (drag = null));
+  canvas.addEventListener("pointercancel", (event) => held.delete(event.pointerId));
   canvas.addEventListener("pointerleave", () => (element("tip", HTMLDivElement).hidden = true));
   canvas.addEventListener("dblclick", (event) => {
     const finding = hitAt(event.offsetX, event.offsetY)?.row.finding;
@@ -60,6 +70,11 @@ const COMMANDS = [
   ["fit", ["0"], fit],
   ["next", ["n"], () => stepFinding(1)],
   ["previous", ["p"], () => stepFinding(-1)],
+  ["clear", [], () => {
+    clearFilters();
+    // The button is gone now.
+    search.focus();
+  }],
   ["zone", ["u"], switchZone],
   ["theme", ["t"], switchTheme],
 ];
@@ -77,20 +92,32 @@ function commandOf({ key, shiftKey, target }) {
   return COMMANDS.find(([, keys]) => keys.includes(key))?.[2];
 }
 
+/** @param {() => void} action */
+function perform(action) {
+  const before = view.finding;
+  action();
+  if (view.finding !== before) showAddress();
+}
+
 function listenToControls() {
-  for (const [id, , action] of COMMANDS) element(id, HTMLButtonElement).addEventListener("click", () => action());
-  for (const filter of [search, ...Object.values(menus)]) filter.addEventListener("input", refilter);
+  for (const [id, , action] of COMMANDS) element(id, HTMLButtonElement).addEventListener("click", () => perform(action));
+  for (const control of filterControls) control.addEventListener("input", () => perform(refilter));
   document.addEventListener("keydown", (event) => {
     const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
     const command = isTyping || event.ctrlKey || event.metaKey || event.altKey ? undefined : commandOf(event);
     if (!command) return;
     event.preventDefault();
-    command();
+    perform(command);
   });
   addEventListener("hashchange", followLink);
   // A link to the address that is already shown changes nothing by itself.
-  document.addEventListener("click", ({ target }) => target instanceof HTMLAnchorElement && target.hash === location.hash && followLink());
-  scroller.addEventListener("scroll", redraw);
+  document.addEventListener("click", ({ target }) => target instanceof HTMLAnchorElement && target.href === location.href && followLink());
+  scroller.addEventListener("scroll", () => {
+    view.top = Math.round(scroller.scrollTop);
+    redraw();
+  });
+  addEventListener("beforeprint", drawSheets);
+  addEventListener("afterprint", dropSheets);
   prefersDark.addEventListener("change", applyTheme);
   new ResizeObserver(resize).observe(scroller);
 }

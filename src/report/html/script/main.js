@@ -2,18 +2,19 @@
 
 /** @param {HTMLSelectElement} menu @param {string[]} values */
 function fillMenu(menu, values) {
-  const distinct = [...new Set(values)].filter(Boolean).sort();
-  for (const value of distinct) menu.append(new Option(value, value));
-  menu.hidden = !distinct.length;
+  for (const value of new Set(values)) if (value) menu.append(new Option(value, value));
+  menu.hidden = menu.length === 1;
 }
 
 function start() {
-  element("picture", HTMLElement).hidden = false;
+  element("picture", HTMLElement).hidden = !allocs.length && !deployments.length && !findings.length;
+  element("settings", HTMLParagraphElement).hidden = false;
   element("zone", HTMLButtonElement).hidden = !head.hasZone;
   element("stepper", HTMLSpanElement).hidden = !findings.length;
-  fillMenu(menus.job, [...allocs, ...deployments, ...findings].map((subject) => subject.job));
-  fillMenu(menus.node, [...allocs, ...findings].map((subject) => subject.node));
-  fillMenu(menus.rule, findings.map((finding) => finding.rule));
+  fillMenu(menus.job, [...allocs, ...deployments, ...findings].map((subject) => subject.job).sort());
+  fillMenu(menus.node, [...allocs, ...findings].map((subject) => subject.node).sort());
+  fillMenu(menus.rule, findings.map((finding) => finding.rule).sort());
+  fillMenu(menus.severity, ["critical", "error", "warning", "info"].filter((severity) => findings.some((finding) => finding.severity === severity)));
   for (const { number, incident } of findings.filter((finding) => examples.has(finding.number))) {
     document.querySelector(`#incident-${incident} .kicker`)?.append(link(`finding-${number}`, "Show in the timeline", "locate"));
   }
@@ -21,7 +22,8 @@ function start() {
   listenToPointer();
   listenToControls();
   refilter();
-  if (!followLink() && findings[0]) goToFinding(findings[0]);
+  if (findings[0]) goToFinding(findings[0]);
+  followLink();
 }
 
-if (allocs.length || deployments.length || findings.length) start();
+start();

@@ -10,20 +10,20 @@ const colours = /** @type {Record<(typeof COLOUR_NAMES)[number], string>} */ ({}
 const FONT = getComputedStyle(document.body).fontFamily;
 const BAR_HEIGHT = 14;
 
-/** A canvas cannot resolve `light-dark()`, but an element can. */
-function readColours() {
+/** A canvas cannot resolve `light-dark()`, but an element can. @param {HTMLElement} probe */
+function readColours(probe) {
   for (const name of COLOUR_NAMES) {
-    canvas.style.color = `var(--${name})`;
-    colours[name] = getComputedStyle(canvas).color;
+    probe.style.color = `var(--${name})`;
+    colours[name] = getComputedStyle(probe).color;
   }
 }
 
-/** Sizes a canvas to the screen's pixels, which also clears it. @param {HTMLCanvasElement} target */
-function penOf(target) {
+/** Sizes a canvas, which also clears it. @param {HTMLCanvasElement} target @param {number} width @param {number} height */
+function penOf(target, width, height, scale = devicePixelRatio) {
   const pen = /** @type {Pen} */ (target.getContext("2d"));
-  target.width = Math.round(target.clientWidth * devicePixelRatio);
-  target.height = Math.round(target.clientHeight * devicePixelRatio);
-  pen.scale(devicePixelRatio, devicePixelRatio);
+  target.width = Math.round(width * scale);
+  target.height = Math.round(height * scale);
+  pen.scale(scale, scale);
   pen.textBaseline = "middle";
   return pen;
 }
@@ -59,16 +59,17 @@ function measure(pen, text, size = 12, weight = 400) {
 }
 
 /**
- * Writes as much of a text as has room, and returns its width.
+ * Writes as much of a text as has room, and returns its width. Names often differ only at their end, so they keep that.
  * @param {Pen} pen @param {string} colour @param {string} text @param {number} x @param {number} y
  */
-function write(pen, colour, text, x, y, { room = Infinity, size = 12, weight = 400 } = {}) {
+function write(pen, colour, text, x, y, { room = Infinity, size = 12, weight = 400, isName = false } = {}) {
   if (!text || room <= 0) return 0;
   let [shown, width] = [text, measure(pen, text, size, weight)];
   for (let length = text.length; width > room;) {
     length = Math.min(length - 1, Math.floor((length * room) / width));
     if (length < 2) return 0;
-    shown = `${text.slice(0, length)}…`;
+    const tail = isName ? length >> 1 : 0;
+    shown = `${text.slice(0, length - tail)}…${text.slice(text.length - tail)}`;
     width = measure(pen, shown, size, weight);
   }
   pen.fillStyle = colour;

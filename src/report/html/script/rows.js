@@ -10,15 +10,18 @@
  * @property {number} top
  * @property {number} height
  * @property {Row[]} block The rows of its allocation or deployment, itself included.
+ * @property {Row} [heading] The row of its job.
  * @property {Alloc} [alloc]
  * @property {Deployment} [deployment]
  * @property {Lane} [lane]
  * @property {Finding} [finding]
  */
-/** @typedef {{job: string, node: string, rule: string, text: string}} Filters */
+/** @typedef {{job: string, node: string, rule: string, severity: string, words: string[]}} Filters */
 
 const ROW_HEIGHTS = { job: 28, finding: 28, deployment: 38, alloc: 26, lane: 36 };
 const BLOCK_GAP = 8;
+/** On a narrow screen, the name of a row has a line of its own above it. */
+const NAME_HEIGHT = 18;
 
 /** @type {WeakMap<object, string>} */
 const searchTexts = new WeakMap();
@@ -26,42 +29,44 @@ const searchTexts = new WeakMap();
 /** @param {Moment[]} moments */
 const wordsOf = (moments) => moments.map((moment) => `${moment.title}\n${moment.message}`).join("\n");
 
-/** @param {Finding} finding */
-const wordsOfFinding = (finding) => [finding.rule, finding.headline, finding.job, finding.node].join("\n");
-
 /** @param {Alloc} alloc */
 function wordsOfAlloc(alloc) {
-  const lanes = alloc.lanes.map((lane) => `${lane.name}\n${wordsOf(lane.events)}`);
-  return [alloc.id, alloc.about, wordsOf(alloc.marks), ...lanes, ...alloc.findings.map(wordsOfFinding)].join("\n");
+  return [alloc.id, alloc.about, wordsOf(alloc.marks), ...alloc.lanes.map((lane) => `${lane.name}\n${wordsOf(lane.events)}`)].join("\n");
+}
+
+/** @param {Deployment} deployment */
+const wordsOfDeployment = ({ id, job, states }) => [id, job, wordsOf(states)].join("\n");
+
+/** @param {Finding} finding */
+function wordsOfFinding({ severity, rule, headline, subject, causes, task, steps, alloc, allocs: concerned, deployment }) {
+  const home = [alloc && wordsOfAlloc(alloc), deployment && wordsOfDeployment(deployment)];
+  return [severity, rule, headline, subject, causes, task, wordsOf(steps), ...home, ...concerned.flatMap(({ id, job }) => [id, job])].join("\n");
 }
 
 /**
  * @template {object} T
- * @param {T} subject @param {(subject: T) => string} words @param {string} text
+ * @param {T} subject @param {(subject: T) => string} textOf @param {string[]} words
  */
-function mentions(subject, words, text) {
-  if (!text) return true;
-  if (!searchTexts.has(subject)) searchTexts.set(subject, words(subject).toLowerCase());
-  return searchTexts.get(subject)?.includes(text) ?? false;
+function mentions(subject, textOf, words) {
+  if (words.length && !searchTexts.has(subject)) searchTexts.set(subject, textOf(subject).toLowerCase());
+  return words.every((word) => searchTexts.get(subject)?.includes(word));
 }
 
-/** @param {Filters} filters */
-function applyFilters({ job, node, rule, text }) {
+/** A finding is also with the jobs and nodes of the allocations that it concerns. @param {Filters} filters */
+function applyFilters({ job, node, rule, severity, words }) {
   /** @param {{job: string, node?: string}} subject */
   const isThere = (subject) => (!job || subject.job === job) && (!node || subject.node === node);
-  /** @param {Finding[]} found */
-  const hasRule = (found) => !rule || found.some((finding) => finding.rule === rule);
-  const shownAllocs = allocs.filter((alloc) => isThere(alloc) && hasRule(alloc.concerns) && mentions(alloc, wordsOfAlloc, text));
+  const found = new Set(findings.filter((finding) =>
+    (!rule || finding.rule === rule) && (!severity || finding.severity === severity) &&
+    [finding, ...finding.allocs].some(isThere) && mentions(finding, wordsOfFinding, words)));
+  /** @param {Finding[]} own */
+  const hasFinding = (own) => own.some((finding) => found.has(finding));
+  const needsFinding = Boolean(rule || severity);
+  const shownAllocs = allocs.filter((alloc) => isThere(alloc) && (hasFinding(alloc.concerns) || (!needsFinding && mentions(alloc, wordsOfAlloc, words))));
   const jobs = new Set(shownAllocs.map((alloc) => alloc.job));
-  /** @param {Deployment} deployment */
-  const words = (deployment) => [deployment.id, deployment.job, wordsOf(deployment.states), ...deployment.findings.map(wordsOfFinding)].join("\n");
-  return {
-    allocs: shownAllocs,
-    deployments: deployments.filter((deployment) =>
-      jobs.has(deployment.job) || (isThere(deployment) && hasRule(deployment.findings) && mentions(deployment, words, text))),
-    loose: findings.filter((finding) =>
-      !finding.alloc && !finding.deployment && isThere(finding) && hasRule([finding]) && mentions(finding, wordsOfFinding, text)),
-  };
+  const shownDeployments = deployments.filter((deployment) => jobs.has(deployment.job) ||
+    (isThere(deployment) && (hasFinding(deployment.findings) || (!needsFinding && mentions(deployment, wordsOfDeployment, words)))));
+  return { findings: found, allocs: shownAllocs, deployments: shownDeployments };
 }
 
 /**
@@ -82,19 +87,18 @@ const allocRows = (alloc) => [
   ...alloc.lanes.map((lane) => ({ ...newRow("lane", lane.name || "unnamed", lane.role, lane.events), alloc, lane })),
 ];
 
-/** @param {Filters} filters */
-function layOut(filters) {
-  const shown = applyFilters(filters);
+/** @param {ReturnType<typeof applyFilters>} shown */
+function rowsOf(shown) {
   /** @type {Map<string, Row[][]>} */
   const blocksOfJob = new Map();
   /** @param {string} job @param {Finding[]} found @param {Row[]} own */
   const add = (job, found, own) => {
-    const block = [...found.filter((finding) => !filters.rule || finding.rule === filters.rule).map(findingRow), ...own];
     if (!blocksOfJob.has(job)) blocksOfJob.set(job, []);
-    blocksOfJob.get(job)?.push(block);
+    blocksOfJob.get(job)?.push([...found.filter((finding) => shown.findings.has(finding)).map(findingRow), ...own]);
   };
-  for (const finding of shown.loose) {
-    add(finding.job, [finding], [newRow("lane", finding.node || "evidence", "", finding.steps)]);
+  const housed = new Set([...shown.allocs, ...shown.deployments].flatMap((home) => home.findings));
+  for (const finding of shown.findings) {
+    if (!housed.has(finding)) add(finding.job, [finding], [newRow("lane", finding.node || "evidence", "", finding.steps)]);
   }
   for (const deployment of shown.deployments) {
     const { id, job, version, states, findings: found } = deployment;
@@ -103,19 +107,20 @@ function layOut(filters) {
   }
   for (const alloc of shown.allocs) add(alloc.job, alloc.findings, allocRows(alloc));
 
-  /** @type {Row[]} */
-  const rows = [];
+  return [...blocksOfJob].sort(([a], [b]) => (a < b ? -1 : 1)).flatMap(([job, blocks]) => {
+    const heading = newRow("job", job ? `job ${job}` : "no job, or job not known", "", []);
+    return [[heading], ...blocks].flatMap((block) => block.map((row) => Object.assign(row, { block, heading })));
+  });
+}
+
+/** Gives each row its place, and returns the height of all. @param {Row[]} rows @param {number} nameHeight */
+function stack(rows, nameHeight) {
   let height = 0;
-  for (const [job, blocks] of [...blocksOfJob].sort(([a], [b]) => (a < b ? -1 : 1))) {
-    for (const block of [[newRow("job", job ? `job ${job}` : "no job known", "", [])], ...blocks]) {
-      for (const row of block) {
-        rows.push(Object.assign(row, { top: height, block }));
-        height += row.height;
-      }
-      height += block[0]?.kind === "job" ? BLOCK_GAP / 2 : BLOCK_GAP;
-    }
+  for (const row of rows) {
+    row.top = height + (row.kind === "job" ? 0 : nameHeight);
+    height = row.top + row.height + (row.kind === "job" ? BLOCK_GAP / 2 : row === row.block.at(-1) ? BLOCK_GAP : 0);
   }
-  return { rows, height, allocCount: shown.allocs.length };
+  return height;
 }
 
 /**

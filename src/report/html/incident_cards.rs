@@ -2,7 +2,8 @@
 
 use askama::Template;
 
-use super::{Clock, ROWS_SHOWN, markup};
+use super::clock::Clock;
+use super::{ROWS_SHOWN, markup};
 use crate::model::{Allocation, Evidence, Finding, Incident, Report, Settings, Stderr};
 use crate::report::causes::{self, Teller, Told};
 use crate::report::standing;
@@ -20,7 +21,7 @@ const SOURCES_QUOTED: usize = 3;
 #[template(path = "html/templates/incident.html")]
 struct Card<'r> {
     report: &'r Report,
-    clock: Clock,
+    clock: &'r Clock,
     incident: &'r Incident,
     finding: &'r Finding,
     is_full: bool,
@@ -32,7 +33,7 @@ struct Card<'r> {
 }
 
 /// The cards of as many incidents as fit.
-pub(super) fn cards(report: &Report) -> askama::Result<Vec<String>> {
+pub(super) fn of(report: &Report, clock: &Clock) -> askama::Result<Vec<String>> {
     let (allocations, mut teller) = (Allocations::of(report), Teller::default());
     let (mut cards, mut bytes) = (Vec::new(), 0);
     for incident in &report.incidents {
@@ -40,7 +41,7 @@ pub(super) fn cards(report: &Report) -> askama::Result<Vec<String>> {
         let alloc = allocations.example(finding);
         let card = Card {
             report,
-            clock: Clock::of(report),
+            clock,
             incident,
             finding,
             is_full: bytes <= FULL_BYTES,

@@ -1,52 +1,16 @@
-// The HTML report in a real browser, used as a reader would use it.
+// The timeline in a real browser, used as a reader would use it.
 
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
 import { cluster } from "./cluster.js";
-import { FOUNDING, capture, launch, makeReport, open, painted, showRule } from "./page.js";
+import { FOUNDING, capture, makeReport, painted, showRule } from "./page.js";
+import { pointAt, read, secondsShown, textOf } from "./reader.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
-const browser = await launch();
-after(() => browser.close());
-
 const skippedDelay = makeReport("analyze", capture("delay-on-restart@1.11.3"));
-
-/** Runs `use` on a report, which must cause no error and no request. @param {string} path @param {(page: Page) => Promise<void>} use */
-async function read(path, use, settings = {}, fragment = "") {
-  const { page, problems } = await open(browser, path, settings, fragment);
-  await use(page);
-  await page.close();
-  assert.deepEqual(problems, []);
-}
-
-/** @param {Page} page @param {string} selector */
-async function textOf(page, selector) {
-  await painted(page);
-  return page.locator(selector).first().innerText();
-}
-
-/** @param {Page} page */
-const secondsShown = async (page) => Number(/^([\d.]+) s from/.exec(await textOf(page, "#range"))?.[1]);
-
-/** Moves over the picture until its tip names an event. @param {Page} page @param {string} title */
-async function pointAt(page, title) {
-  await painted(page);
-  const point = await page.locator("#canvas").evaluate((canvas, wanted) => {
-    const box = canvas.getBoundingClientRect();
-    for (let y = box.bottom - 4; y > box.top; y -= 12) {
-      for (let x = box.left; x < box.right; x += 6) {
-        canvas.dispatchEvent(new PointerEvent("pointermove", { clientX: x, clientY: y }));
-        if (document.getElementById("tip")?.textContent?.includes(wanted)) return { x: x + 6, y };
-      }
-    }
-    return null;
-  }, title);
-  assert.ok(point, `no ${title} in sight`);
-  return point;
-}
 
 /** How many pixels of the picture have the colour of a finding's badge. @param {Page} page */
 const markedPixels = (page) => page.evaluate(() => {
@@ -89,12 +53,18 @@ test("buttons, keys and the wheel zoom, and a drag pans", () => read(skippedDela
   assert.ok((await secondsShown(page)) < atFirst);
 }));
 
-test("a click on an event shows its source lines", () => read(skippedDelay, async (page) => {
+test("a click on an event shows its source lines, each wording once and the agent's log first", () => read(skippedDelay, async (page) => {
   const { x, y } = await pointAt(page, "Restart Signaled");
   await page.mouse.click(x, y);
-  const details = await textOf(page, "#details");
-  assert.match(details, /router in allocation a4532ff1/);
-  assert.match(details, /\.(json|ndjson|log)(\.gz)?:\d+\s+.*Restart Signaled/);
+  assert.match(await textOf(page, "#details"), /router in allocation a4532ff1/);
+  await page.locator("article").getByText("Source lines", { exact: true }).click();
+  for (const part of ["#details details", "article details"]) {
+    const lines = await page.locator(part).first().locator("pre").allInnerTexts();
+    assert.match(lines[0], /\[INFO\].*Task event.*Restart Signaled/);
+    assert.equal(new Set(lines).size, lines.length);
+  }
+  assert.match(await textOf(page, "#details"), /Also in 2 more places/);
+  assert.match(await textOf(page, "article .also"), /^Also in .*allocations\.json.* and .*events\.ndjson/);
 }));
 
 test("the keyboard alone reaches an event's source lines", () => read(skippedDelay, async (page) => {
@@ -109,7 +79,7 @@ test("times switch to the reader's zone, and the theme to dark", () => read(skip
   assert.match(await textOf(page, "#details .when"), /^11:39:51/);
   await page.click("#zone");
   assert.match(await textOf(page, "#details .when"), /^17:09:51/);
-  assert.match((await page.locator("article time").first().textContent()) ?? "", /17:09:51.* UTC\+05:30/);
+  assert.match((await page.locator("article time").first().textContent()) ?? "", /^17:09:51/);
   // Read from a copy, since Chromium warns of repeated reads of one canvas.
   const corner = () => page.locator("#canvas").evaluate((canvas) => {
     const copy = new OffscreenCanvas(2, 2).getContext("2d");
@@ -130,7 +100,7 @@ test("findings read with scripts off", () => read(skippedDelay, async (page) => 
   assert.ok(await page.locator("#picture").isHidden());
   assert.match(await page.locator("article h3").first().innerText(), /router was stopped 6 ms after the restart request/);
   await page.getByText("Source lines", { exact: true }).first().click();
-  assert.ok(await page.locator("article pre").first().isVisible());
+  assert.ok(await page.locator("article details pre").first().isVisible());
 }, { javaScriptEnabled: false }));
 
 test("a timeline with no finding is drawn", () => read(makeReport("timeline", capture("agent-restart@1.6.3")), async (page) => {
