@@ -148,3 +148,14 @@ fn what_is_no_baseline_is_refused() {
     let onto_itself = ["--baseline=known.json", "--report=json=known.json"];
     assert_refused(&with_baseline(&[]).analyze(SOUND, &onto_itself), "known.json: this file is an input");
 }
+
+#[test]
+fn a_version_1_drain_that_named_no_job_covers_the_drain_of_any_job() {
+    // As the first release wrote it.
+    let drain = json!({"rule": "drain-stuck", "fingerprint": "v1:8cc9206f3907a0bd", "severity": "error", "job": null, "group": null, "task": null, "occurrences": 9});
+    let (_, report) = with_baseline(&[drain]).report("drain-deadline@1.11.3", &["--baseline=known.json"]);
+    let drains = crate::common::alarms(&report, "drain-stuck");
+    assert!(!drains.is_empty());
+    assert!(drains.iter().all(|drain| drain["job"].is_string() && drain["standing"] == "baselined"), "{drains:?}");
+    assert_eq!(report["verdict"]["gone"], json!([]));
+}
