@@ -79,6 +79,17 @@ pub struct Reply {
     pub is_list: bool,
 }
 
+/// The event stream sends an empty frame at least this often.
+pub const STREAM_HEARTBEAT: Nanos = 30 * crate::time::SECOND;
+
+/// A time in which an event stream missed writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Break {
+    pub began: Time,
+    /// The Raft index at which the stream goes on.
+    pub next_index: u64,
+}
+
 /// How many records there are of each [`Format`].
 pub type RecordCounts = [u64; Tally::FORMATS.len()];
 
@@ -100,6 +111,8 @@ pub struct Tally {
     pub zone_hints: Vec<ZoneHint>,
     /// Heartbeats of the event stream after its last news. Each shows that time went on.
     pub idle_heartbeats: u32,
+    /// Oldest first.
+    pub breaks: Vec<Break>,
     /// It begins with `[]`, as the API answers when there is nothing to list. Only its name says of what.
     pub empty_list: bool,
     /// In the order of the input.

@@ -29,6 +29,7 @@ pub(super) fn of(case: &Case<'_>, members: &[Member<'_>], chosen: &[&Found<'_>],
             server_log: tally.has_server_log,
             flaws: tally.flaws.iter().map(|(flaw, at)| (flaw.word().into(), (at.count, at.first_line))).collect(),
             idle_heartbeats: tally.idle_heartbeats,
+            breaks: history.breaks_in(input).iter().map(|gap| (gap.began.rfc3339(), gap.next_index)).collect(),
             observed_until: written(history.input_observed_until(input)),
             parts_observed_until: parts.map(|part| written(history.part_observed_until(input, part))).collect(),
         }

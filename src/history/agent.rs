@@ -1,6 +1,6 @@
 //! The agents whose logs were read, and which release each ran when.
 
-use nforensics_parsers::facts::{AgentFact, Level};
+use nforensics_parsers::facts::{AgentFact, Fact, Level, Observation};
 use nforensics_parsers::gather::Format;
 use nforensics_parsers::time::{SECOND, Time};
 use nforensics_parsers::version::Version;
@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::recording::Monitored;
 use super::seen::{self, Seen};
+use super::sort::is_log_line;
 use super::{Alloc, History};
 use crate::evidence::Input;
 
@@ -21,6 +22,49 @@ pub(crate) struct Agent<'a> {
     pub inputs: Vec<&'a Input>,
     /// Set if `collect` recorded its log.
     pub(super) monitored: Option<Monitored>,
+    /// Set if its log shares a file with another agent's.
+    pub(super) writer: Option<Writer<'a>>,
+}
+
+/// One of the agents whose logs `cat` joined.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Writer<'a> {
+    /// `None` for an agent that is only a server.
+    node_id: Option<&'a str>,
+    is_server: bool,
+    pub last_fact: Option<Time>,
+}
+
+/// Who wrote a file's lines from each position among its facts on. Empty if nothing shows more than one agent.
+/// Two servers cannot be told from one that restarted.
+pub(super) fn writers(input: &Input) -> Vec<(u32, Writer<'_>)> {
+    let is_line = |(line, _): &(&Observation, u32)| line.host.is_none() && is_log_line(&line.fact);
+    let (mut runs, mut run) = (Vec::new(), (0, Writer::default()));
+    for (line, at) in input.observations.iter().zip(0..).filter(is_line) {
+        match (&line.fact, line.fact.about_agent()) {
+            (_, Some(AgentFact::Banner(_))) => runs.push(std::mem::replace(&mut run, (at, Writer::default()))),
+            (_, Some(AgentFact::ClientStarted { node_id })) => {
+                // A log that was cut from the journal may lack the banner.
+                if run.1.node_id.is_some() {
+                    runs.push(std::mem::replace(&mut run, (at, Writer::default())));
+                }
+                run.1.node_id = Some(node_id);
+            }
+            (Fact::Notice(notice), _) => run.1.is_server |= notice.logger.starts_with("nomad"),
+            _ => {}
+        }
+        run.1.last_fact = run.1.last_fact.max(line.time);
+    }
+    runs.push(run);
+    // Lines that do not show whose they are stay with the agent before them, or else the first.
+    let has_both_roles = runs.iter().any(|(_, run)| run.node_id.is_some() && run.is_server);
+    runs.retain(|(_, run)| run.node_id.is_some() || run.is_server && !has_both_roles);
+    let mut by_node: FxHashMap<_, Writer<'_>> = FxHashMap::default();
+    for (_, run) in &runs {
+        let all = by_node.entry(run.node_id).or_insert(*run);
+        (all.is_server, all.last_fact) = (all.is_server || run.is_server, all.last_fact.max(run.last_fact));
+    }
+    runs.into_iter().filter(|_| by_node.len() > 1).map(|(at, run)| (at, by_node[&run.node_id])).collect()
 }
 
 impl Agent<'_> {
@@ -30,10 +74,16 @@ impl Agent<'_> {
     }
 
     pub fn is_client(&self) -> bool {
+        if let Some(writer) = self.writer {
+            return writer.node_id.is_some();
+        }
         self.inputs.iter().any(|input| input.tally.has_client_log) || self.monitored.and(self.node_id).is_some()
     }
 
     pub fn is_server(&self) -> bool {
+        if self.writer.is_some_and(|writer| !writer.is_server) {
+            return false;
+        }
         self.inputs.iter().any(|input| input.tally.has_server_log) || self.monitored.is_some_and(|log| log.is_server)
     }
 
@@ -94,30 +144,30 @@ pub(super) fn only<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<
 #[derive(Default)]
 pub(super) struct Agents<'a> {
     agents: Vec<Agent<'a>>,
-    named: FxHashMap<&'a str, u32>,
+    named: FxHashMap<(&'a str, Option<Writer<'a>>), u32>,
     /// The answer for the line before.
-    last: Option<(Option<&'a str>, u32)>,
+    last: Option<(Option<&'a str>, Option<Writer<'a>>, u32)>,
 }
 
 impl<'a> Agents<'a> {
-    pub fn position(&mut self, input: &'a Input, host: Option<&'a str>) -> u32 {
-        if let Some((_, position)) = self.last.filter(|(last_host, _)| *last_host == host) {
+    pub fn position(&mut self, input: &'a Input, host: Option<&'a str>, writer: Option<Writer<'a>>) -> u32 {
+        if let Some((.., position)) = self.last.filter(|last| (last.0, last.1) == (host, writer)) {
             return position;
         }
         // Clients and servers of a test cluster share a host, so the file counts too.
         let (name, key) = (host.map_or(unrotated(&input.path), unrotated), unrotated(&input.path));
         let same_file =
             |at: &u32| self.agents[*at as usize].inputs.first().is_some_and(|first| unrotated(&first.path) == key);
-        let position = self.named.get(name).copied().filter(same_file).unwrap_or(self.agents.len() as u32);
-        self.named.insert(name, position);
+        let position = self.named.get(&(name, writer)).copied().filter(same_file).unwrap_or(self.agents.len() as u32);
+        self.named.insert((name, writer), position);
         if position as usize == self.agents.len() {
-            self.agents.push(Agent { name, node_id: node_in_bundle(&input.path), ..Agent::default() });
+            self.agents.push(Agent { name, node_id: node_in_bundle(&input.path), writer, ..Agent::default() });
         }
         let inputs = &mut self.agents[position as usize].inputs;
         if !inputs.last().is_some_and(|last| std::ptr::eq(*last, input)) {
             inputs.push(input);
         }
-        self.last = Some((host, position));
+        self.last = Some((host, writer, position));
         position
     }
 
@@ -132,7 +182,7 @@ impl<'a> Agents<'a> {
     /// A log with no fact in it still shows that its agent was quiet.
     pub fn close_input(&mut self, input: &'a Input) {
         if self.last.is_none() && input.tally.records_of(Format::AgentLog) > 0 {
-            self.position(input, None);
+            self.position(input, None, None);
         }
         self.last = None;
     }

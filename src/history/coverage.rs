@@ -1,7 +1,7 @@
 //! What the evidence would have shown, had it happened. Absence proves something only within that.
 
 use nforensics_parsers::facts::{AllocShape, Channel, Level};
-use nforensics_parsers::gather::Format;
+use nforensics_parsers::gather::{Break, Format};
 use nforensics_parsers::time::{Gap, Nanos, SECOND, Time};
 
 use super::horizons::latest;
@@ -28,6 +28,10 @@ pub(crate) struct Watched {
 impl Agent<'_> {
     /// The time of the last line of its log, or the end of the recording that followed it.
     pub fn logged_until(&self) -> Option<Time> {
+        // The file's last line may be another agent's.
+        if let Some(writer) = self.writer {
+            return writer.last_fact;
+        }
         latest(
             self.inputs
                 .iter()
@@ -69,7 +73,13 @@ impl History<'_> {
 
     /// The same for the part that holds a record.
     pub fn observed_until(&self, source: &Source<'_>) -> Option<Time> {
-        self.part_observed_until(source.input, source.part())
+        self.horizons.of_input(source.input)?.of_source(source)
+    }
+
+    /// The breaks in an input's event stream, unless a recording vouches for it.
+    pub fn breaks_in<'i>(&self, input: &'i Input) -> &'i [Break] {
+        let has_any = self.horizons.of_input(input).is_some_and(|reach| !reach.next_breaks.is_empty());
+        if has_any { &input.tally.breaks } else { &[] }
     }
 
     /// What shows that one of the servers' objects stayed as it last was for at least `wait` after `since`, a time on

@@ -3,15 +3,13 @@
 use std::ptr;
 
 use nforensics_parsers::facts::{AllocShape, Fact, Observation};
-use nforensics_parsers::time::{Anchor, Nanos, SECOND, Time};
+use nforensics_parsers::gather::STREAM_HEARTBEAT;
+use nforensics_parsers::time::{Anchor, Nanos, Time};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Agent, Recording, Source};
 use crate::evidence::{Input, Part};
-
-/// The event stream sends an empty frame this often.
-const STREAM_HEARTBEAT: Nanos = 30 * SECOND;
 
 #[derive(Default)]
 pub(super) struct Horizons {
@@ -27,6 +25,8 @@ pub(super) struct Horizons {
 pub(super) struct Reach {
     /// By [`Part::position`]. Empty if it is one part.
     parts: Vec<Option<Time>>,
+    /// If its event stream has breaks: from each of these lines on, the break that follows the records.
+    pub next_breaks: Vec<(u64, Option<Time>)>,
     pub whole: Option<Time>,
     /// Together with the API replies in its folder, if it has replies.
     pub folder: Option<Time>,
@@ -35,7 +35,7 @@ pub(super) struct Reach {
 impl Reach {
     fn of(input: &Input) -> Self {
         if let Some(cut) = &input.cut {
-            return Self { parts: cut.parts_until.clone(), whole: cut.observed_until, folder: None };
+            return Self { parts: cut.parts_until.clone(), whole: cut.observed_until, ..Self::default() };
         }
         // The first heartbeat can follow the last write at once.
         let idle = Nanos::from(input.tally.idle_heartbeats.saturating_sub(1)).saturating_mul(STREAM_HEARTBEAT);
@@ -45,7 +45,13 @@ impl Reach {
         }
         let mut parts = last_writes(input);
         parts[Part::Rest.position()] = parts[Part::Rest.position()].map(|last| last.plus(idle));
-        Self { whole: parts.iter().copied().max().flatten(), parts, folder: None }
+        Self { whole: parts.iter().copied().max().flatten(), parts, ..Self::default() }
+    }
+
+    pub fn of_source(&self, source: &Source<'_>) -> Option<Time> {
+        let above = self.next_breaks.partition_point(|(line, _)| *line <= source.cite.line);
+        let next_break = self.next_breaks.get(above.saturating_sub(1)).and_then(|(_, began)| *began);
+        next_break.filter(|_| source.is_streamed()).or_else(|| self.of_part(source.part()))
     }
 
     pub fn of_part(&self, part: Part) -> Option<Time> {
@@ -55,9 +61,12 @@ impl Reach {
 
 impl Horizons {
     pub fn of(inputs: &[Input], agents: &[Agent<'_>], recordings: &[Recording<'_>]) -> Self {
-        let mut of_inputs: FxHashMap<_, _> = inputs.iter().map(|input| (address(input), Reach::of(input))).collect();
+        let reach = |input| Reach { next_breaks: next_breaks(input), ..Reach::of(input) };
+        let mut of_inputs: FxHashMap<_, _> = inputs.iter().map(|input| (address(input), reach(input))).collect();
         for (input, until) in recordings.iter().flat_map(Recording::horizons) {
             let reach = of_inputs.entry(address(input)).or_default();
+            // The journal would name any event that was lost.
+            reach.next_breaks.clear();
             reach.parts.iter_mut().chain([&mut reach.whole]).for_each(|end| *end = Some(until).max(*end));
         }
         let with_replies = || inputs.iter().filter(|input| input.has_replies());
@@ -118,4 +127,27 @@ fn last_writes(input: &Input) -> Vec<Option<Time>> {
     // Entries with no list around them are one list that `jq '.[]'` took apart.
     let lists = parts.chunk_by(|(_, is_entry), (_, is_next_entry)| *is_entry && *is_next_entry);
     lists.flat_map(|list| std::iter::repeat_n(list.iter().filter_map(|(last, _)| *last).max(), list.len())).collect()
+}
+
+fn next_breaks(input: &Input) -> Vec<(u64, Option<Time>)> {
+    let breaks = &input.tally.breaks;
+    if breaks.is_empty() {
+        return Vec::new();
+    }
+    let next_break = |observation: &Observation| {
+        let index = match &observation.fact {
+            Fact::Alloc(alloc) => alloc.index,
+            Fact::Deployment(deployment) => deployment.index,
+            Fact::Eval(eval) => eval.index,
+            Fact::JobState(job) => job.index,
+            Fact::Node(node) => node.index,
+            Fact::Service(service) => service.index,
+            _ => None,
+        }?;
+        let next = breaks.get(breaks.partition_point(|gap| gap.next_index <= index));
+        Some((observation.cite.line, next.map(|gap| gap.began)))
+    };
+    let mut lines: Vec<_> = input.observations.iter().filter_map(next_break).collect();
+    lines.dedup_by_key(|(_, began)| *began);
+    lines
 }

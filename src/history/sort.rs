@@ -7,7 +7,7 @@ use nforensics_parsers::facts::{
 use nforensics_parsers::version::Version;
 use rustc_hash::FxHashMap;
 
-use super::agent::{Agent, Agents};
+use super::agent::{self, Agent, Agents};
 use super::alloc_index::{AllocIndex, AllocKey, Origin};
 use super::ids::Ids;
 use super::neighbours::NeighbourLine;
@@ -139,9 +139,13 @@ impl<'a> Sorted<'a> {
         let first_timed = input.observations.iter().position(|observation| log_time(observation).is_some());
         let mut last_timed = first_timed.unwrap_or(input.observations.len()) as u32;
         let mut unnamed: Option<(Channel, Text)> = None;
+        let writers = agent::writers(input);
         for (observation, order) in input.observations.iter().zip(0_u32..) {
             let from_log = is_log_line(&observation.fact);
-            let agent = from_log.then(|| AgentAt::new(agents.position(input, observation.host.as_deref())));
+            let host = observation.host.as_deref();
+            let writer = writers.get(writers.partition_point(|(from, _)| *from <= order).saturating_sub(1));
+            let writer = writer.map(|(_, writer)| *writer).filter(|_| host.is_none());
+            let agent = from_log.then(|| AgentAt::new(agents.position(input, host, writer)));
             if from_log && observation.time.is_some() {
                 last_timed = order;
             }

@@ -31,6 +31,8 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     // An input that lists no replies is one part.
     ("Tally.replies", &[]),
     ("Reply", &[]),
+    ("Tally.breaks", &[]),
+    ("Break", &[]),
     ("GroupSpec.has_old_stop_setting", &[]),
     ("GroupSpec.uses_cni", &[]),
     ("Message.successfully updated services in Consul", &[]),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use nforensics_parsers::facts::Level;
-use nforensics_parsers::gather::{Flaw, Format, Occurrences};
+use nforensics_parsers::gather::{Break, Flaw, Format, Occurrences};
 use nforensics_parsers::time::{Anchor, PLACEHOLDER_YEAR, Time, parse_time};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,9 @@ pub(crate) struct Coverage {
     /// For an input that joins several API replies: first for what is in none of them, then for each in the slice.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub parts_observed_until: Vec<Option<String>>,
+    /// For an input that joins several event streams: when one ended, and the Raft index at which the next begins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub breaks: Vec<(String, u64)>,
 }
 
 /// The options that bear on what is found. Suppressions only excuse, and name jobs, so they stay behind.
@@ -179,6 +182,9 @@ impl Coverage {
         tally.has_client_log |= self.client_log;
         tally.has_server_log |= self.server_log;
         tally.idle_heartbeats = self.idle_heartbeats;
+        let restored =
+            |(began, next_index): &(String, u64)| Some(Break { began: time(Some(began))?, next_index: *next_index });
+        tally.breaks = self.breaks.iter().filter_map(restored).collect();
         for (word, (count, first_line)) in &self.flaws {
             // A flaw of a later release must still keep absence from proving anything.
             let flaw = Flaw::parse(word).unwrap_or(Flaw::Filtered);

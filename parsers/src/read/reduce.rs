@@ -1,11 +1,13 @@
 //! Drops what an input only repeats, so that memory follows the number of allocations and events, not of bytes.
 
+mod breaks;
 mod quota;
 
 use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use self::breaks::Breaks;
 use self::quota::{Admission, Quota};
 use super::Contents;
 use super::direction::Direction;
@@ -29,6 +31,7 @@ pub(super) struct Reducer {
     latest: FxHashMap<(Object, Option<Text>, Text), usize>,
     lines: Quota,
     idle_heartbeats: u32,
+    breaks: Breaks,
     direction: Direction,
 }
 
@@ -62,6 +65,7 @@ impl Reducer {
             });
         }
         tally.idle_heartbeats = self.idle_heartbeats;
+        tally.breaks = self.breaks.finish();
         // A reply that spans chunks is listed once for each. The longest is the whole of it.
         tally.replies.sort_by_key(|reply| (reply.line, reply.column, std::cmp::Reverse(reply.last_line)));
         tally.replies.dedup_by_key(|reply| (reply.line, reply.column));
@@ -72,6 +76,7 @@ impl Reducer {
     }
 
     fn push(&mut self, mut observation: Observation) {
+        self.breaks.see(&observation);
         let time = observation.time;
         let is_news = match &mut observation.fact {
             Fact::Heartbeat => return self.idle_heartbeats = self.idle_heartbeats.saturating_add(1),

@@ -60,7 +60,10 @@ record!(Tally = gather::Tally {
     idle_heartbeats: u32,
     empty_list: bool,
     replies: Vec<Reply>,
+    breaks: Vec<Break>,
 });
+
+record!(Break = gather::Break { began: Time, next_index: Count });
 
 record!(Reply = gather::Reply { line: Count, column: Count, last_line: Count, is_list: bool });
 
