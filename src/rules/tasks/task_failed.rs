@@ -3,15 +3,17 @@ use nforensics_parsers::facts::KnownEvent;
 use super::progress::{failure, is_during_stop};
 use super::subjects::{TaskCase, judge_tasks};
 use super::wording::{Ending, quoting, replacement, title};
-use crate::history::{Event, Run};
+use crate::history::{Event, History, Run};
 use crate::model::Severity;
 use crate::rules::shared::{Detected, alloc_command, kind_of_error};
-use crate::rules::{Finding, Rule};
+use crate::rules::{Finding, Outcomes, Rule};
 
-pub(super) static RULE: Rule = Rule::new("task-failed", include_str!("task_failed.md"), |history, out| {
-    judge_tasks(history, out, |case| [detect(case)], describe)
-})
-.caused_by(&["oom-killed", "check-restart-loop", "executor-lost", "crash-loop"]);
+pub(super) static RULE: Rule = Rule::new("task-failed", include_str!("task_failed.md"), check).caused_by(&[
+    "oom-killed",
+    "check-restart-loop",
+    "executor-lost",
+    "crash-loop",
+]);
 
 enum Failure<'h> {
     /// Its run ended, and Nomad did not start it again.
@@ -20,6 +22,10 @@ enum Failure<'h> {
     Stated(Run<'h>, &'h Event<'h>),
     /// Only the task's state says that it failed.
     Unexplained,
+}
+
+fn check<'h>(history: &'h History<'h>, out: &mut Outcomes<'h>) {
+    judge_tasks(history, out, |case| [detect(case)], describe);
 }
 
 fn detect(case: TaskCase<'_>) -> Detected<'_, Failure<'_>> {
