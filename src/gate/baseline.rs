@@ -1,7 +1,7 @@
 //! Compares findings with those of an earlier report.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
@@ -12,8 +12,6 @@ use crate::error::Error;
 use crate::model::{Finding, Gone, Report, Severity, Standing, fingerprint, without_cause};
 use crate::words::count;
 
-/// The reason of a finding that is no more frequent than it was.
-pub(super) const AS_BEFORE: &str = "in the baseline";
 /// Baselines with `v1:` fingerprints hold the findings of these rules without a job.
 const NAMED_NO_JOB_IN_V1: [&str; 1] = ["drain-stuck"];
 
@@ -45,7 +43,8 @@ impl Baseline {
     }
 
     /// Marks the findings that are no worse and not much more frequent than they were, and says why the others are new.
-    pub(super) fn cover(&self, findings: Vec<&mut Finding>, tolerance: u32) {
+    /// Gives what it accepts although that happens more often now.
+    pub(super) fn cover(&self, findings: Vec<&mut Finding>, tolerance: u32) -> BTreeSet<String> {
         let subjects: FxHashSet<_> = self.known.keys().map(|fingerprint| without_cause(fingerprint)).collect();
         let mut by_entry = BTreeMap::<_, Vec<_>>::new();
         for finding in findings {
@@ -57,6 +56,7 @@ impl Baseline {
                 finding.standing_reason.get_or_insert("new: not in the baseline".into());
             }
         }
+        let mut grown = BTreeSet::new();
         for (key, mut alike) in by_entry {
             alike.sort_by_key(|finding| Reverse(finding.severity));
             // Each severity is counted with those above it, so that many known warnings do not excuse as many errors.
@@ -65,13 +65,22 @@ impl Baseline {
                 times = equally_bad.iter().map(|finding| finding.occurrences as u64).fold(times, u64::saturating_add);
                 let compared = compare(&self.known[key], equally_bad[0].severity, times, tolerance);
                 for finding in equally_bad {
-                    match compared.clone() {
-                        Ok(why) => (finding.standing, finding.standing_reason) = (Standing::Baselined, Some(why)),
-                        Err(why) => _ = finding.standing_reason.get_or_insert(why),
-                    }
+                    let why = match &compared {
+                        Compared::New(why) => {
+                            finding.standing_reason.get_or_insert(why.clone());
+                            continue;
+                        }
+                        Compared::Grown(how) => {
+                            grown.insert(format!("{} ({how})", finding.rule));
+                            how
+                        }
+                        Compared::AsBefore => "in the baseline",
+                    };
+                    (finding.standing, finding.standing_reason) = (Standing::Baselined, Some(why.into()));
                 }
             }
         }
+        grown
     }
 
     pub(super) fn gone(&self, report: &Report, is_filtered: bool) -> Vec<Gone> {
@@ -96,19 +105,27 @@ impl Baseline {
     }
 }
 
-/// Why something that happened so many times at this severity or worse is known, or else why it is new.
-fn compare(known: &[Known], severity: Severity, times: u64, tolerance: u32) -> Result<String, String> {
+enum Compared {
+    AsBefore,
+    /// Within the tolerance, with the numbers in words.
+    Grown(String),
+    /// With the reason.
+    New(String),
+}
+
+/// For something that happened so many times at this severity or worse.
+fn compare(known: &[Known], severity: Severity, times: u64, tolerance: u32) -> Compared {
     if let Some(worst) = known.iter().map(|known| known.severity).max().filter(|worst| *worst < severity) {
-        return Err(format!("new: the baseline has it only as {}", worst.word()));
+        return Compared::New(format!("new: the baseline has it only as {}", worst.word()));
     }
     let as_bad = known.iter().filter(|known| known.severity >= severity);
     let before = as_bad.map(|known| known.occurrences.unwrap_or(1)).fold(0, u64::saturating_add);
     let allowed = before.saturating_add(before.saturating_mul(tolerance.into()).div_ceil(100));
     if times > allowed {
-        Err(format!("new: {}, where the baseline has {before} and allows {allowed}", count(times, "time")))
+        Compared::New(format!("new: {}, where the baseline has {before} and allows {allowed}", count(times, "time")))
     } else if times > before {
-        Ok(format!("{times} now, {before} in the baseline, which allows {allowed}"))
+        Compared::Grown(format!("{times} now, {before} in the baseline, which allows {allowed}"))
     } else {
-        Ok(AS_BEFORE.into())
+        Compared::AsBefore
     }
 }

@@ -100,13 +100,14 @@ impl Gate {
                 (finding.standing, finding.standing_reason) = (standing, Some(reason.into()));
             }
         }
-        if let Some(baseline) = &self.baseline {
-            baseline.cover(failing(&mut report.findings).collect(), self.tolerance);
-        }
+        let grown = self
+            .baseline
+            .as_ref()
+            .map(|baseline| baseline.cover(failing(&mut report.findings).collect(), self.tolerance));
         failing(&mut report.findings)
             .filter(|finding| self.fail_on.is_none_or(|least| finding.severity < least))
             .for_each(|finding| finding.standing = Standing::BelowSeverity);
-        report.verdict = verdict::of(self, report, suppressions, is_filtered);
+        report.verdict = verdict::of(self, report, suppressions, grown.unwrap_or_default(), is_filtered);
     }
 
     /// What excuses a finding by itself. Those that count go on to the baseline and to `--fail-on`.

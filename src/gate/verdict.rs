@@ -3,11 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::Gate;
-use super::baseline::AS_BEFORE;
-use crate::model::{Outcome, Report, Standing, Suppression, Verdict};
+
+use crate::model::{Outcome, Report, Standing, Suppression, Unexplained, Verdict};
 use crate::words::{count, list};
 
-pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, is_filtered: bool) -> Verdict {
+pub(super) fn of(
+    gate: &Gate,
+    report: &Report,
+    suppressions: Vec<Suppression>,
+    grown: BTreeSet<String>,
+    is_filtered: bool,
+) -> Verdict {
     let unchecked = report.coverage.iter().filter(|row| gate.is_held_up_by(row));
     let unchecked_rules: Vec<_> = unchecked.map(|row| row.rule.clone()).collect();
     let failing = standing_as(report, Standing::Failing);
@@ -20,7 +26,7 @@ pub(super) fn of(gate: &Gate, report: &Report, suppressions: Vec<Suppression>, i
         Some(about_findings(gate, report)),
         about_gaps(report, &unchecked_rules, outcome),
         excused(report),
-        grown(report),
+        (!grown.is_empty()).then(|| format!("; more often than before: {}", list(grown, 3))),
         unexplained(report),
         blind_spots(report).filter(|_| outcome == Outcome::Pass),
     ];
@@ -69,7 +75,7 @@ fn about_gaps(report: &Report, unchecked_rules: &[String], outcome: Outcome) -> 
 }
 
 fn unexplained(report: &Report) -> Option<String> {
-    let lines = report.unexplained.iter().map(|group| group.count).fold(0, u64::saturating_add);
+    let lines = Unexplained::lines_in(&report.unexplained);
     (lines > 0).then(|| format!("; {} with no known cause", count(lines, "warning or error line")))
 }
 
@@ -77,17 +83,6 @@ fn unexplained(report: &Report) -> Option<String> {
 fn blind_spots(report: &Report) -> Option<String> {
     let rules = report.unchecked_rules();
     (rules > 0).then(|| format!("; {} could not run on this kind of evidence", count(rules, "rule")))
-}
-
-/// What the baseline accepts although it happens more often now.
-fn grown(report: &Report) -> Option<String> {
-    let baselined = report.findings.iter().filter(|finding| finding.standing == Standing::Baselined);
-    let grown = baselined.filter_map(|finding| {
-        let reason = finding.standing_reason.as_ref().filter(|reason| *reason != AS_BEFORE)?;
-        Some(format!("{} ({reason})", finding.rule))
-    });
-    let grown = BTreeSet::from_iter(grown);
-    (!grown.is_empty()).then(|| format!("; more often than before: {}", list(grown, 3)))
 }
 
 fn excused(report: &Report) -> Option<String> {

@@ -51,6 +51,12 @@ pub struct Unexplained {
     pub evidence: Vec<Evidence>,
 }
 
+impl Unexplained {
+    pub(crate) fn lines_in(groups: &[Self]) -> u64 {
+        groups.iter().map(|group| group.count).fold(0, u64::saturating_add)
+    }
+}
+
 /// The part of a cluster that has to change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -5,7 +5,7 @@ use nforensics_parsers::gather::Format;
 use super::recording;
 use crate::analysis::Case;
 use crate::history::History;
-use crate::model::{Note, Report, Severity};
+use crate::model::{Note, Report, Severity, Unexplained};
 
 const NOTHING_RAN: &str = "nothing ran during the recording. Check NOMAD_ADDR and the namespace";
 const NOTHING_JUDGED: &str = "the evidence shows no work that a rule can judge. Record the cluster: nforensics collect -o evidence --duration 2m";
@@ -37,5 +37,5 @@ fn shows_work(history: &History<'_>, report: &Report) -> bool {
     let has_allocs = history.allocs.iter().any(|alloc| alloc.id.is_some() || alloc.first_time().is_some());
     let has_objects = has_allocs || !history.deployments.is_empty() || !history.evals.is_empty();
     let log_lines: u64 = history.inputs.iter().map(|input| input.tally.records_of(Format::AgentLog)).sum();
-    has_objects || log_lines > report.unexplained.iter().map(|group| group.count).fold(0, u64::saturating_add)
+    has_objects || log_lines > Unexplained::lines_in(&report.unexplained)
 }
