@@ -35,7 +35,7 @@ use crate::diagnosis::Found;
 use crate::error::Error;
 use crate::evidence::ReadSettings;
 use crate::ingest;
-use crate::model::{Report, Ticket};
+use crate::model::{Problem, Report, Ticket};
 use crate::privacy::redact::{Redact, Redactor};
 use crate::source::{self, Root};
 
@@ -62,6 +62,8 @@ pub(crate) struct Bundle {
     pub report: Report,
     pub ticket: Ticket,
     pub lines: Lines,
+    /// The findings or their blame need jobs that were not chosen.
+    pub has_other_jobs: bool,
     /// The ids of the causes that only a task's own output shows, if the bundle lacks that.
     pub causes_left_out: BTreeSet<String>,
 }
@@ -92,10 +94,11 @@ fn fullest(case: &Case<'_>, roots: &[Root], max_size: u64) -> Result<Bundle, Ref
     } else if chosen.is_empty() && !case.filter.is_set() {
         return Err(Refusal::NoSubject);
     }
-    let of_findings = Selection::new(case, chosen.iter().copied(), Width::Siblings);
+    let of_findings = Selection::new(case, chosen.iter().copied(), &[], Width::Siblings);
+    let problems = build::report(case, case.examine()).problems;
     let (mentions, moments) = (Mentions::find(case, roots, &of_findings), Moments::of(case, &chosen));
     let redactor = case.redactor()?.with(&mentions.hosts, &mentions.names)?;
-    let cutter = Cutter { case, roots, found: &found, chosen: &chosen, mentions, moments, redactor };
+    let cutter = Cutter { case, roots, found: &found, chosen: &chosen, problems, of_findings: &of_findings, mentions, moments, redactor };
     let mut bundle = cutter.narrowest(Lines::All)?;
     for lines in Lines::FEWER {
         // The reports get a tenth.
@@ -112,6 +115,8 @@ struct Cutter<'c, 'h> {
     roots: &'c [Root],
     found: &'c [Found<'h>],
     chosen: &'c [&'c Found<'h>],
+    problems: Vec<Problem>,
+    of_findings: &'c Selection<'h>,
     mentions: Mentions<'c>,
     moments: Moments,
     /// It has replaced nothing yet.
@@ -124,11 +129,11 @@ impl Cutter<'_, '_> {
         let least = if lines == Lines::All { Width::Siblings } else { Width::Allocation };
         let (mut tried, mut difference) = (None, String::new());
         for width in Width::ALL.into_iter().filter(|width| *width >= least) {
-            let selection = Selection::new(case, self.chosen.iter().copied(), width);
+            let selection = Selection::new(case, self.chosen.iter().copied(), &self.problems, width);
             if tried.as_ref() == Some(&selection) {
                 continue;
             }
-            match self.cut(&Wanted { selection: &selection, filter: case.filter, mentions, moments, lines }) {
+            match self.cut(&Wanted { selection: &selection, filter: case.filter, mentions, moments, lines }, width) {
                 Err(Refusal::Differs(differs)) => (tried, difference) = (Some(selection), differs),
                 outcome => return outcome,
             }
@@ -136,7 +141,7 @@ impl Cutter<'_, '_> {
         Err(Refusal::Differs(difference))
     }
 
-    fn cut(&self, wanted: &Wanted<'_>) -> Result<Bundle, Refusal> {
+    fn cut(&self, wanted: &Wanted<'_>, width: Width) -> Result<Bundle, Refusal> {
         let (case, mut redactor, mut draft) = (self.case, self.redactor.clone(), Draft::new()?);
         let members = slice::write(case, self.roots, wanted, &mut redactor, &mut draft)?;
         let manifest = manifest::of(case, &members, self.chosen, &mut redactor);
@@ -146,6 +151,10 @@ impl Cutter<'_, '_> {
             let examined = slice.examine();
             expected.compare(&Verdicts::of(slice, &examined.diagnosed.found)).map_err(Refusal::Differs)?;
             let mut report = build::report(slice, examined);
+            // With every record kept, only masking can have moved the blame. The findings are still worth a ticket.
+            if width < Width::Everything {
+                verdicts::compare_blame(&self.problems, &report.problems, &mut redactor).map_err(Refusal::Differs)?;
+            }
             report.mask(&case.options.redaction);
             let ticket = ticket::of(slice, &report, &self.moments, file.as_file())?;
             Ok((report, ticket))
@@ -159,7 +168,8 @@ impl Cutter<'_, '_> {
             invents_nothing.map_err(Refusal::Differs)?;
         }
         let causes_left_out = causes_in_task_logs(case, self.chosen);
-        Ok(Bundle { file, report, ticket, lines: wanted.lines, causes_left_out })
+        let has_other_jobs = wanted.selection.has_jobs_beside(self.of_findings);
+        Ok(Bundle { file, report, ticket, lines: wanted.lines, has_other_jobs, causes_left_out })
     }
 }
 

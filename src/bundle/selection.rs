@@ -10,6 +10,7 @@ use crate::analysis::Case;
 use crate::diagnosis::Found;
 use crate::evidence::Input;
 use crate::history::{Alloc, History, Job};
+use crate::model::Problem;
 use crate::rules::{Finding, Subject};
 use nforensics_parsers::facts::launcher_id;
 
@@ -24,13 +25,15 @@ pub(super) enum Width {
     Siblings,
     /// Also all other allocations of those jobs, and all the warnings of their agents.
     Job,
+    /// Also the node to blame, and the other jobs that the same problems hurt.
+    Problem,
     /// Also the other allocations on those nodes.
     Node,
     Everything,
 }
 
 impl Width {
-    pub const ALL: [Self; 5] = [Self::Allocation, Self::Siblings, Self::Job, Self::Node, Self::Everything];
+    pub const ALL: [Self; 6] = [Self::Allocation, Self::Siblings, Self::Job, Self::Problem, Self::Node, Self::Everything];
 }
 
 /// Ids, any of which may be a prefix.
@@ -62,7 +65,7 @@ pub(super) struct Selection<'h> {
 }
 
 impl<'h> Selection<'h> {
-    pub fn new<'f>(case: &Case<'h>, found: impl Iterator<Item = &'f Found<'h>> + Clone, width: Width) -> Self
+    pub fn new<'f>(case: &Case<'h>, found: impl Iterator<Item = &'f Found<'h>> + Clone, problems: &[Problem], width: Width) -> Self
     where
         'h: 'f,
     {
@@ -86,6 +89,9 @@ impl<'h> Selection<'h> {
         let neighbours = allocs.iter().flat_map(|alloc| [alloc.replaces, alloc.replaced_by]).flatten();
         let neighbours: Vec<_> = neighbours.filter_map(|id| history.alloc(id)).collect();
         allocs.iter().chain(&neighbours).for_each(|alloc| selection.add(history, &Subject::alloc(alloc)));
+        if width >= Width::Problem {
+            selection.add_problems(history, problems);
+        }
         selection.widen(case, width);
         let agents = history.agents.iter().filter(|agent| {
             agent.is_server()
@@ -113,6 +119,15 @@ impl<'h> Selection<'h> {
         let subjects = history.jobs.iter().map(Subject::job).chain(history.nodes.iter().map(Subject::node));
         let is_by_name = !filter.jobs.is_empty() || filter.node.is_some() || filter.namespace.is_some();
         subjects.filter(|subject| is_by_name && filter.names(subject)).for_each(|subject| self.add(history, &subject));
+    }
+
+    fn add_problems(&mut self, history: &'h History<'h>, problems: &[Problem]) {
+        let causes = || problems.iter().filter_map(|problem| problem.cause.as_ref());
+        let jobs = problems.iter().flat_map(|problem| &problem.jobs).chain(causes().filter_map(|cause| cause.job.as_ref()));
+        let jobs = BTreeSet::from_iter(jobs.map(String::as_str));
+        let jobs = history.jobs.iter().filter(|job| jobs.contains(launcher_id(job.id))).map(Subject::job);
+        let nodes = causes().filter_map(|cause| history.node(cause.node_id.as_deref()?)).map(Subject::node);
+        jobs.chain(nodes).for_each(|subject| self.add(history, &subject));
     }
 
     fn add(&mut self, history: &'h History<'h>, subject: &Subject<'h>) {
@@ -167,6 +182,10 @@ impl<'h> Selection<'h> {
             history.jobs.iter().filter(|job| width >= Width::Job && self.has_job(launcher_id(job.id), job.namespace));
         let subjects: Vec<_> = allocs.map(Subject::alloc).chain(jobs.map(Subject::job)).collect();
         subjects.iter().for_each(|subject| self.add(history, subject));
+    }
+
+    pub fn has_jobs_beside(&self, narrower: &Self) -> bool {
+        self.everything || !self.jobs.is_subset(&narrower.jobs)
     }
 
     pub fn has_alloc(&self, id: &str) -> bool {

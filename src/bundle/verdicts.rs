@@ -6,7 +6,7 @@ use std::fmt;
 use crate::analysis::Case;
 use crate::catalog::Origin;
 use crate::diagnosis::Found;
-use crate::model::Severity;
+use crate::model::{Problem, Severity};
 use crate::privacy::redact::Redactor;
 use crate::words::short_id;
 
@@ -131,4 +131,14 @@ impl fmt::Display for Verdict {
         let host = if let Some(Host::Named(name)) = &self.host { Some(name) } else { None };
         self.names.iter().chain(&self.ids).flatten().chain(host).try_for_each(|part| write!(f, " {part}"))
     }
+}
+
+/// Blame rests on other jobs and nodes too. A slice that lacks them must not put it elsewhere.
+pub(super) fn compare_blame(real: &[Problem], of_slice: &[Problem], redactor: &mut Redactor) -> Result<(), String> {
+    fn blames(problems: &[Problem], mut name: impl FnMut(&str) -> String) -> BTreeSet<(Option<String>, Option<&str>)> {
+        let causes = problems.iter().filter_map(|problem| problem.cause.as_ref());
+        causes.map(|cause| (cause.job.as_deref().map(&mut name), cause.node_id.as_deref().map(short_id))).collect()
+    }
+    let is_same = blames(real, |job| redactor.name(job)) == blames(of_slice, str::to_owned);
+    if is_same { Ok(()) } else { Err("another job or node gets the blame".into()) }
 }

@@ -74,6 +74,9 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     output.write(|out| bundle.write(&reports, out))?;
     output::warn_if_incomplete(&report.notes);
     cut.inspect(|cut| output::tell("warning", &format!("{cut} To keep more, raise --max-size or add --since.")));
+    if bundle.has_other_jobs && options.is_filtered() {
+        output::tell("note", "the bundle also holds jobs that you did not choose, because the proof needs them.");
+    }
     if bundle.size()? > args.max_size {
         output::tell("warning", "the bundle is larger than --max-size. Choose less with --rule, --job or --alloc.");
     }
