@@ -49,8 +49,12 @@ fn values<'t>(of: &'static Regex, text: &'t str) -> impl Iterator<Item = &'t str
     of.captures_iter(text).filter_map(|found| value(&found)).map(|value| value.as_str())
 }
 
+fn is_name(value: &str) -> bool {
+    value.starts_with(char::is_alphanumeric) && !matches!(value, "true" | "false" | "null")
+}
+
 fn jobs_in(text: &str) -> impl Iterator<Item = &str> {
-    values(&JOB, text).chain(values(&JOB_IN_PASSING, text)).filter(|job| job.contains(char::is_alphanumeric))
+    values(&JOB, text).chain(values(&JOB_IN_PASSING, text)).filter(|job| is_name(job))
 }
 
 /// A job's id without what a URL, a variable's path or a launch adds to it.
@@ -107,9 +111,10 @@ impl<'s> Mentions<'s> {
             |root: &&Root| logs.range(&*root.path..).next().is_some_and(|path| path.starts_with(&root.path));
         for root in roots.iter().filter(holds_any) {
             source::open(root, settings.sources, &mut |path, stream| {
-                for chunk in
-                    logs.contains(path).then(|| Chunks::new(stream, settings.chunk_bytes)).into_iter().flatten()
-                {
+                if !logs.contains(path) {
+                    return Ok(());
+                }
+                for chunk in Chunks::new(stream, settings.chunk_bytes) {
                     if let Chunk::Lines { bytes, .. } = chunk {
                         String::from_utf8_lossy(&bytes).lines().for_each(|line| self.learn(path, line));
                     }
@@ -131,7 +136,7 @@ impl<'s> Mentions<'s> {
         }
         let others = [&*NAMESPACE, &OTHER_NAME, &COUNTED_GROUP].into_iter().flat_map(|of| values(of, line));
         let names = values(&JOB, line).map(stem).chain(others).map(|name| name.trim_start_matches("group-"));
-        let names = names.filter(|name| name.starts_with(char::is_alphanumeric) && *name != "total");
+        let names = names.filter(|name| is_name(name) && *name != "total");
         self.names.extend(names.map(String::from));
         self.hosts.extend(values(&NODE, line).map(String::from));
     }
@@ -175,8 +180,12 @@ impl<'s> Mentions<'s> {
 
 /// The line, less the names of the jobs that the bundle does not hold.
 pub(super) fn without_other_jobs(line: &str, selection: &Selection<'_>) -> String {
+    // The job of a chosen allocation is then unknown, and may be any.
+    if !selection.has_any_job() {
+        return line.into();
+    }
     let is_other = |job: &&str| {
-        job.contains(char::is_alphanumeric) && ![*job, stem(job)].iter().any(|id| selection.has_job(id, None))
+        is_name(job) && ![*job, stem(job)].iter().any(|id| selection.has_job(id, None))
     };
     let hide = |found: &Captures<'_>| {
         let around = value(found).map(|job| job.as_str()).filter(is_other).and_then(|job| found[0].rsplit_once(job));

@@ -184,6 +184,10 @@ impl<'h> Selection<'h> {
         subjects.iter().for_each(|subject| self.add(history, subject));
     }
 
+    pub fn has_any_job(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
     pub fn has_jobs_beside(&self, narrower: &Self) -> bool {
         self.everything || !self.jobs.is_subset(&narrower.jobs)
     }
