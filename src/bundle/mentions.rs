@@ -184,9 +184,7 @@ pub(super) fn without_other_jobs(line: &str, selection: &Selection<'_>) -> Strin
     if !selection.has_any_job() {
         return line.into();
     }
-    let is_other = |job: &&str| {
-        is_name(job) && ![*job, stem(job)].iter().any(|id| selection.has_job(id, None))
-    };
+    let is_other = |job: &&str| is_name(job) && ![*job, stem(job)].iter().any(|id| selection.has_job(id, None));
     let hide = |found: &Captures<'_>| {
         let around = value(found).map(|job| job.as_str()).filter(is_other).and_then(|job| found[0].rsplit_once(job));
         around.map_or_else(|| found[0].to_owned(), |(lead, rest)| format!("{lead}other-job{rest}"))

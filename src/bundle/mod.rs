@@ -98,7 +98,17 @@ fn fullest(case: &Case<'_>, roots: &[Root], max_size: u64) -> Result<Bundle, Ref
     let problems = build::report(case, case.examine()).problems;
     let (mentions, moments) = (Mentions::find(case, roots, &of_findings), Moments::of(case, &chosen));
     let redactor = case.redactor()?.with(&mentions.hosts, &mentions.names)?;
-    let cutter = Cutter { case, roots, found: &found, chosen: &chosen, problems, of_findings: &of_findings, mentions, moments, redactor };
+    let cutter = Cutter {
+        case,
+        roots,
+        found: &found,
+        chosen: &chosen,
+        problems,
+        of_findings: &of_findings,
+        mentions,
+        moments,
+        redactor,
+    };
     let mut bundle = cutter.narrowest(Lines::All)?;
     for lines in Lines::FEWER {
         // The reports get a tenth.

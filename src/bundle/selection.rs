@@ -33,7 +33,8 @@ pub(super) enum Width {
 }
 
 impl Width {
-    pub const ALL: [Self; 6] = [Self::Allocation, Self::Siblings, Self::Job, Self::Problem, Self::Node, Self::Everything];
+    pub const ALL: [Self; 6] =
+        [Self::Allocation, Self::Siblings, Self::Job, Self::Problem, Self::Node, Self::Everything];
 }
 
 /// Ids, any of which may be a prefix.
@@ -65,7 +66,12 @@ pub(super) struct Selection<'h> {
 }
 
 impl<'h> Selection<'h> {
-    pub fn new<'f>(case: &Case<'h>, found: impl Iterator<Item = &'f Found<'h>> + Clone, problems: &[Problem], width: Width) -> Self
+    pub fn new<'f>(
+        case: &Case<'h>,
+        found: impl Iterator<Item = &'f Found<'h>> + Clone,
+        problems: &[Problem],
+        width: Width,
+    ) -> Self
     where
         'h: 'f,
     {
@@ -123,7 +129,8 @@ impl<'h> Selection<'h> {
 
     fn add_problems(&mut self, history: &'h History<'h>, problems: &[Problem]) {
         let causes = || problems.iter().filter_map(|problem| problem.cause.as_ref());
-        let jobs = problems.iter().flat_map(|problem| &problem.jobs).chain(causes().filter_map(|cause| cause.job.as_ref()));
+        let jobs =
+            problems.iter().flat_map(|problem| &problem.jobs).chain(causes().filter_map(|cause| cause.job.as_ref()));
         let jobs = BTreeSet::from_iter(jobs.map(String::as_str));
         let jobs = history.jobs.iter().filter(|job| jobs.contains(launcher_id(job.id))).map(Subject::job);
         let nodes = causes().filter_map(|cause| history.node(cause.node_id.as_deref()?)).map(Subject::node);

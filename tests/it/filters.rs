@@ -87,7 +87,8 @@ fn a_time_of_day_is_on_the_clock_that_the_report_shows() {
         assert_window(&no_zone, &["--since", since], "from 2024-06-11 14:08:00 (zone unknown)", 1);
         assert_window(&no_year, &["--since", since], "from 06-11 14:08:00 (zone unknown)", 1);
     }
-    let new_year = ["Dec 31 23:40:00", "Dec 31 23:50:00", "Jan  1 00:01:00", "Jan  1 00:10:00"].map(|time| format!("{time} host nomad[1]:"));
+    let new_year = ["Dec 31 23:40:00", "Dec 31 23:50:00", "Jan  1 00:01:00", "Jan  1 00:10:00"]
+        .map(|time| format!("{time} host nomad[1]:"));
     let new_year = new_year.each_ref().map(String::as_str);
     assert!(on_log(&new_year, &["--since=5m"]).stderr.contains("Add --year"));
     assert_window(&new_year, &["--since=5m", "--year=2023"], "from 2024-01-01 00:05:00 (zone unknown)", 1);
@@ -148,7 +149,8 @@ fn the_short_form_has_a_line_for_each_problem_and_finding_and_is_no_evidence() {
         items(&report["problems"]).map(|problem| format!("problem {}: {}", problem["id"], text(&problem["headline"])));
     let findings = items(&report["findings"])
         .map(|finding| format!("{}:{}:", text(&finding["evidence"][0]["path"]), finding["evidence"][0]["line"]));
-    let starts = Vec::from_iter(problems.chain(findings).chain(["gate fail: ".into()]));
+    let starts =
+        Vec::from_iter(problems.chain(["not affected: ".into()]).chain(findings).chain(["gate fail: ".into()]));
     let lines = Vec::from_iter(short.lines().filter(|line| !line.starts_with("incomplete: ")));
     assert_eq!(lines.len(), starts.len(), "{short}");
     lines.iter().zip(&starts).for_each(|(line, start)| assert!(line.starts_with(start), "{line}"));

@@ -171,14 +171,15 @@ fn a_job_file_keeps_its_policies_whole() {
 
 #[test]
 fn a_bundle_of_one_job_blames_what_the_whole_evidence_does() {
-    for (name, job) in [("cascade", "storefront"), ("bad-node-bad-version", "cart")] {
+    for (name, job, needs_others) in [("cascade", "storefront", true), ("bad-node-bad-version", "cart", false)] {
         let evidence = incident().join(format!("../../{name}@1.11.3/input"));
         let blamed = |folder: &Path, path: &str| {
             let report = run(folder, &["analyze", path, "--job", job, "--format=json"]).json();
             Vec::from_iter(items(&report["problems"]).map(|problem| problem["cause"]["node_name"].clone()))
         };
         let (expected, made) = (blamed(&evidence, "."), ticket(&evidence, &[".", "--job", job, "--redact=off"]));
-        assert!(expected[0].is_string() && made.stderr.contains("jobs that you did not choose"), "{}", made.stderr);
+        assert!(expected[0].is_string());
+        assert_eq!(made.stderr.contains("jobs that you did not choose"), needs_others, "{}", made.stderr);
         assert_eq!(blamed(made.folder.path(), "ticket.zip"), expected);
     }
 }
@@ -188,7 +189,8 @@ fn why_answers_the_same_from_a_bundle() {
     let timeline = run(&incident(), &["timeline", ".", "--format=json"]).json();
     for job in ["s-drain", "s-scale", "s-template"] {
         let made = ticket(&incident(), &[".", "--job", job, "--redact=off"]);
-        let alloc = items(&timeline["allocations"]).filter(|alloc| alloc["job"] == job && alloc["replaces"].is_null()).last();
+        let alloc =
+            items(&timeline["allocations"]).filter(|alloc| alloc["job"] == job && alloc["replaces"].is_null()).last();
         let answer = |folder: &Path, path| {
             let answer = run(folder, &["why", alloc.unwrap()["id"].as_str().unwrap(), path, "--format=json"]).json();
             ["reason", "summary"].map(|key| answer[key].as_str().unwrap().to_owned())
