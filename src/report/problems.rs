@@ -20,6 +20,7 @@ pub(crate) fn opening(report: &Report) -> Option<String> {
         (0, _) => return None,
         (_, 0) => String::new(),
         (1, _) => " It is still going on.".into(),
+        _ if all == ongoing => format!(" {} are still going on.", if all == 2 { "Both" } else { "All" }),
         (_, 1) => " 1 is still going on.".into(),
         _ => format!(" {ongoing} are still going on."),
     };
@@ -59,7 +60,9 @@ pub(crate) fn duration(milliseconds: i64) -> String {
 /// The outages in which fewest allocations ran.
 fn worst<'r>(report: &'r Report, effect: &Effect) -> Vec<&'r Outage> {
     let outages = effect.outages.iter().map(|at| &report.outages[*at]);
-    let lowest = outages.clone().min_by_key(|outage| outage.lowest_running);
+    // A moment between two allocations would hide a shortage that lasted.
+    let longest = outages.clone().map(|outage| outage.duration_ms).max().unwrap_or(0);
+    let lowest = outages.clone().filter(|outage| outage.duration_ms >= longest.min(2000)).min_by_key(|outage| outage.lowest_running);
     let is_alike = |outage: &&Outage| {
         lowest.is_some_and(|it| (it.lowest_running, &it.group) == (outage.lowest_running, &outage.group))
     };
@@ -97,26 +100,13 @@ pub(crate) fn rows<'r>(
     let mut rows: Vec<Row<'_>> = Vec::new();
     for effect in problem.effects.iter().take(most.unwrap_or(EFFECTS_SHOWN)) {
         let outages = worst(report, effect);
-        // A job that waits for another spends its time restarting, which says nothing new.
-        let phases = outages.iter().filter(|_| effect.through.is_none() && outages.len() == 1).flat_map(|outage| {
-            outage
-                .recovery
-                .iter()
-                .filter(|phase| outage.end.is_some() && phase.duration_ms >= 5000.max(outage.duration_ms / 2))
-        });
-        let phase = phases.map(|phase| format!("; then {} {}", duration(phase.duration_ms), phase.what)).next();
         let is_link_inferred = effect.through.is_some() && effect.confidence == Confidence::Likely;
         rows.push(Row {
             depth: effect.through.map_or(0, |at| rows[at].depth + 1),
             job: job_name(effect.namespace.as_deref(), &effect.job),
             toll: toll(&outages),
-            how: format!(
-                "{}{}{}",
-                effect.how,
-                phase.unwrap_or_default(),
-                if is_link_inferred { " (likely)" } else { "" }
-            ),
-            remarks: &effect.remarks,
+            how: format!("{}{}", effect.how, if is_link_inferred { " (likely)" } else { "" }),
+remarks: &effect.remarks,
         });
     }
     let more = problem.effects.len() - rows.len();
@@ -135,7 +125,7 @@ pub(crate) fn has_telling_effects(problem: &Problem) -> bool {
 /// The cause, less what the headline has said, and its place in the evidence.
 pub(crate) fn cause(report: &Report, problem: &Problem) -> Option<(String, String)> {
     let cause = problem.cause.as_ref()?;
-    let is_new = |text: &&String| !problem.headline.contains(&**text);
+    let is_new = |text: &&String| !problem.headline.to_lowercase().contains(&text.to_lowercase());
     let quote = Some(&cause.quote).filter(is_new).map(|quote| format!("\"{quote}\""));
     let parts: Vec<_> = Some(&cause.summary).filter(is_new).cloned().into_iter().chain(quote).collect();
     let first = || problem.findings.first().and_then(|at| report.findings[*at].evidence.first());

@@ -74,7 +74,8 @@ impl<'h> Followers<'_, '_, 'h> {
         if let Some(job) = alloc.evicted_by.and_then(|id| job_of(scene.history, scene.history.alloc(id)?)) {
             return Some(*self.preemptions.entry(job).or_insert_with(|| links.suspect(Blame::Preemption(job))));
         }
-        let moved = alloc.first_with(|state| state.transition.migrate)?.time?;
+        // The write that marks it for migration leaves its time as it was.
+        let moved = alloc.first_with(|state| state.transition.migrate).and(alloc.stop_order())?.time?;
         let mut earlier = scene.changes_of_node(alloc.node_id?).iter().rev().filter(|at| {
             let change = &scene.changes[**at];
             let lag = if matches!(change.what, Changed::Drain { .. }) { -2 * SECOND } else { SLACK };

@@ -54,7 +54,8 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
     open.sort_by_key(|at| scene.runs.streaks[*at].first().time);
     for at in open.iter().copied() {
         let streak = &scene.runs.streaks[at];
-        let fits = |down: &Down| (down.is_whole || streak.follows_template()) && ends_with(streak, down.span);
+        let is_hit_by_any = streak.follows_template() || streak.may_be_older();
+        let fits = |down: &Down| (down.is_whole || is_hit_by_any) && ends_with(streak, down.span);
         needs.link_to_provider(links, Item::Streak(at), streak.work, streak.first().time, fits);
     }
     open.retain(|at| links.forest.is_top(Item::Streak(*at)));
@@ -106,15 +107,14 @@ fn downs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHashMap<JobName<
             downs.entry(job).or_default().push(Down { span, is_whole: true, item: links.suspect(Blame::Change(*at)) });
         }
     }
-    // Logs give no outages. They show that a provider failed, or that its node went down.
-    let is_uncounted = |alloc: &crate::history::Alloc<'_>| alloc.revisions.is_empty();
-    for (at, streak) in scene.runs.streaks.iter().enumerate().filter(|(_, streak)| is_uncounted(streak.first().alloc)) {
+    // Less evidence gives no outages. It still shows that a provider failed, or that its node went down.
+    for (at, streak) in scene.runs.streaks.iter().enumerate() {
         let down = Down { span: streak.span().widened(SKEW, MINUTE), is_whole: false, item: Item::Streak(at) };
         streak.work.job().and_then(|job| downs.get_mut(&job)).into_iter().for_each(|downs| downs.push(down));
     }
     for (node, span, at) in machines::downs(scene) {
         let lost = scene.runs.sound_on(node).map(|sound| sound.alloc).filter(|alloc| {
-            is_uncounted(alloc) && alloc.tasks.iter().filter_map(|task| task.last_run()).any(|run| run.exit.is_none())
+            alloc.revisions.is_empty() && alloc.tasks.iter().filter_map(|task| task.last_run()).any(|run| run.exit.is_none())
         });
         let down = Down { span: span.widened(UNNOTICED, MINUTE), is_whole: false, item: Item::Finding(at) };
         for job in lost.filter_map(|alloc| super::job_of(history, alloc)) {

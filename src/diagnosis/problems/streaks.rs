@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::span::{Span, bursts};
 use crate::diagnosis::{Found, records};
-use crate::history::{Alloc, History, Run, Source, Task, Trigger};
+use crate::history::{Agent, Alloc, History, Run, Source, Task, Trigger};
 
 /// A task that ran this long has come up.
 const UP: Nanos = 5 * SECOND;
@@ -104,6 +104,12 @@ impl<'h> Streak<'h> {
         Span { start: self.first().time, end: self.failures.last().map(|last| last.time) }
     }
 
+    /// Whether it may have begun sooner: the API keeps only the last events of a task.
+    pub fn may_be_older(&self) -> bool {
+        let mut tasks = self.first().alloc.tasks.iter();
+        tasks.any(|task| task.name == self.task && task.misses_runs())
+    }
+
     /// Whether it began with a restart by a template. A new allocation may fail a moment sooner.
     pub fn follows_template(&self) -> bool {
         let opening = Span::at(self.first().time).widened(0, UP);
@@ -146,12 +152,14 @@ impl<'h> Runs<'h> {
         // Of one allocation's, the earliest is entered last and stays.
         by_rule.sort_by_key(|failure| std::cmp::Reverse(failure.time));
         let by_rule: FxHashMap<_, _> = by_rule.into_iter().map(|failure| (address(failure.alloc), failure)).collect();
+        // A quiet log ends with its last line, but logs are usually saved together.
+        let logs_end = history.agents.iter().filter_map(Agent::logged_until).max();
         let judge = |alloc: &'h Alloc<'h>| {
             let mut failures: Vec<_> = alloc.tasks.iter().flat_map(|task| failures_of(alloc, task)).collect();
             if failures.is_empty() {
                 failures.extend(by_rule.get(&address(alloc)).copied().or_else(|| unhealthy(alloc)));
             }
-            (failures.is_empty().then(|| sound(history, alloc)).flatten(), failures)
+            (failures.is_empty().then(|| sound(history, alloc, logs_end)).flatten(), failures)
         };
         let (sound, failures): (Vec<_>, Vec<_>) = history.allocs.par_iter().map(judge).unzip();
         let mut sound: Vec<_> = sound.into_iter().flatten().collect();
@@ -266,12 +274,12 @@ fn unhealthy<'h>(alloc: &'h Alloc<'h>) -> Option<Failure<'h>> {
     Some(plain(alloc, Way::Unhealthy, alloc.first_time().or(verdict.time)?, *verdict.sources.first()?))
 }
 
-fn sound<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Option<Sound<'h>> {
+fn sound<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>, logs_end: Option<Time>) -> Option<Sound<'h>> {
     let main = alloc.tasks.iter().filter(|task| task.role.is_none_or(|role| role == Role::Main));
     let runs: Vec<_> = main.map(|task| task.runs().rfind(|run| run.start.is_some())).collect::<Option<_>>()?;
     let start = runs.iter().filter_map(|run| run.start?.time).max()?;
     let exits: Option<Vec<_>> = runs.iter().map(|run| run.exit?.time).collect();
-    let seen_until = || history.alloc_observed_until(alloc).max(history.alloc_logged_until(alloc));
+    let seen_until = || history.alloc_observed_until(alloc).max(history.alloc_logged_until(alloc).and(logs_end));
     let end = exits.and_then(|exits| exits.into_iter().max()).or_else(|| alloc.end_time()).or_else(seen_until)?;
     let has_finished = runs.iter().all(|run| run.exit.is_some() && run.request.is_none() && run.restarting.is_none());
     let ran_for = if has_finished { Nanos::MAX } else { end.since(start)?.nanos };

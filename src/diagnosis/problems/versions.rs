@@ -4,7 +4,7 @@ use nforensics_parsers::time::{MINUTE, SECOND};
 
 use super::forest::Item;
 use super::span::{Span, bursts};
-use super::streaks::{LULL, Streak};
+use super::streaks::{LULL, Streak, node_of};
 use super::{Blame, Links, Scene, machines};
 use crate::history::Changed;
 
@@ -16,6 +16,8 @@ pub(crate) enum Suspicion {
     Job { is_alone: bool },
     /// The same version runs well on another node, and that is all that is known.
     JobOrNode,
+    /// It ran well on other nodes before. It fails on its present one, where nothing else ran meanwhile.
+    ChangeOrNode,
     /// It began when a node went down, and nothing says what the task needs.
     JobOrOther { finding: usize },
 }
@@ -83,21 +85,28 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
     let streak = &scene.runs.streaks[at];
     let (span, is_named) = (streak.span(), scene.own_cause(links, at).is_some());
     let only_node = if let [node] = streak.nodes[..] { Some(node).filter(|_| !is_named) } else { None };
+    let runs_well = |node| scene.runs.sound_on(node).any(|sound| sound.span.meets(span, 0));
+    let is_untried = |node| {
+        let mut peers = scene.runs.peers(streak).map(|sound| node_of(scene.history, sound.alloc)).peekable();
+        peers.peek().is_some() && peers.all(|own| own != Some(node)) && !runs_well(node)
+    };
+    let is_cleared = streak.version.is_some() && !scene.well_elsewhere(streak).is_empty();
+    if !is_cleared && only_node.is_some_and(is_untried) {
+        return Suspicion::ChangeOrNode;
+    }
     if is_new(scene, streak) {
         let lately = Span { end: None, ..span }.widened(5 * SECOND, 0);
         let starts_well = |node| scene.runs.sound_on(node).any(|sound| lately.holds(sound.span.start));
         return Suspicion::Version { is_alone: only_node.is_some_and(|node| !starts_well(node)) };
     }
-    if only_node.is_some() && streak.version.is_some() && !scene.well_elsewhere(streak).is_empty() {
+    if only_node.is_some() && is_cleared {
         return Suspicion::JobOrNode;
     }
     let is_unknown = !is_named && streak.first().alloc.spec().is_none();
     let just_after = |(_, down, _): &(_, Span, _)| Span::at(down.start).widened(30 * SECOND, MINUTE).holds(span.start);
     match is_unknown.then(|| machines::downs(scene).find(just_after)).flatten() {
         Some((.., finding)) => Suspicion::JobOrOther { finding },
-        None => {
-            let runs_well = |node| scene.runs.sound_on(node).any(|sound| sound.span.meets(span, 0));
-            Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) }
+        None => {Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) }
         }
     }
 }

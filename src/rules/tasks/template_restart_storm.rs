@@ -203,7 +203,7 @@ fn describe<'h>(case: TaskCase<'h>, storm: Storm<'h>) -> Finding<'h> {
         Storm::Together(request, wave) => {
             let (severity, impact) = match wave.were_all_down {
                 true => (Severity::Error, "For a moment the task ran in none of them."),
-                false => (Severity::Warning, "Nomad did not wait for one to be healthy before it restarted the next."),
+                false => (Severity::Info, "Nomad did not wait for one to be healthy before it restarted the next."),
             };
             let (size, span) = (wave.size, within(wave.first, wave.last));
             let message = format!("a template change restarted {name} in all {size} allocations of its group{span}");

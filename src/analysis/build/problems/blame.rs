@@ -9,7 +9,7 @@ use super::effects::fails;
 use super::{Telling, job_arguments};
 use crate::diagnosis::Explanation;
 use crate::diagnosis::problems::{self, Blame, JobName, NODE_DOWN, Streak, Suspicion, Way};
-use crate::history::{Changed, Source};
+use crate::history::{Changed, Source, Wait};
 use crate::model::{Component, Evidence, RootCause, Timestamp};
 use crate::words::{count, list, shell_word, short_id};
 
@@ -110,7 +110,7 @@ impl<'t, 'h> Telling<'t, 'h> {
         let mut nodes: Vec<_> = roots().filter_map(problems::node_blamed).collect();
         nodes.sort_by_key(|(id, name)| (id.or(*name), name.is_none()));
         nodes.dedup_by_key(|(id, name)| id.or(*name));
-        let labels = || nodes.iter().map(|(id, name)| node_label(*id, *name));
+        let labels = || BTreeSet::from_iter(nodes.iter().map(|(id, name)| node_label(*id, *name)));
         let jobs: BTreeSet<_> = problem.roots.iter().filter_map(|at| scene.job_of_finding(*at)).collect();
         // Any node that goes down may log that its heartbeats are late.
         let explanation = of
@@ -121,7 +121,8 @@ impl<'t, 'h> Telling<'t, 'h> {
             let mut steps = finding.steps.iter();
             let step = steps.find(|step| step.time.is_some() && step.time == finding.time).or(finding.steps.first())?;
             let proof = Evidence { time: step.time.map(Timestamp), ..evidence(&step.sources[0], "") };
-            let cause = root_cause(of.id, problems::component_of(found)?, super::masked(&finding.message));
+            let summary = if of.id == NODE_DOWN { "The servers got no heartbeat".into() } else { super::masked(&finding.message) };
+            let cause = root_cause(of.id, problems::component_of(found)?, summary);
             Some(RootCause { evidence: vec![proof], ..cause })
         });
         let node = if let [node] = nodes[..] { node } else { (None, None) };
@@ -162,7 +163,11 @@ impl<'t, 'h> Telling<'t, 'h> {
         let (best, job, alloc) = (self.best_cause(), streak.work.job(), streak.first().alloc);
         let component =
             lead.and_then(problems::component_of).or(matches!(streak.way, Way::Exit(_)).then_some(Component::App));
-        let cause = best.map(|cause| self.of_cause(cause)).or_else(|| {
+        let of_cause = |cause: &Explanation<'h>| match cause.is_only_exit() {
+            true => RootCause { summary: super::capitalized(&fails(streak)), ..self.of_cause(cause) },
+            false => self.of_cause(cause),
+        };
+        let cause = best.map(of_cause).or_else(|| {
             let id = lead.map_or("task-failed", |(of, _)| of.id);
             Some(cited(root_cause(id, component?, super::capitalized(&fails(streak))), &streak.first().source))
         });
@@ -208,6 +213,14 @@ impl<'t, 'h> Telling<'t, 'h> {
                 is_proven: false,
                 ..own
             },
+            Suspicion::ChangeOrNode => Verdict {
+                what: format!("{} fails on {node}: {}", work_label(streak), fails(streak)),
+                cause: None,
+                compared: vec!["It ran well before, but only on other nodes. Nothing else ran well on this one.".into()],
+                undecided: Some(format!("The fault may be the job's or that of {node}. To tell, run this version on another node.")),
+                is_proven: false,
+                ..own
+            },
             Suspicion::JobOrOther { finding } => {
                 let down = &scene.found[finding].1.subject;
                 let undecided = format!(
@@ -246,7 +259,7 @@ impl<'t, 'h> Telling<'t, 'h> {
         let revert = streak.work.job().zip(good).filter(|_| !is_replaced && self.extent().ongoing);
         let action = match revert {
             Some((job, good)) => {
-                let first = if own.action.contains(": nomad ") { "Read the task's log." } else { &own.action };
+                let first = if own.action.contains("nomad ") { "Fix the new version" } else { &own.action };
                 format!(
                     "{}. To go back to v{good}: nomad job revert {} {good}",
                     first.trim_end_matches('.'),
@@ -323,17 +336,24 @@ impl<'t, 'h> Telling<'t, 'h> {
             };
         }
         let blocked = self.blocked_cause();
-        let summary = blocked.map_or_else(|| "Its allocations had to move".into(), |cause| cause.hit.summary());
+        let mut waits = self.problem.outages.iter().flat_map(|at| &self.scene.outages[*at].recovery);
+        let lacks_room = blocked.is_some() || waits.any(|(wait, _)| matches!(wait, Wait::Node));
+        let fallback = if lacks_room { "Its allocations waited for another node" } else { "Its allocations had to move" };
+        let summary = blocked.map_or_else(|| fallback.into(), |cause| cause.hit.summary());
         let cause =
             self.quoting(cited(root_cause(change.what.kind(), Component::Scheduler, summary), &change.source), blocked);
         let (node, id) = (node_label(change.node_id, change.node_name), change.node_id.map_or("NODE", short_id));
         Verdict {
             what: format!(
                 "{node} was drained{}",
-                if blocked.is_some() { ", and no other node fits its work" } else { "" }
+                if lacks_room { ", and no other node had room for its work" } else { "" }
             ),
             cause: Some(RootCause { node_id: owned(change.node_id), node_name: owned(change.node_name), ..cause }),
-            action: format!("add a node that fits, or let this one take work again: nomad node drain -disable {id}"),
+            action: match (lacks_room, self.extent().ongoing) {
+                (true, true) => format!("add a node that fits, or let this one take work again: nomad node drain -disable {id}"),
+                (true, false) => "before the next drain, make sure that other nodes have room for its work".into(),
+                (false, _) => "run more than one allocation of each job that others need, on different nodes".into(),
+            },
             is_proven: blocked.is_some(),
             ..Verdict::default()
         }

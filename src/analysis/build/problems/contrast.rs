@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::super::{evidence, owned};
 use super::blame::{Verdict, node_label, root_cause, work_label};
-use super::{Telling, capitalized};
+use super::Telling;
 use crate::diagnosis::problems::{Contrast, Place, node_of};
 use crate::history::Alloc;
 use crate::model::{Component, RootCause};
@@ -36,15 +36,12 @@ impl<'h> Telling<'_, 'h> {
         };
         let mut compared = vec![format!("{allocs} of {jobs} failed there. {others}")];
         let well = self.nodes_of(contrast.cleared.iter().flat_map(|(_, well)| well).copied());
-        let cleared = BTreeSet::from_iter(contrast.cleared.iter().map(|(at, _)| work_label(&all[*at])));
+        let cleared = contrast.cleared.iter().map(|(at, _)| work_label(&all[*at]));
+        let cleared = BTreeSet::from_iter(cleared.map(|label| label.strip_prefix("job ").map_or(label.clone(), Into::into)));
         compared.extend(match cleared.len() {
             0 => contrast.is_compared.then(|| "Other allocations started well elsewhere.".into()),
-            jobs => Some(format!(
-                "{} {} well on {}.",
-                capitalized(&list(cleared, 3)),
-                if jobs == 1 { "runs" } else { "run" },
-                list(well, 3)
-            )),
+            1 => Some(format!("On {}, {} runs well.", list(well, 3), list(cleared, 3))),
+            _ => Some(format!("On {}, {} run well.", list(well, 3), list(cleared, 3))),
         });
         if !contrast.is_compared {
             return Verdict {

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use nforensics_parsers::facts::Needed;
+use nforensics_parsers::time::{Nanos, SECOND, format_duration};
 
-use super::super::{masked, owned};
+use super::super::{masked, outages, owned};
 use super::Telling;
-use crate::diagnosis::problems::{Blame, JobName, Streak, Way, job_of};
-use crate::history::Alloc;
-use crate::model::{Confidence, Effect};
+use crate::diagnosis::problems::{JobName, Streak, Way, job_of};
+use crate::history::{Alloc, Outage};
+use crate::model::{Confidence, Effect, Severity};
 
 /// The parts of a problem that concern one job, as positions in the scene.
 #[derive(Default)]
@@ -75,14 +76,26 @@ impl<'h> Telling<'_, 'h> {
             toll.displaced = toll.displaced.or_else(|| scene.history.allocs_at(&outage.allocs).find_map(displacement));
         }
         // A job that was stopped on purpose is the cause, and was not hurt.
-        let stopped =
-            if let Blame::Change(at) = problem.blame { scene.changes[at].job.map(|job| scene.job(job)) } else { None };
-        for provider in
+        let stopped = self.acting_job();
+for provider in
             problem.reached.values().map(|(_, provider)| scene.job(*provider)).filter(|job| Some(*job) != stopped)
         {
             hurt.entry(provider).or_default();
         }
         hurt
+    }
+
+    /// A moment between two allocations is no downtime to speak of.
+    pub(super) fn was_down(self, toll: &Toll) -> bool {
+        let outages = toll.outages.iter().map(|at| &self.scene.outages[*at]).filter(|outage| outage.lowest == 0);
+        outages.map(Outage::length).sum::<Nanos>() >= 2 * SECOND
+    }
+
+    /// The wait that took most of the time to recover, as `; then 22s in prestart task restore`.
+    fn main_wait(self, toll: &Toll) -> String {
+        let longest = toll.outages.iter().map(|at| &self.scene.outages[*at]).max_by_key(|outage| outage.length());
+        let main = longest.and_then(|outage| outage.recovery.iter().find(|(_, length)| *length >= (5 * SECOND).max(outage.length() / 2)));
+        main.map_or_else(String::new, |(wait, length)| format!("; then {} {}", format_duration(length / SECOND * SECOND), outages::words(*wait)))
     }
 
     /// Each job follows the one through which it was hurt. Among equals, those that were down come first.
@@ -123,7 +136,7 @@ impl<'h> Telling<'_, 'h> {
             (_, Some(displaced), None, _) if has("placement-blocked").is_some() => {
                 format!("{displaced}, and no node fits")
             }
-            (_, Some(displaced), None, _) => displaced.into(),
+            (_, Some(displaced), None, _) => format!("{displaced}{}", self.main_wait(toll)),
             (_, _, Some(streak), _) => fails(streak),
             _ if has("placement-blocked").is_some() => "no node fits".into(),
             (.., Some(at)) => {
@@ -137,24 +150,28 @@ impl<'h> Telling<'_, 'h> {
         };
         let is_inferred =
             needed.is_some() || self.clears_jobs() || toll.findings.is_empty() && toll.displaced.is_none();
-        let failed = has("deployment-failed").and_then(|(_, finding)| finding.subject.job_version);
+        // At a lesser severity, the deployment succeeded in the end.
+        let failed = has("deployment-failed").filter(|(_, finding)| finding.severity >= Severity::Error);
+        let failed = failed.and_then(|(_, finding)| finding.subject.job_version);
         let remark = failed.map(|version| {
             let reverted = if has("auto-revert-loop").is_some() { " and was reverted" } else { "" };
             let streaks = || toll.streaks.iter().map(|at| &scene.runs.streaks[*at]);
             let is_alike = |old: &&Streak<'h>| old.version < Some(version) && streaks().any(|new| (new.version, new.way) == (Some(version), old.way));
             match streaks().find(is_alike).and_then(|old| old.version) {
                 Some(old) => format!("The deployment of v{version} failed{reverted}. v{old} failed in the same way, so v{version} is probably fine."),
-                None if needed.is_some() || self.clears_jobs() => format!("The deployment of v{version} was hit{reverted}, but v{version} is probably fine."),
+                None if needed.is_some() || self.clears_jobs() => format!("The deployment of v{version} failed{reverted}, but v{version} is probably fine."),
                 None => format!("The deployment of v{version} failed{reverted}."),
             }
         });
+        let open = toll.outages.iter().map(|at| &scene.outages[*at]).find(|outage| outage.end.is_none() && outage.lowest > 0);
+        let still_short = open.filter(|_| self.was_down(toll)).map(|open| format!("Only {} of {} run at the end of the evidence.", open.lowest, open.desired));
         Effect {
             namespace: owned(job.0),
             job: job.1.into(),
             through: None,
             how,
             confidence: if is_inferred { Confidence::Likely } else { Confidence::Proven },
-            remarks: Vec::from_iter(remark),
+            remarks: remark.into_iter().chain(still_short).collect(),
             outages: toll.outages.clone(),
             findings: toll.findings.clone(),
         }

@@ -6,8 +6,8 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 
 use super::Telling;
 use super::effects::Hurt;
-use crate::diagnosis::problems::{Blame, NODE_DOWN, Place, Span, Streak};
-use crate::history::Changed;
+use crate::diagnosis::problems::{Blame, JobName, NODE_DOWN, Place, Span, Streak};
+use crate::history::{Changed, Outage};
 use crate::model::RootCause;
 
 /// How long before a problem a change of what is blamed is worth showing.
@@ -26,14 +26,20 @@ impl<'h> Telling<'_, 'h> {
         let streaks = || problem.streaks.iter().map(|at| &scene.runs.streaks[*at]);
         // A node that stays down does no more harm once its jobs run elsewhere.
         let is_past = |rule: &str| rule == NODE_DOWN && !problem.outages.is_empty();
+        // A job that serves again, with too few allocations, no longer waits for the one that it needs.
+        let is_reached = |outage: &Outage<'h>| problem.reached.contains_key(&scene.job(outage.job));
         let findings = || problem.findings.iter().map(|at| &scene.found[*at]);
         let ongoing = findings().any(|(of, finding)| finding.ongoing && !is_past(of.id))
-            || outages().any(|outage| outage.end.is_none())
+            || outages().any(|outage| outage.end.is_none() && (outage.lowest == 0 || !is_reached(outage)))
             || streaks().any(|streak| self.goes_on(streak));
         let began = if let Blame::Change(at) = problem.blame { scene.changes[at].time } else { None };
         let spans = (findings().filter_map(|(_, finding)| Span::of(finding)))
             .chain(streaks().map(Streak::span))
-            .chain(outages().map(|outage| Span { start: outage.start, end: outage.end }));
+            .chain(outages().filter_map(|outage| match is_reached(outage) {
+                // It may have begun sooner, with a rolling update.
+                true => outage.end.map(Span::at),
+                false => Some(Span { start: outage.start, end: outage.end }),
+            }));
         let times: Vec<_> = spans.flat_map(|span| [Some(span.start), span.end]).chain([began]).flatten().collect();
         // Times that cannot be compared with the most complete ones are left out.
         let anchor = times.iter().map(|time| time.anchor).min();
@@ -86,11 +92,8 @@ impl<'h> Telling<'_, 'h> {
         let of_nodes =
             of_nodes.filter(|at| scene.changes[**at].what != Changed::NodeJoined && scene.changes[**at].job.is_none());
         let mut changes: BTreeSet<_> = of_nodes.copied().filter(|at| within(LEAD, *at)).collect();
-        let blamed = match problem.blame {
-            Blame::Preemption(job) => Some(job),
-            Blame::Change(at) => scene.changes[at].job.map(|job| scene.job(job)),
-            _ => hurt.keys().copied().find(|job| cause.is_some_and(|cause| cause.job.as_deref() == Some(job.1))),
-        };
+        let is_blamed = |job: &JobName<'h>| cause.is_some_and(|cause| cause.job.as_deref() == Some(job.1));
+        let blamed = self.acting_job().or_else(|| hurt.keys().copied().find(is_blamed));
         for job in hurt.keys().copied().chain(blamed) {
             let is_blamed = Some(job) == blamed;
             let own = scene.changes_of_job(job).iter().copied().filter(|at| match scene.changes[*at].what {

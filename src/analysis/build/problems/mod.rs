@@ -67,7 +67,7 @@ pub(super) fn tell<'h>(
     for problem in all {
         let telling = Telling { case, scene, problem };
         let jobs = telling.hurt_jobs();
-        hurt.extend(jobs.keys());
+        hurt.extend(jobs.keys().copied().chain(telling.acting_job()));
         if problem.findings.iter().any(|at| is_shown[*at]) {
             let (told, down) = telling.describe(&jobs);
             corrections.extend(telling.corrections(&told));
@@ -104,7 +104,7 @@ impl<'h> Telling<'_, 'h> {
     /// With the number of jobs that it took down.
     fn describe(self, jobs: &effects::Hurt<'h>) -> (Problem, usize) {
         let Verdict { what, cause, compared, undecided, action, is_proven } = self.verdict();
-        let is_down = |toll: &effects::Toll| toll.outages.iter().any(|at| self.scene.outages[*at].lowest == 0);
+        let is_down = |toll: &effects::Toll| self.was_down(toll);
         // The headline of a job's own fault has named that job.
         let is_other = |job: &JobName<'h>| cause.as_ref().and_then(|cause| cause.job.as_deref()) != Some(job.1);
         let others: Vec<_> = jobs.iter().filter(|(job, _)| is_other(job)).collect();
@@ -171,6 +171,15 @@ impl<'h> Telling<'_, 'h> {
             fields.filter(|_| is_of_version && of.row.is_none()).map(|fields| Correction::Changed(fields.clone()))
         };
         problem.findings.iter().filter_map(|at| Some((*at, correction(*at)?))).collect()
+    }
+
+    /// The job whose start or stop hurt others.
+    fn acting_job(self) -> Option<JobName<'h>> {
+        match self.problem.blame {
+            Blame::Preemption(job) => Some(job),
+            Blame::Change(at) => self.scene.changes[at].job.map(|job| self.scene.job(job)),
+            _ => None,
+        }
     }
 
     /// Whether the blame says that the failing jobs are not at fault.
