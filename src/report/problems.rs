@@ -62,7 +62,10 @@ fn worst<'r>(report: &'r Report, effect: &Effect) -> Vec<&'r Outage> {
     let outages = effect.outages.iter().map(|at| &report.outages[*at]);
     // A moment between two allocations would hide a shortage that lasted.
     let longest = outages.clone().map(|outage| outage.duration_ms).max().unwrap_or(0);
-    let lowest = outages.clone().filter(|outage| outage.duration_ms >= longest.min(2000)).min_by_key(|outage| outage.lowest_running);
+    let lowest = outages
+        .clone()
+        .filter(|outage| outage.duration_ms >= longest.min(2000))
+        .min_by_key(|outage| outage.lowest_running);
     let is_alike = |outage: &&Outage| {
         lowest.is_some_and(|it| (it.lowest_running, &it.group) == (outage.lowest_running, &outage.group))
     };
@@ -106,7 +109,7 @@ pub(crate) fn rows<'r>(
             job: job_name(effect.namespace.as_deref(), &effect.job),
             toll: toll(&outages),
             how: format!("{}{}", effect.how, if is_link_inferred { " (likely)" } else { "" }),
-remarks: &effect.remarks,
+            remarks: &effect.remarks,
         });
     }
     let more = problem.effects.len() - rows.len();

@@ -114,7 +114,8 @@ fn downs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHashMap<JobName<
     }
     for (node, span, at) in machines::downs(scene) {
         let lost = scene.runs.sound_on(node).map(|sound| sound.alloc).filter(|alloc| {
-            alloc.revisions.is_empty() && alloc.tasks.iter().filter_map(|task| task.last_run()).any(|run| run.exit.is_none())
+            alloc.revisions.is_empty()
+                && alloc.tasks.iter().filter_map(|task| task.last_run()).any(|run| run.exit.is_none())
         });
         let down = Down { span: span.widened(UNNOTICED, MINUTE), is_whole: false, item: Item::Finding(at) };
         for job in lost.filter_map(|alloc| super::job_of(history, alloc)) {

@@ -106,7 +106,6 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
     let just_after = |(_, down, _): &(_, Span, _)| Span::at(down.start).widened(30 * SECOND, MINUTE).holds(span.start);
     match is_unknown.then(|| machines::downs(scene).find(just_after)).flatten() {
         Some((.., finding)) => Suspicion::JobOrOther { finding },
-        None => {Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) }
-        }
+        None => Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) },
     }
 }

@@ -121,7 +121,11 @@ impl<'t, 'h> Telling<'t, 'h> {
             let mut steps = finding.steps.iter();
             let step = steps.find(|step| step.time.is_some() && step.time == finding.time).or(finding.steps.first())?;
             let proof = Evidence { time: step.time.map(Timestamp), ..evidence(&step.sources[0], "") };
-            let summary = if of.id == NODE_DOWN { "The servers got no heartbeat".into() } else { super::masked(&finding.message) };
+            let summary = if of.id == NODE_DOWN {
+                "The servers got no heartbeat".into()
+            } else {
+                super::masked(&finding.message)
+            };
             let cause = root_cause(of.id, problems::component_of(found)?, summary);
             Some(RootCause { evidence: vec![proof], ..cause })
         });
@@ -216,8 +220,12 @@ impl<'t, 'h> Telling<'t, 'h> {
             Suspicion::ChangeOrNode => Verdict {
                 what: format!("{} fails on {node}: {}", work_label(streak), fails(streak)),
                 cause: None,
-                compared: vec!["It ran well before, but only on other nodes. Nothing else ran well on this one.".into()],
-                undecided: Some(format!("The fault may be the job's or that of {node}. To tell, run this version on another node.")),
+                compared: vec![
+                    "It ran well before, but only on other nodes. Nothing else ran well on this one.".into(),
+                ],
+                undecided: Some(format!(
+                    "The fault may be the job's or that of {node}. To tell, run this version on another node."
+                )),
                 is_proven: false,
                 ..own
             },
@@ -338,7 +346,8 @@ impl<'t, 'h> Telling<'t, 'h> {
         let blocked = self.blocked_cause();
         let mut waits = self.problem.outages.iter().flat_map(|at| &self.scene.outages[*at].recovery);
         let lacks_room = blocked.is_some() || waits.any(|(wait, _)| matches!(wait, Wait::Node));
-        let fallback = if lacks_room { "Its allocations waited for another node" } else { "Its allocations had to move" };
+        let fallback =
+            if lacks_room { "Its allocations waited for another node" } else { "Its allocations had to move" };
         let summary = blocked.map_or_else(|| fallback.into(), |cause| cause.hit.summary());
         let cause =
             self.quoting(cited(root_cause(change.what.kind(), Component::Scheduler, summary), &change.source), blocked);
@@ -350,7 +359,9 @@ impl<'t, 'h> Telling<'t, 'h> {
             ),
             cause: Some(RootCause { node_id: owned(change.node_id), node_name: owned(change.node_name), ..cause }),
             action: match (lacks_room, self.extent().ongoing) {
-                (true, true) => format!("add a node that fits, or let this one take work again: nomad node drain -disable {id}"),
+                (true, true) => {
+                    format!("add a node that fits, or let this one take work again: nomad node drain -disable {id}")
+                }
                 (true, false) => "before the next drain, make sure that other nodes have room for its work".into(),
                 (false, _) => "run more than one allocation of each job that others need, on different nodes".into(),
             },

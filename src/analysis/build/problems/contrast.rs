@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::super::{evidence, owned};
-use super::blame::{Verdict, node_label, root_cause, work_label};
 use super::Telling;
+use super::blame::{Verdict, node_label, root_cause, work_label};
 use crate::diagnosis::problems::{Contrast, Place, node_of};
 use crate::history::Alloc;
 use crate::model::{Component, RootCause};
@@ -37,7 +37,8 @@ impl<'h> Telling<'_, 'h> {
         let mut compared = vec![format!("{allocs} of {jobs} failed there. {others}")];
         let well = self.nodes_of(contrast.cleared.iter().flat_map(|(_, well)| well).copied());
         let cleared = contrast.cleared.iter().map(|(at, _)| work_label(&all[*at]));
-        let cleared = BTreeSet::from_iter(cleared.map(|label| label.strip_prefix("job ").map_or(label.clone(), Into::into)));
+        let cleared =
+            BTreeSet::from_iter(cleared.map(|label| label.strip_prefix("job ").map_or(label.clone(), Into::into)));
         compared.extend(match cleared.len() {
             0 => contrast.is_compared.then(|| "Other allocations started well elsewhere.".into()),
             1 => Some(format!("On {}, {} runs well.", list(well, 3), list(cleared, 3))),

@@ -77,7 +77,7 @@ impl<'h> Telling<'_, 'h> {
         }
         // A job that was stopped on purpose is the cause, and was not hurt.
         let stopped = self.acting_job();
-for provider in
+        for provider in
             problem.reached.values().map(|(_, provider)| scene.job(*provider)).filter(|job| Some(*job) != stopped)
         {
             hurt.entry(provider).or_default();
@@ -94,8 +94,12 @@ for provider in
     /// The wait that took most of the time to recover, as `; then 22s in prestart task restore`.
     fn main_wait(self, toll: &Toll) -> String {
         let longest = toll.outages.iter().map(|at| &self.scene.outages[*at]).max_by_key(|outage| outage.length());
-        let main = longest.and_then(|outage| outage.recovery.iter().find(|(_, length)| *length >= (5 * SECOND).max(outage.length() / 2)));
-        main.map_or_else(String::new, |(wait, length)| format!("; then {} {}", format_duration(length / SECOND * SECOND), outages::words(*wait)))
+        let main = longest.and_then(|outage| {
+            outage.recovery.iter().find(|(_, length)| *length >= (5 * SECOND).max(outage.length() / 2))
+        });
+        main.map_or_else(String::new, |(wait, length)| {
+            format!("; then {} {}", format_duration(length / SECOND * SECOND), outages::words(*wait))
+        })
     }
 
     /// Each job follows the one through which it was hurt. Among equals, those that were down come first.
@@ -163,8 +167,11 @@ for provider in
                 None => format!("The deployment of v{version} failed{reverted}."),
             }
         });
-        let open = toll.outages.iter().map(|at| &scene.outages[*at]).find(|outage| outage.end.is_none() && outage.lowest > 0);
-        let still_short = open.filter(|_| self.was_down(toll)).map(|open| format!("Only {} of {} run at the end of the evidence.", open.lowest, open.desired));
+        let open =
+            toll.outages.iter().map(|at| &scene.outages[*at]).find(|outage| outage.end.is_none() && outage.lowest > 0);
+        let still_short = open
+            .filter(|_| self.was_down(toll))
+            .map(|open| format!("Only {} of {} run at the end of the evidence.", open.lowest, open.desired));
         Effect {
             namespace: owned(job.0),
             job: job.1.into(),

@@ -33,13 +33,13 @@ impl<'h> Telling<'_, 'h> {
             || outages().any(|outage| outage.end.is_none() && (outage.lowest == 0 || !is_reached(outage)))
             || streaks().any(|streak| self.goes_on(streak));
         let began = if let Blame::Change(at) = problem.blame { scene.changes[at].time } else { None };
-        let spans = (findings().filter_map(|(_, finding)| Span::of(finding)))
-            .chain(streaks().map(Streak::span))
-            .chain(outages().filter_map(|outage| match is_reached(outage) {
+        let spans = (findings().filter_map(|(_, finding)| Span::of(finding))).chain(streaks().map(Streak::span)).chain(
+            outages().filter_map(|outage| match is_reached(outage) {
                 // It may have begun sooner, with a rolling update.
                 true => outage.end.map(Span::at),
                 false => Some(Span { start: outage.start, end: outage.end }),
-            }));
+            }),
+        );
         let times: Vec<_> = spans.flat_map(|span| [Some(span.start), span.end]).chain([began]).flatten().collect();
         // Times that cannot be compared with the most complete ones are left out.
         let anchor = times.iter().map(|time| time.anchor).min();
