@@ -27,6 +27,7 @@ fn the_published_schemas_are_current() {
     for (name, schema) in [
         ("report", generated::<nforensics::Report>()),
         ("timeline", generated::<nforensics::Timeline>()),
+        ("why", generated::<nforensics::Why>()),
         ("diff", generated::<nforensics::Diff>()),
         ("upgrade", generated::<nforensics::Upgrade>()),
     ] {
@@ -65,6 +66,15 @@ fn real_output_fits_the_published_schemas() {
         assert_ne!(ran.code, 2, "{} {view}: {}", capture.name, ran.stderr);
         assert_eq!(of_reports.objection(&ran.json()), None, "{} {view}", capture.name);
         assert_eq!(of_timelines.objection(&capture.timeline(view)), None, "{} {view}", capture.name);
+    }
+}
+
+#[test]
+fn the_answers_of_why_fit_their_schema() {
+    let (validator, capture) = (Validator::of("why"), Capture::named("start-failures@1.6.3"));
+    for subject in ["879bddb1", "huge"] {
+        let answer = crate::common::run(&capture.input, &["why", subject, "api", "--format=json"]).json();
+        assert_eq!(validator.objection(&answer), None, "{subject}");
     }
 }
 

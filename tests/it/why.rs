@@ -135,6 +135,17 @@ fn redaction_takes_the_names_and_the_messages() {
     }
 }
 
+#[test]
+fn each_change_of_a_node_is_listed_once_and_survives_a_facts_file() {
+    let (input, scratch) = (incidents().join("bad-node-bad-version@1.11.3/input"), tempfile::tempdir().unwrap());
+    for path in [extracted(&input, scratch.path()), input.clone()] {
+        let changes = nforensics::analyze([path], &Options::new()).unwrap().changes;
+        for said in [r#"drained ("CHG-4411 kernel patch")"#, "meta.image added", "agent restarted", "eligible"] {
+            assert_eq!(changes.iter().filter(|change| change.summary == said).count(), 1, "{said}");
+        }
+    }
+}
+
 const NOON: i64 = 1_798_372_800;
 
 fn at(seconds: i64) -> i64 {
