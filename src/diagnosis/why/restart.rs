@@ -134,21 +134,16 @@ impl<'h> Scene<'_, 'h> {
             let what = format!("variable {path} was {}", if deleted { "deleted" } else { "written" });
             cause += &format!(", after {what}");
             asked = Some((write.time, what, write.source));
+        } else if !self.reads().is_empty() {
+            let names = self.reads().iter().map(|read| format!("{} {}", read.kind.word(), read.name));
+            cause += &format!("; its templates read {}", list(names, 4));
         }
         let answer = Answer::because(Reason::TemplateChange, verb, time, cause);
         let answer = match asked {
             Some((time, what, source)) => answer.step("before", time, what, source),
             None if alloc.spec().is_none() => answer.need(Need::Spec(alloc)),
-            None if self.reads().is_empty() => answer,
-            None => {
-                let names = self.reads().iter().map(|read| format!("{} {}", read.kind.word(), read.name));
-                let answer = answer.line("reads", list(names, 4), None);
-                if self.reads().iter().any(|read| read.kind == Needed::Variable) {
-                    answer.need(VARIABLES)
-                } else {
-                    answer
-                }
-            }
+            None if self.reads().iter().any(|read| read.kind == Needed::Variable) => answer.need(VARIABLES),
+            None => answer,
         };
         answer.events(task, events.iter().copied())
     }
