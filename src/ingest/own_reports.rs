@@ -13,7 +13,8 @@ use crate::source::Lookahead;
 const TICKET_BYTES: usize = 256 << 10;
 
 /// How the terminal's text can start.
-const TEXT_OPENINGS: [&str; 21] = [
+const TEXT_OPENINGS: [&str; 22] = [
+    "outage: ",
     "critical[",
     "error[",
     "warning[",

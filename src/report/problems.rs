@@ -1,6 +1,6 @@
 //! Problems in words, which every format for people shares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nforensics_parsers::time::{MILLISECOND, format_duration};
 
@@ -12,6 +12,9 @@ use crate::words::{count, list};
 const EFFECTS_SHOWN: usize = 8;
 const CHANGES_SHOWN: usize = 5;
 const UNAFFECTED_SHOWN: usize = 8;
+const OUTAGES_SHOWN: usize = 3;
+/// A shorter outage is only the moment between two allocations.
+const MOMENT_MS: i64 = 2000;
 
 /// `2 problems. 1 is still going on.`
 pub(crate) fn opening(report: &Report) -> Option<String> {
@@ -64,7 +67,7 @@ fn worst<'r>(report: &'r Report, effect: &Effect) -> Vec<&'r Outage> {
     let longest = outages.clone().map(|outage| outage.duration_ms).max().unwrap_or(0);
     let lowest = outages
         .clone()
-        .filter(|outage| outage.duration_ms >= longest.min(2000))
+        .filter(|outage| outage.duration_ms >= longest.min(MOMENT_MS))
         .min_by_key(|outage| outage.lowest_running);
     let is_alike = |outage: &&Outage| {
         lowest.is_some_and(|it| (it.lowest_running, &it.group) == (outage.lowest_running, &outage.group))
@@ -82,6 +85,21 @@ fn toll(outages: &[&Outage]) -> String {
         _ => " in all",
     };
     format!("{} of {} for {time}{more}", last.lowest_running, last.desired)
+}
+
+/// A line for each of the longest times in which a job was down, and that no finding reports.
+pub(crate) fn other_outages(report: &Report) -> Vec<String> {
+    let told: BTreeSet<_> =
+        report.problems.iter().flat_map(|problem| &problem.effects).flat_map(|effect| &effect.outages).collect();
+    let others = report.outages.iter().enumerate().filter(|(at, _)| !told.contains(at)).map(|(_, outage)| outage);
+    let mut down: Vec<_> =
+        others.filter(|outage| outage.lowest_running == 0 && outage.duration_ms >= MOMENT_MS).collect();
+    down.sort_by_key(|outage| std::cmp::Reverse(outage.duration_ms));
+    let line = |outage: &&Outage| {
+        let job = job_name(outage.namespace.as_deref(), &outage.job);
+        format!("job {job} ran {}, from {}. No finding reports that.", toll(&[outage]), clock(report, outage.start))
+    };
+    down.iter().take(OUTAGES_SHOWN).map(line).collect()
 }
 
 /// One job of a problem.

@@ -27,7 +27,7 @@ fn printed_alone(rule: &str, rules: &[&str]) -> String {
     let off = rules.iter().filter(|other| **other != rule).map(|other| format!("rules.{other}.enabled = false\n"));
     let config = tempfile::NamedTempFile::new().unwrap();
     fs::write(&config, String::from_iter(off)).unwrap();
-    printed(&evidence_of(rule), &["--config", config.path().to_str().unwrap()])
+    printed(&evidence_of(rule), &["--verbose", "--config", config.path().to_str().unwrap()])
 }
 
 /// The page of each rule, by id.
@@ -86,7 +86,7 @@ fn each_rule_has_a_snapshot_and_its_page_shows_it() {
 
 #[test]
 fn the_readme_shows_true_output() {
-    let report = printed(&Capture::named("delay-on-restart@1.11.3").input, &[]);
+    let report = printed(&project().join("fixtures/incidents/cascade@1.11.3/input"), &[]);
     assert_shows(&project().join("README.md"), "This is the output", &report);
 }
 

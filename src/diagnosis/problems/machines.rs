@@ -1,7 +1,7 @@
 //! Faults of a node, of the cluster or of a service that many jobs use. Each is one problem, however many tasks meet it.
 
 use nforensics_parsers::time::{MINUTE, Nanos};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::forest::Item;
 use super::span::{Span, bursts};
@@ -181,6 +181,19 @@ pub(super) fn link_like_errors<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>)
             group.iter().for_each(|at| _ = links.forest.link(links.forest.top(Item::Finding(*at)), shared, None));
         }
     }
+}
+
+/// The findings that show a fault of each node, other than that it went down.
+pub(super) fn faults<'h>(scene: &Scene<'_, 'h>) -> FxHashMap<&'h str, Vec<(Span, usize)>> {
+    let mut faults = FxHashMap::<_, Vec<_>>::default();
+    for (at, found) in scene.alarms().map(|at| (at, &scene.found[at])) {
+        let can_fail_tasks =
+            matches!(component_of(found), Some(Disk | Limits | Docker | Driver | Cni | Volume | Consul));
+        if let Some((node, span)) = node_key(found).zip(scene.span(at)).filter(|_| can_fail_tasks) {
+            faults.entry(node).or_default().push((span, at));
+        }
+    }
+    faults
 }
 
 /// When a node was down, for each time that it missed its heartbeat.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use nforensics_parsers::time::{MINUTE, Nanos, Time};
 use nforensics_parsers::version::Version;
 
-use super::forest::Item;
+use super::forest::{Item, Via};
 use super::span::{Span, bursts};
 use super::streaks::{Sound, Streak, Way, node_of};
-use super::{Blame, Links, Scene};
+use super::{Blame, Links, Scene, machines};
 use crate::history::Alloc;
 
 /// How far apart the failures of several jobs can be, and still have one cause.
@@ -123,12 +123,26 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
         places.extend(traits.filter(|place| scene.stays_in(place, streak)));
         candidates.extend(places.into_iter().map(|place| (place.clone(), Some(streak.span()), (place, at))));
     }
+    let faults = machines::faults(scene);
     for group in bursts(candidates, TOGETHER) {
         let members = group.iter().map(|(_, at)| *at).filter(|at| links.forest.is_top(Item::Streak(*at)));
         if let Some(contrast) = compare(scene, links, &group[0].0, members.collect(), &well) {
             let members = contrast.streaks.clone();
-            let suspect = links.suspect(Blame::Place(contrast));
-            members.into_iter().for_each(|at| _ = links.forest.link(Item::Streak(at), suspect, None));
+            // A known fault of that node says more than the comparison does.
+            let of_node = if let Place::Nodes(nodes) = &contrast.place
+                && let [node] = nodes[..]
+            {
+                faults.get(node)
+            } else {
+                None
+            };
+            let began = streaks[members[0]].first().time;
+            let fault = of_node.into_iter().flatten().find(|(span, _)| span.widened(SAME_AGE, SAME_AGE).holds(began));
+            let (cause, via) = match fault {
+                Some((_, at)) => (Item::Finding(*at), Some(Via::Node)),
+                None => (links.suspect(Blame::Place(contrast)), None),
+            };
+            members.into_iter().for_each(|at| _ = links.forest.link(Item::Streak(at), cause, via));
         }
     }
 }

@@ -77,6 +77,9 @@ pub(crate) fn report(report: &Report, options: &MarkdownOptions) -> String {
     super::problems::unaffected(report)
         .into_iter()
         .for_each(|jobs| _ = page.add(&format!("**Not affected:** {}\n\n", prose(&jobs))));
+    for outage in super::problems::other_outages(report) {
+        page.add(&format!("**Outage:** {}\n\n", prose(&outage)));
+    }
     page.limit = limit;
 
     let mut sections = Sections::new(report);

@@ -37,6 +37,7 @@ pub(crate) fn report(report: &Report, detail: Detail, width: usize) -> String {
         proofs(&mut screen, report);
     }
     screen.gap();
+    problems::other_outages(report).iter().for_each(|outage| screen.paragraph((BOLD, "outage: "), 2, (PLAIN, outage)));
     if let Some(jobs) = problems::unaffected(report) {
         screen.paragraph((BOLD, "Not affected: "), 2, (PLAIN, &jobs));
     }

@@ -218,7 +218,7 @@ impl<'t, 'h> Telling<'t, 'h> {
                 ..own
             },
             Suspicion::ChangeOrNode => Verdict {
-                what: format!("{} fails on {node}: {}", work_label(streak), fails(streak)),
+                what: format!("{} fails on {node}", work_label(streak)),
                 cause: None,
                 compared: vec![
                     "It ran well before, but only on other nodes. Nothing else ran well on this one.".into(),
