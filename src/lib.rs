@@ -50,12 +50,12 @@ mod source;
 mod stored;
 mod words;
 
-pub use analysis::{Options, analyze, diff, timeline, upgrade, why};
+pub use analysis::{Options, analyze, cluster_timeline, diff, timeline, upgrade, why};
 /// The command line. Not part of the library's interface.
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
 pub use model::{
-    Timestamp, cause::*, change::*, context::*, diff::*, outage::*, problem::*, report::*, timeline::*, upgrade::*,
-    verdict::*, why::*, workload::*,
+    Timestamp, cause::*, change::*, cluster::*, context::*, diff::*, outage::*, problem::*, report::*, timeline::*,
+    upgrade::*, verdict::*, why::*, workload::*,
 };

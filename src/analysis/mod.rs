@@ -4,6 +4,7 @@ pub(crate) mod build;
 mod bundled;
 mod diff;
 pub(crate) mod filter;
+mod invariants;
 mod options;
 pub(crate) mod samples;
 mod upgrade;
@@ -20,7 +21,7 @@ use crate::error::Error;
 use crate::evidence::{Evidence, Input};
 use crate::history::{Clash, History, clocks};
 use crate::ingest::{self, Ingested};
-use crate::model::{Report, Timeline, Why};
+use crate::model::{ClusterTimeline, Report, Timeline, Why};
 use crate::privacy::redact::{Redact, Redactor};
 use crate::rules::{self, Outcomes};
 use crate::source::Failure;
@@ -51,6 +52,7 @@ impl<'h> Case<'h> {
         let gate = &self.options.gate;
         let mut outcomes = rules::check_all(self.history, &self.options.thresholds);
         outcomes.retain(|outcomes| gate.is_on(outcomes.rule.id));
+        self.check_invariants(&mut outcomes);
         rules::silence_fallbacks(&mut outcomes);
         let of_rules = outcomes.iter_mut().flat_map(|of| of.findings.drain(..).map(|finding| (of.rule, finding)));
         let mut diagnosed = diagnose(self.history, &self.options.catalog, of_rules.collect());
@@ -81,7 +83,10 @@ impl<'h> Case<'h> {
 /// If a path does not exist, an option is invalid, the input holds no Nomad evidence, or it comes from two
 /// clusters. An input that cannot be read is no error: it makes the report [incomplete](Report::is_complete).
 pub fn analyze(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Report, Error> {
-    let report = with_case(paths, options, |case| case.redacted(build::report(case, case.examine())))??;
+    let report = with_case(paths, options, |case| {
+        case.refuse_idle_invariants()?;
+        case.redacted(build::report(case, case.examine()))
+    })??;
     match options.only_problem.filter(|_| report.problems.is_empty()) {
         Some(id) => {
             Err(Error::InvalidOption(format!("--problem: there is no problem {id}. Leave it out to list them")))
@@ -107,6 +112,18 @@ pub fn timeline(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Opt
 /// As for [`analyze`], and if the subject fits no allocation or job, or several.
 pub fn why(subject: &str, paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Why, Error> {
     with_case(paths, options, |case| case.redacted(build::why::why(case, subject)?))?
+}
+
+/// Reads the same inputs as [`analyze`], and gives one list by time of changes, failures, outages and recoveries.
+///
+/// # Errors
+///
+/// As for [`analyze`].
+pub fn cluster_timeline(
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    options: &Options,
+) -> Result<ClusterTimeline, Error> {
+    with_case(paths, options, |case| case.redacted(build::cluster::timeline(case)))?
 }
 
 pub(crate) fn with_case<T: Send>(

@@ -8,6 +8,7 @@ use crate::catalog::Origin;
 use crate::diagnosis::Found;
 use crate::model::{Problem, Severity};
 use crate::privacy::redact::Redactor;
+use crate::rules::INVARIANT_BROKEN;
 use crate::words::short_id;
 
 /// How many differences an error lists.
@@ -51,7 +52,8 @@ impl Verdicts {
         let of_logs: BTreeSet<_> = of_logs.map(|agent| agent.name.as_ptr()).collect();
         let host = |name: &str| if of_logs.contains(&name.as_ptr()) { Host::OfLog } else { Host::Named(name.into()) };
         let mut verdicts = Self::default();
-        for found @ (rule, finding) in all {
+        // Invariants name jobs and stay with the sender, so a slice has their records and not their findings.
+        for found @ (rule, finding) in all.iter().filter(|(rule, _)| rule.id != INVARIANT_BROKEN) {
             let (subject, owned) = (&finding.subject, |text: Option<&str>| text.map(String::from));
             let verdict = Verdict {
                 rule: rule.id.into(),

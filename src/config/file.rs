@@ -4,6 +4,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::invariants;
 use super::rules::Tables;
 use super::severities::SeverityFor;
 use super::suppressions::Suppress;
@@ -17,6 +18,7 @@ pub(super) struct File {
     pub allow_unchecked: Vec<Spanned<Text>>,
     pub catalog: Vec<Spanned<Text>>,
     pub diff: super::jitter::Table,
+    pub invariant: Vec<Spanned<invariants::Table>>,
     pub rules: Tables,
     pub severity: Vec<Spanned<SeverityFor>>,
     pub suppress: Vec<Spanned<Suppress>>,

@@ -2,6 +2,7 @@
 
 mod catalogs;
 mod file;
+mod invariants;
 mod jitter;
 mod rules;
 mod severities;
@@ -14,6 +15,7 @@ use std::path::Path;
 
 pub(crate) use self::catalogs::{CatalogFile, rule_or_cause};
 use self::file::File;
+pub(crate) use self::invariants::Invariant;
 use self::severities::SeverityFor;
 pub(crate) use self::suppressions::Suppress;
 pub(crate) use self::value::Pattern;
@@ -39,6 +41,7 @@ pub(crate) struct Config {
     pub suppressions: Vec<Suppress>,
     pub allow_unchecked: Vec<String>,
     pub jitter: Jitter,
+    pub invariants: Vec<Invariant>,
 }
 
 impl Config {
@@ -46,13 +49,13 @@ impl Config {
     pub fn read(path: &Path, catalog: &mut Catalog) -> Result<Self, Error> {
         let name = path.display().to_string();
         let text = read_text(path).map_err(|why| Error::InvalidConfig(format!("{name}: {why}")))?;
-        let config = File::parse(&text).and_then(|file| Self::of(file, path.parent().unwrap_or(path), catalog));
+        let config = File::parse(&text).and_then(|file| Self::of(file, &text, path.parent().unwrap_or(path), catalog));
         let config = config.map_err(|mistake| Error::InvalidConfig(mistake.describe(&name, &text)))?;
         Ok(Self { path: Some(name), ..config })
     }
 
     /// Checks what the file's form cannot show, such as that its ids exist.
-    fn of(file: File, folder: &Path, catalog: &mut Catalog) -> Result<Self, Mistake> {
+    fn of(file: File, text: &str, folder: &Path, catalog: &mut Catalog) -> Result<Self, Mistake> {
         catalogs::read(&file.catalog, folder, catalog)?;
         for id in file.allow_unchecked.iter().filter(|id| id.get_ref().0 != ALL_RULES) {
             catalogs::check_id(id, catalog)?;
@@ -62,6 +65,7 @@ impl Config {
             severities_by_subject: severities::checked(file.severity, catalog)?,
             suppressions: suppressions::checked(file.suppress, catalog)?,
             jitter: file.diff.into(),
+            invariants: invariants::checked(file.invariant, text)?,
             ..Self::default()
         };
         rules::read(file.rules, catalog, &mut config)?;

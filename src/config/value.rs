@@ -36,6 +36,10 @@ impl Pattern {
         self.0.to_string()
     }
 
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.matches(name)
+    }
+
     /// A job's name also covers the jobs that it launches.
     pub fn names_job(&self, job: Option<&str>) -> bool {
         job.is_some_and(|job| self.0.matches(job) || self.0.matches(launcher_id(job)))

@@ -8,6 +8,7 @@ mod recovery;
 mod wanted;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use nforensics_parsers::facts::JobKind;
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
@@ -85,11 +86,36 @@ impl Level {
         self.desired.is_none_or(|desired| self.running.known().is_none() && self.running.sure < desired.into())
     }
 
-    /// In an outage: how many should run, and whether none did.
-    fn shortage(&self) -> Option<(u32, bool)> {
+    /// In an outage: how many should run, and how many did. A moment's gap in a sound update beside it does not count.
+    pub fn shortage(&self) -> Option<(u32, u32)> {
         let (running, desired) = self.running.known().zip(self.desired)?;
-        (self.has_vacancy && running < desired).then_some((desired, running == 0))
+        let is_brief = self.to.saturating_sub(self.from) < TOGETHER;
+        let running = if is_brief { running.max(desired.saturating_sub(self.vacant)) } else { running };
+        (self.vacant > 0 && running < desired).then_some((desired, running))
     }
+
+    /// Equal for the levels of one outage: how many should run, and whether none did.
+    fn kind(&self) -> Option<(u32, bool)> {
+        self.shortage().map(|(desired, running)| (desired, running == 0))
+    }
+}
+
+/// The levels of each outage, and those between. A moment of running between two times with none is no recovery.
+fn spans(levels: &[Level]) -> Vec<&[Level]> {
+    let (mut ranges, mut next): (Vec<Range<usize>>, _) = (Vec::new(), 0);
+    for alike in levels.chunk_by(|a, b| a.kind() == b.kind()) {
+        let (mut start, kind) = (next, alike[0].kind());
+        next += alike.len();
+        let is_near = |range: &&Range<usize>| alike[0].from.saturating_sub(levels[range.end - 1].to) < TOGETHER;
+        let near = ranges.iter().rev().take_while(is_near);
+        if let Some((_, true)) = kind
+            && let Some(back) = near.into_iter().position(|range| levels[range.start].kind() == kind)
+        {
+            start = ranges.drain(ranges.len() - back - 1..).next().map_or(start, |range| range.start);
+        }
+        ranges.push(start..next);
+    }
+    ranges.into_iter().map(|range| &levels[range]).collect()
 }
 
 impl<'h> Availability<'h> {
@@ -99,17 +125,17 @@ impl<'h> Availability<'h> {
             return Vec::new();
         }
         let levels = self.levels();
-        let spans: Vec<_> = levels.chunk_by(|a, b| a.shortage() == b.shortage()).collect();
+        let spans = spans(&levels);
         let (mut outages, mut vacancies) = (Vec::new(), Vec::new());
         let mut coming = self.vacancies.iter().peekable();
         for (at, span) in spans.iter().enumerate() {
-            let Some((desired, is_down)) = span[0].shortage() else { continue };
+            let Some((desired, is_down)) = span[0].kind() else { continue };
             let (from, to) = (span[0].from, span[span.len() - 1].to);
             vacancies.extend(std::iter::from_fn(|| coming.next_if(|vacancy| vacancy.from < to)));
             vacancies.retain(|vacancy: &Vacancy| vacancy.to > from);
             let before = spans[..at].last().and_then(|span| span.last());
             let after = spans.get(at + 1).map(|span| &span[0]);
-            let is_beside_down = before.iter().chain(&after).any(|level| matches!(level.shortage(), Some((_, true))));
+            let is_beside_down = before.iter().chain(&after).any(|level| matches!(level.kind(), Some((_, true))));
             let goes_on = after.is_none_or(|after| {
                 let never_recovers = || spans[at + 1..].iter().copied().flatten().all(Level::is_open);
                 after.from.saturating_add(SAVING) >= self.until && after.desired.is_some() && never_recovers()
@@ -130,7 +156,7 @@ impl<'h> Availability<'h> {
                 job: self.job,
                 group: self.group,
                 desired,
-                lowest: span.iter().filter_map(|level| level.running.known()).min().unwrap_or(0),
+                lowest: span.iter().filter_map(Level::shortage).map(|(_, running)| running).min().unwrap_or(0),
                 start: time_of(from),
                 may_be_older,
                 end: (!goes_on).then(|| time_of(to)),

@@ -150,3 +150,90 @@ fn registered_name(service: &ServiceSpec, job: &JobSpec, group: &GroupSpec, task
     });
     parts.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use crate::analysis::{Options, with_case};
+
+    const INPUT: &str = "fixtures/incidents/cascade@1.11.3/input";
+
+    fn learned(paths: &[impl AsRef<Path>]) -> Vec<String> {
+        with_case(paths, &Options::new(), |case| {
+            let id = |job: &usize| case.history.jobs[*job].id;
+            let line = |need: &super::Dependency<'_>| {
+                let providers = Vec::from_iter(need.providers.iter().map(id)).join(" ");
+                format!("{}: {} {} <{providers}>", id(&need.job), need.kind.word(), need.name)
+            };
+            case.history.dependencies().iter().map(line).collect()
+        })
+        .unwrap()
+    }
+
+    #[test]
+    fn every_source_of_a_job_gives_the_same_dependencies() {
+        let expected = [
+            "billing: service postgres <postgres>",
+            "orders-api: service postgres <postgres>",
+            "storefront: service orders-api <orders-api>",
+        ];
+        let folder = tempfile::tempdir().unwrap();
+        let scrubbed = folder.path().join("versions.json");
+        let versions = ["billing", "orders-api", "postgres", "storefront"].map(|job| {
+            let text = std::fs::read_to_string(format!("{INPUT}/api/job-{job}-versions.json")).unwrap();
+            let mut reply = serde_json::from_str(&text).unwrap();
+            crate::privacy::scrub::scrub(&mut reply, &Default::default());
+            reply.to_string()
+        });
+        assert!(!versions.concat().contains(".Address"));
+        std::fs::write(&scrubbed, versions.join("\n")).unwrap();
+        assert_eq!(learned(&[scrubbed]), expected);
+        for view in [&["api"][..], &["events.ndjson.gz"], &["logs", "jobs"]] {
+            assert_eq!(learned(&Vec::from_iter(view.iter().map(|path| format!("{INPUT}/{path}")))), expected);
+        }
+    }
+
+    #[test]
+    fn job_files_and_submissions_give_upstreams_volumes_and_interpolated_providers() {
+        let hcl = r#"job "shop" {
+  namespace = "a"
+  group "web" {
+    volume "data" {
+      type = "csi"
+      source = "uploads"
+    }
+    service {
+      connect { sidecar_service { proxy { upstreams { destination_name = "db-main" } } } }
+    }
+    task "web" {
+      template {
+        data = <<EOT
+password = "hunter2" {{ key "not/this" }}
+[[ range nomadService "cache" ]][[ end ]]
+[[ with secret "kv/shop" ]][[ end ]]
+EOT
+        left_delimiter = "[["
+        right_delimiter = "]]"
+      }
+    }
+  }
+}"#;
+        let json = r#"{"Job":{"ID":"db","Namespace":"b","TaskGroups":[{"Name":"main",
+            "Volumes":{"v":{"Type":"host","Source":"disk"}},
+            "Services":[{"Name":"${JOB}-${TASKGROUP}"},{"Name":"cache","Provider":"nomad"},
+                {"Name":"x","Connect":{"SidecarService":{"Proxy":{"Upstreams":[{"DestinationName":"shop-web"}]}}}}]}]}}"#;
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("shop.nomad"), hcl).unwrap();
+        std::fs::write(folder.path().join("db.json"), json).unwrap();
+        let expected = [
+            "db: upstream shop-web <shop>",
+            "db: host volume disk <>",
+            "shop: service cache <>",
+            "shop: upstream db-main <db>",
+            "shop: Vault secret kv/shop <>",
+            "shop: CSI volume uploads <>",
+        ];
+        assert_eq!(learned(&[folder.path(), Path::new(&format!("{INPUT}/logs/server.log"))]), expected);
+    }
+}

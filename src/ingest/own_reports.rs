@@ -13,8 +13,9 @@ use crate::source::Lookahead;
 const TICKET_BYTES: usize = 256 << 10;
 
 /// How the terminal's text can start.
-const TEXT_OPENINGS: [&str; 22] = [
+const TEXT_OPENINGS: [&str; 23] = [
     "outage: ",
+    "Cluster timeline",
     "critical[",
     "error[",
     "warning[",
@@ -37,8 +38,9 @@ const TEXT_OPENINGS: [&str; 22] = [
     "The upgrade from Nomad ",
     "The downgrade from Nomad ",
 ];
-/// Only that text has these: the labels under a finding, and the head of a timeline's lanes.
-const TEXT_SIGNS: [&str; 3] = ["  do       ", "  cause    ", "                ┌ "];
+/// Only that text has these: the labels under a finding, the head of a timeline's lanes, and the kinds in
+/// the cluster's timeline.
+const TEXT_SIGNS: [&str; 5] = ["  change   ", "  FAIL     ", "  do       ", "  cause    ", "                ┌ "];
 
 /// A line of `--format short`, of a kind that the terminal's text does not start with.
 static SHORT_LINE: LazyLock<Regex> = LazyLock::new(|| {
@@ -123,7 +125,7 @@ fn end_of_text(head: &[u8]) -> Option<usize> {
     static ENDS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         [
             "gate (?:pass|fail|incomplete): ",
-            r"[0-9]+ allocations?(?: · |\r?\n)[0-9]+ files?, [0-9]+ records?",
+            r"[0-9]+ (?:allocation|event)s?(?: · |\r?\n)[0-9]+ files?, [0-9]+ records?",
             "why: [a-z-]+ · ",
             "jitter: A timing ",
             "These are only the bugs ",

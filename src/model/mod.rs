@@ -2,6 +2,7 @@
 
 pub(crate) mod cause;
 pub(crate) mod change;
+pub(crate) mod cluster;
 pub(crate) mod context;
 pub(crate) mod diff;
 mod fingerprint;
@@ -18,6 +19,7 @@ pub(crate) mod workload;
 
 pub(crate) use cause::*;
 pub(crate) use change::*;
+pub(crate) use cluster::*;
 pub(crate) use context::*;
 pub(crate) use diff::*;
 pub(crate) use fingerprint::{fingerprint, with_cause, without_cause};

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::json::Inert;
-use crate::model::{Change, Event, Finding, Note, Outage, Problem, Report, Timeline, Unexplained, Verdict};
+use crate::model::{
+    Change, ClusterTimeline, Entry, Event, Finding, Note, Outage, Problem, Report, Timeline, Unexplained, Verdict,
+};
 
 /// A part of a report, with the name of its kind in `record`.
 #[derive(Serialize)]
@@ -16,6 +18,7 @@ enum Part<'r> {
     Outage(&'r Outage),
     Change(&'r Change),
     Unexplained(&'r Unexplained),
+    Entry(&'r Entry),
     Note(&'r Note),
     Verdict(&'r Verdict),
 }
@@ -37,6 +40,12 @@ pub(crate) fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         .chain(report.notes.iter().map(Part::Note))
         .chain([Part::Verdict(&report.verdict)]);
     write(parts.map(|part| Versioned { schema_version: report.schema_version, part }), out)
+}
+
+/// Writes each entry, and then the notes.
+pub(crate) fn cluster(timeline: &ClusterTimeline, out: &mut dyn Write) -> io::Result<()> {
+    let parts = timeline.entries.iter().map(Part::Entry).chain(timeline.notes.iter().map(Part::Note));
+    write(parts.map(|part| Versioned { schema_version: timeline.schema_version, part }), out)
 }
 
 /// An event with all that places it, so that each line stands alone.

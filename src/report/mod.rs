@@ -1,6 +1,7 @@
 //! One module for each output format. They see only the public result types.
 
 mod causes;
+mod cluster;
 pub(crate) mod diff;
 pub(crate) mod github;
 pub(crate) mod html;

@@ -24,6 +24,7 @@ pub(crate) use finding::{Finding, Subject};
 pub(crate) use need::Need;
 pub(crate) use outcomes::{Outcomes, Thresholds};
 pub(crate) use page::Page;
+pub(crate) use scheduling::invariant_broken::{INVARIANT_BROKEN, Promise, check_invariant};
 pub(crate) use tasks::silence_fallbacks;
 
 use crate::history::History;

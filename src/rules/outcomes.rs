@@ -96,6 +96,12 @@ impl<'h> Outcomes<'h> {
         }
     }
 
+    /// For a rule that may have several findings on one subject.
+    pub fn found_apart(&mut self, finding: Finding<'h>) {
+        self.findings.push(finding);
+        self.checked += 1;
+    }
+
     pub fn clear(&mut self) {
         self.checked += 1;
     }

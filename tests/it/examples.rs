@@ -26,7 +26,8 @@ fn printed(folder: &Path, options: &[&str]) -> String {
 fn printed_alone(rule: &str, rules: &[&str]) -> String {
     let off = rules.iter().filter(|other| **other != rule).map(|other| format!("rules.{other}.enabled = false\n"));
     let config = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&config, String::from_iter(off)).unwrap();
+    let own = fs::read_to_string(evidence_of(rule).join("nforensics.toml")).ok();
+    fs::write(&config, String::from_iter(off.chain(own))).unwrap();
     printed(&evidence_of(rule), &["--verbose", "--config", config.path().to_str().unwrap()])
 }
 

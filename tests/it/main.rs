@@ -23,6 +23,7 @@ mod gate;
 mod layers;
 mod links;
 mod neighbours;
+mod outages;
 mod outputs;
 mod parts;
 mod pastes;

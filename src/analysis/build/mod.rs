@@ -5,6 +5,7 @@ mod blind;
 mod causes;
 pub(crate) mod changes;
 mod clients;
+pub(crate) mod cluster;
 mod extent;
 mod findings;
 pub(crate) mod notes;

@@ -65,5 +65,7 @@ pub(super) fn covers(recorded_at: Option<Level>, outcomes: &Outcomes<'_>) -> boo
         Need::ClientLog(level) => Level::parse(level).is_some_and(|level| recorded <= level),
         _ => true,
     };
+    // An invariant is judged only within the recording.
+    let recorded_at = recorded_at.filter(|_| outcomes.rule.id != rules::INVARIANT_BROKEN);
     recorded_at.is_some_and(|recorded| outcomes.needs.iter().all(|(need, _)| is_met(need, recorded)))
 }

@@ -6,7 +6,7 @@ use nforensics_parsers::facts::{AllocShape, JobKind};
 use nforensics_parsers::time::{Nanos, SECOND};
 
 use super::curve::{Count, Curve, FOR_EVER, Stretch, nanos};
-use super::life::Life;
+use super::life::{Life, Moment};
 use super::place::{Place, Refusal, Scene, Vacancy, index_of};
 use super::wanted::{self, Term};
 use crate::history::{History, Job};
@@ -17,12 +17,15 @@ pub(crate) struct Availability<'h> {
     pub group: &'h str,
     /// The evidence shows the group up to this time.
     pub until: Nanos,
+    /// Before this time it had allocations or versions that the evidence does not reach back to.
+    pub shown_from: Nanos,
     pub(super) places: Vec<Place<'h>>,
     pub(super) refusals: Vec<Refusal<'h>>,
     /// By their starts.
     pub(super) vacancies: Vec<Vacancy>,
     running: Curve,
     desired: Curve,
+    stopped: Curve,
 }
 
 /// A stretch in which no count changes.
@@ -33,8 +36,10 @@ pub(crate) struct Level {
     pub running: Count,
     /// `None` if the evidence does not show it.
     pub desired: Option<u32>,
-    /// A place is empty, and not for a sound start or replacement.
-    pub has_vacancy: bool,
+    /// How many places are empty, and not for a sound start or replacement.
+    pub vacant: u32,
+    /// The job is stopped, or the group is scaled to 0.
+    pub is_stopped: bool,
 }
 
 impl<'h> Availability<'h> {
@@ -99,7 +104,14 @@ impl<'h> Availability<'h> {
         }
         vacancies.sort_by_key(|vacancy| vacancy.from);
         let [running, desired] = [running, desired].map(|stretches: Vec<Stretch>| Curve::of(stretches.into_iter()));
-        Self { job: position, group, until, places, refusals, vacancies, running, desired }
+        let stopped =
+            Curve::of(terms.iter().filter(|own| own.count == Some(0)).map(|own| Stretch::sure(own.from, own.to)));
+        // A place that a scaling added later hides nothing before that.
+        let versioned = terms.iter().find(|term| term.count.is_some_and(|count| count > 0));
+        let oldest = places.iter().take(versioned.and_then(|term| term.count).map_or(0, |count| count as usize));
+        let forerunners = oldest.map(Place::unknown_until).filter(|until| *until < FOR_EVER);
+        let shown_from = forerunners.chain(versioned.map(|term| term.from)).max().unwrap_or(Nanos::MIN);
+        Self { job: position, group, until, shown_from, places, refusals, vacancies, running, desired, stopped }
     }
 
     /// The fewest that ran from `from` to `to`; `None` if what the evidence leaves open could change the answer.
@@ -107,10 +119,15 @@ impl<'h> Availability<'h> {
         self.running.lowest(from, to).known()
     }
 
+    /// The start or end of a process that changed the count at this time.
+    pub fn moment_at(&self, time: Nanos) -> Option<Moment<'h>> {
+        self.places.iter().find_map(|place| place.moments_in(time, time).first().copied())
+    }
+
     /// They cover all time, in order.
     pub fn levels(&self) -> Vec<Level> {
         let vacant = Curve::of(self.vacancies.iter().map(|vacancy| Stretch::sure(vacancy.from, vacancy.to)));
-        let curves = [&self.running, &self.desired, &vacant];
+        let curves = [&self.running, &self.desired, &self.stopped, &vacant];
         let mut edges: Vec<_> = curves.iter().flat_map(|curve| curve.stretches().map(|own| own.from)).collect();
         edges.push(FOR_EVER);
         edges.sort_unstable();
@@ -120,7 +137,8 @@ impl<'h> Availability<'h> {
             to,
             running: self.running.at(from),
             desired: self.desired.at(from).known(),
-            has_vacancy: vacant.at(from).sure > 0,
+            vacant: vacant.at(from).known().unwrap_or(0),
+            is_stopped: self.stopped.at(from).sure > 0,
         };
         edges.array_windows().map(level).collect()
     }

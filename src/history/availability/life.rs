@@ -42,7 +42,8 @@ impl<'h> Life<'h> {
         let tasks = || alloc.tasks.iter().filter(|task| task.role != Some(Role::Poststop));
         let failures = tasks().filter_map(|task| task.events.iter().find(|event| event.fails_task()));
         let failed = failures.filter_map(|event| nanos(event.time)).min().unwrap_or(FOR_EVER);
-        let kills = tasks().filter_map(|task| task.events_of(KnownEvent::Killing).next()?.time);
+        // Nomad 0.8 says `Killing` for a restart too.
+        let kills = tasks().filter_map(|task| task.last_run()?.find(KnownEvent::Killing)?.time);
         let stopped = kills.chain(alloc.stop_order().and_then(|order| order.time)).filter_map(|at| nanos(Some(at)));
         let created = nanos(alloc.created).unwrap_or(Nanos::MIN);
         Self { position, alloc, created, released: stopped.fold(gone.min(failed), Nanos::min), gone, lost, failed }
@@ -51,6 +52,12 @@ impl<'h> Life<'h> {
     pub fn has_failed(&self) -> bool {
         self.failed <= self.released && self.failed < FOR_EVER
             || self.alloc.client_status() == Some(ClientStatus::Failed) && self.alloc.stop_order().is_none()
+    }
+
+    /// Whether the evidence ends where it seems to. A reply may have been saved long after its last write.
+    pub fn is_watched_to_the_end(&self) -> bool {
+        let last_events = self.alloc.tasks.iter().filter_map(|task| task.events.last());
+        last_events.flat_map(|event| event.sources.iter()).any(Source::is_streamed)
     }
 
     /// An allocation runs while all its main tasks do. A lost one ends at its loss, whatever its client says later.

@@ -54,15 +54,16 @@ impl<'h> Place<'h> {
         for life in &place.lives {
             let healthy = life.alloc.spec().and_then(|spec| spec.group.update.as_ref()?.min_healthy_time.value);
             let useful = healthy.unwrap_or(0).clamp(USEFUL.0, USEFUL.1);
-            runs.extend(life.runs().into_iter().map(|run| (run, useful)));
-            runs.extend(unseen_successor(history, life).map(|run| (run, 0)));
+            let until = if life.is_watched_to_the_end() { until } else { FOR_EVER };
+            let is_short = |run: &Stretch| run.count.sure > 0 && run.to.min(until).saturating_sub(run.from) < useful;
+            runs.extend(life.runs().into_iter().map(|run| (run, is_short(&run))));
+            runs.extend(unseen_successor(history, life).map(|run| (run, false)));
         }
         runs.sort_by_key(|(run, _)| run.from);
         // After one useless start, a short one that was stopped or is not over proves no recovery either.
         let mut is_failing = false;
-        runs.retain(|(run, useful)| {
-            let is_short = run.count.sure > 0 && run.to.min(until).saturating_sub(run.from) < *useful;
-            is_failing = is_short && (is_failing || place.has_fault(run.to, run.to));
+        runs.retain(|(run, is_short)| {
+            is_failing = *is_short && (is_failing || place.has_fault(run.to, run.to));
             !is_failing
         });
         place.runs = runs.into_iter().map(|(run, _)| run).collect();
@@ -170,12 +171,7 @@ fn unseen_successor(history: &History<'_>, life: &Life<'_>) -> Option<Stretch> {
     let is_unseen = history.alloc(alloc.replaced_by?).is_none_or(|next| next.job != alloc.job || next.name.is_none());
     // The last write to a failed allocation is the one that names its replacement.
     let named = alloc.first_with(|state| state.next.is_some()).filter(|_| life.has_failed());
-    is_unseen.then(|| {
-        Stretch::unknown(
-            named
-                .and_then(|named| nanos(named.time))
-                .unwrap_or(life.released.min(nanos(alloc.last_time()).unwrap_or(Nanos::MIN))),
-            FOR_EVER,
-        )
-    })
+    let from =
+        named.and_then(|named| nanos(named.time)).or(nanos(alloc.last_time()).map(|last| last.min(life.released)));
+    is_unseen.then(|| Stretch::unknown(from.unwrap_or(Nanos::MIN), FOR_EVER))
 }

@@ -19,10 +19,11 @@ pub(super) struct Term {
 }
 
 /// They cover all time, in order.
-pub(super) fn terms(history: &History<'_>, job: &Job<'_>, group: &str, lives: &[Life<'_>]) -> Vec<Term> {
+pub(super) fn terms<'h>(history: &History<'h>, job: &Job<'h>, group: &str, lives: &[Life<'_>]) -> Vec<Term> {
     let times_of = |trigger: &'static str| {
-        let evals = job.evals.iter().map(|at| history.evals[*at].latest());
-        evals.filter(move |eval| eval.triggered_by.as_deref() == Some(trigger)).filter_map(|eval| nanos(eval.created))
+        // The follow-up of an evaluation can inherit its trigger.
+        let evals = history.evals_triggered_by(job, trigger).filter(|eval| eval.previous_eval.is_none());
+        evals.filter_map(|eval| nanos(eval.created))
     };
     let mut steps = if job.versions.is_empty() {
         let count = count_in_files(job, group, lives).filter(|_| times_of("job-scaling").next().is_none());

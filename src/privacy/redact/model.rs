@@ -119,6 +119,8 @@ redact! {
     Phase { sentence: what, }
     Change { name: namespace job, agent: node_name, text: node_id, sentence: summary, [evidence] }
     Report { name: unaffected_jobs, [verdict workload problems outages changes findings unexplained coverage unjudged_restarts allocations deployments settings notices notes inputs] }
+    ClusterTimeline { [entries notes inputs] }
+    Entry { name: namespace job group task, agent: node_name, text: node_id, sentence: summary, [evidence] }
     Timeline { [allocations deployments settings notes inputs] }
     Finding {
         name: namespace job group task,

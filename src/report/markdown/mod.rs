@@ -1,5 +1,6 @@
 //! Markdown for a ticket, a pull request or a CI summary, within a size budget.
 
+mod cluster;
 mod context;
 mod incident;
 pub(crate) mod inert;
@@ -10,6 +11,7 @@ use std::fmt::Write;
 
 use nforensics_parsers::gather::clip;
 
+pub(crate) use self::cluster::cluster;
 use self::incident::Sections;
 use self::inert::{block, code, prose};
 use super::causes::{Leftovers, unexplained_lines};

@@ -177,14 +177,19 @@ fn allocation(screen: &mut Screen, alloc: &Allocation) {
     };
     let name_width = alloc.tasks.iter().map(|task| width_of(&name(task))).max().unwrap_or(0).min(20);
     let (mut rows, mut marks) = (Rows { screen, date: None }, marks(alloc).into_iter().peekable());
-    let mark_row = |rows: &mut Rows<'_>, phases: &[Phase], (time, style, what, evidence): Mark<'_>| {
-        rows.row(time, &lanes(phases, None), (style, &format!("── {what}")), evidence);
+    let mark_row = |rows: &mut Rows<'_>, phases: &mut [Phase], (time, style, what, evidence): Mark<'_>| {
+        let mut lanes = lanes(phases, None);
+        if alloc.lost.as_ref().is_some_and(|lost| std::ptr::eq(&lost.evidence[..], evidence)) {
+            lanes = lanes.replace(Phase::Running.glyph(), "✕");
+            phases.fill(Phase::Absent);
+        }
+        rows.row(time, &lanes, (style, &format!("── {what}")), evidence);
     };
     for (lane, event) in events {
         while let Some(mark) =
             marks.next_if(|(time, ..)| time.zip(event.time).is_some_and(|(mark, event)| mark.0.surely_before(event.0)))
         {
-            mark_row(&mut rows, &phases, mark);
+            mark_row(&mut rows, &mut phases, mark);
         }
         let (glyph, next) = phases[lane].after(event);
         // These messages only repeat their type.
@@ -203,7 +208,7 @@ fn allocation(screen: &mut Screen, alloc: &Allocation) {
         );
         phases[lane] = next;
     }
-    marks.for_each(|mark| mark_row(&mut rows, &phases, mark));
+    marks.for_each(|mark| mark_row(&mut rows, &mut phases, mark));
     for (task, stderr) in alloc.tasks.iter().filter_map(|task| Some((task, task.stderr.as_ref()?))) {
         screen.line(&[(BOLD, &format!("  stderr of {}: ", name(task))), (DIM, &super::finding::stderr_place(stderr))]);
         stderr

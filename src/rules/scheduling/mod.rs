@@ -6,6 +6,7 @@ mod canary_not_promoted;
 mod deployment_failed;
 mod deployment_stalled;
 mod duplicate_alloc_index;
+pub(super) mod invariant_broken;
 mod max_parallel_exceeded;
 pub(crate) mod placement_blocked;
 mod promote_refused;
@@ -25,4 +26,5 @@ pub(super) static RULES: &[&Rule] = &[
     &max_parallel_exceeded::RULE,
     &duplicate_alloc_index::RULE,
     &promote_refused::RULE,
+    &invariant_broken::RULE,
 ];
