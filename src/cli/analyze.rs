@@ -89,11 +89,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outcome = report.verdict.outcome;
     // The process is about to end, which frees it at no cost.
     std::mem::forget(report);
-    Ok(match outcome {
-        Outcome::Pass => Exit::Clean,
-        Outcome::Fail => Exit::Findings,
-        Outcome::Incomplete => Exit::Incomplete,
-    })
+    Ok(outcome.into())
 }
 
 fn write(

@@ -10,6 +10,8 @@ use crate::model::{Jitter, JobWork, Measure, Timing, TimingDiff, Trend};
 /// The median of fewer samples moves with one slow sample.
 const ENOUGH_SAMPLES: usize = 3;
 const MARGIN_FOR_FEW: f64 = 1.25;
+/// How many seconds a drain waits for each replacement, unless its `migrate` block says otherwise.
+const DEFAULT_MIN_HEALTHY: f64 = 10.0;
 
 impl Jitter {
     /// Takes the faster run's median and upper quartile, and the slower run's median. Against the quartile, a median
@@ -55,7 +57,13 @@ fn of_job(job: [&JobWork; 2], runs: &Runs, terms: &Terms<'_>) -> Vec<TimingDiff>
         let (mut change, mut remark) = trend(old, new, terms.jitter);
         // The scheduler decides by chance how much of a job is on the node that is drained.
         let is_chance = match (measure, change) {
-            (Measure::Drain | Measure::Downtime, Trend::Worse) => moved_now > moved_before,
+            (Measure::Drain | Measure::Downtime, Trend::Worse) if moved_now > moved_before => {
+                let length = |measure| Some(pairs.get(&(group, measure))?[1]?.upper_quartile);
+                let one_move = length(Measure::TimeToHealthy).unwrap_or(0.0).max(DEFAULT_MIN_HEALTHY)
+                    + length(Measure::TimeToStop).unwrap_or(0.0);
+                let due = old.map_or(0.0, |old| old.upper_quartile) + (moved_now - moved_before) as f64 * one_move;
+                !new.is_some_and(|new| terms.jitter.is_passed(measure, 1, [due, due, new.median]))
+            }
             (Measure::Drain | Measure::Downtime, Trend::Better) => moved_now < moved_before,
             (Measure::Drain | Measure::TimeToStop, Trend::NotChecked) => {
                 moved_now != moved_before && !runs.only_old_drains
@@ -94,7 +102,15 @@ fn trend(old: Option<&Timing>, new: Option<&Timing>, jitter: &Jitter) -> (Trend,
     // A job's first deployment starts everything at once, and would hide that its updates are slower.
     let [was, is] = [old.upper_quartile, new.upper_quartile];
     let has_slower_updates = measure == Measure::Deployment && jitter.is_passed(measure, 1, [was, was, is]);
-    if has_slower_updates && old.samples < new.samples.min(ENOUGH_SAMPLES) {
+    let is_open = match (old.ongoing, new.ongoing) {
+        (true, true) => is_slower(new, old) || is_slower(old, new),
+        (true, false) => is_slower(new, old),
+        (false, true) => !is_slower(new, old),
+        (false, false) => false,
+    };
+    if is_open {
+        (Trend::NotChecked, Some("an outage still lasts when the evidence ends".into()))
+    } else if has_slower_updates && old.samples < new.samples.min(ENOUGH_SAMPLES) {
         (Trend::NotChecked, Some("OLD has fewer that succeeded, so the slow one may be one that it lacks".into()))
     } else if is_slower(new, old) {
         (Trend::Worse, None)
@@ -119,6 +135,7 @@ mod tests {
             median,
             upper_quartile,
             moved: None,
+            ongoing: false,
         };
         trend(Some(&timing(old)), Some(&timing(new)), &Jitter::default()).0
     }

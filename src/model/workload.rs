@@ -79,6 +79,8 @@ pub struct Timing {
     pub upper_quartile: f64,
     /// For a drain: the most allocations of the group that one drain moved.
     pub moved: Option<usize>,
+    /// For downtime: an outage still lasts when the evidence ends, so the true length is greater.
+    pub ongoing: bool,
 }
 
 /// A step that is timed.

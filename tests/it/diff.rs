@@ -222,15 +222,32 @@ fn a_filtered_or_redacted_report_gives_no_false_verdict() {
 fn a_slower_drain_or_more_downtime_is_worse_unless_the_drain_had_more_to_move() {
     let ([evidence, _], desk) = (upgrade(), Desk::new());
     let old = desk.save("old.json", &evidence, &[]);
-    for (measure, moves_more, expected) in [("drain", false, 1), ("downtime", false, 1), ("drain", true, 0)] {
+    for (measure, median, moved, expected) in [
+        ("drain", 20.0, 1, 1),
+        ("downtime", 8.0, 1, 1),
+        ("drain", 20.0, 2, 0),
+        ("drain", 90.0, 2, 1),
+        ("downtime", 90.0, 2, 1),
+    ] {
         let new = desk.edited("new.json", old, |report| {
-            timing(report, "edge", measure)["median"] = json!(60.0);
-            if moves_more {
-                timing(report, "edge", "drain")["moved"] = json!(9);
-            }
+            timing(report, "edge", measure)["median"] = json!(median);
+            timing(report, "edge", "drain")["moved"] = json!(moved);
         });
-        assert_eq!(desk.diff(old, new, &[]).0, expected, "{measure}");
+        assert_eq!(desk.diff(old, new, &[]).0, expected, "{measure} {median} {moved}");
     }
+}
+
+#[test]
+fn an_outage_that_outlasts_its_recording_has_no_length_to_compare() {
+    let desk = Desk::new();
+    let [old, new] =
+        ["0.8.4", "1.3.14"].map(|release| fixture(&format!("captures/restarts-exhausted@{release}/input")));
+    let (code, diff) = desk.diff(&old, &new, &[]);
+    assert!(code == 3 && rows(&diff["timings"], "not-checked").contains(&"mailer downtime".to_owned()), "{diff:#}");
+
+    let old = desk.save("old.json", &incident("pace-a@1.11.3"), &[]);
+    let new = desk.edited("new.json", old, |report| timing(report, "consumer", "downtime")["ongoing"] = json!(true));
+    assert_eq!(desk.diff(old, new, &[]).0, 3);
 }
 
 #[test]

@@ -34,7 +34,9 @@ pub(super) fn workload(case: &Case<'_>, outages: &[Outage]) -> Workload {
     for outage in outages {
         if !meter.is_earlier(outage.end.map(|end| end.0)) {
             let group = [outage.namespace.as_deref().unwrap_or("default"), &outage.job, &outage.group];
-            *meter.downtime.entry(group).or_default() += outage.duration_ms * MILLISECOND;
+            let (sum, ongoing) = meter.downtime.entry(group).or_default();
+            *sum = sum.saturating_add(outage.duration_ms * MILLISECOND);
+            *ongoing |= outage.end.is_none();
         }
     }
     Workload {
@@ -59,8 +61,8 @@ struct Meter<'h> {
     began: Option<Time>,
     /// By namespace and job.
     allocs: FxHashMap<[&'h str; 2], Vec<&'h Alloc<'h>>>,
-    /// By namespace, job and group.
-    downtime: FxHashMap<[&'h str; 3], Nanos>,
+    /// By namespace, job and group, with whether it goes on.
+    downtime: FxHashMap<[&'h str; 3], (Nanos, bool)>,
 }
 
 impl<'h> Meter<'h> {
@@ -103,7 +105,9 @@ impl<'h> Meter<'h> {
             let would_show =
                 runs.is_none() && allocs.iter().any(|alloc| alloc.last_index().and(alloc.spec()).is_some());
             let down = group.and_then(|group| self.downtime.get(&[namespace, id, group]).copied());
-            timings.extend(timing(Measure::Downtime, group, Vec::from_iter(down.or(would_show.then_some(0)))));
+            if let Some((sum, ongoing)) = down.or(would_show.then_some((0, false))) {
+                timings.extend(timing(Measure::Downtime, group, vec![sum]).map(|timing| Timing { ongoing, ..timing }));
+            }
         }
         timings.sort_by_key(|timing| timing.measure);
         Some(JobWork {
@@ -145,6 +149,7 @@ fn timing(measure: Measure, group: Option<&str>, mut lengths: Vec<Nanos>) -> Opt
         median: seconds(lengths[last / 2].midpoint(lengths[last.div_ceil(2)])),
         upper_quartile: seconds(lengths[(3 * last).div_ceil(4)]),
         moved: None,
+        ongoing: false,
     })
 }
 
