@@ -231,6 +231,8 @@ pub struct Upstream {
     pub fixed_in: Vec<String>,
     /// Whether the agent concerned had the fix.
     pub status: UpstreamStatus,
+    /// It does not depend on Nomad's release.
+    pub any_release: bool,
     /// Nothing else is known to leave this trace. Otherwise the finding is only consistent with the bug.
     pub unique: bool,
     /// What helps until the fix is installed.

@@ -63,6 +63,7 @@ pub(crate) fn known(bug: &Upstream) -> String {
 pub(crate) fn fix_status(bug: &Upstream) -> String {
     let fixed = list(&bug.fixed_in, 4);
     match (bug.status, fixed.is_empty()) {
+        _ if bug.any_release => "it does not depend on Nomad's version".into(),
         (UpstreamStatus::Affected, true) => "this version is affected".into(),
         (UpstreamStatus::Affected, false) => format!("this version is affected, fixed in {fixed}"),
         (UpstreamStatus::FixedInThisVersion, _) => {

@@ -81,11 +81,12 @@ export function lostNode(jobs, planted = "") {
   return evidence({ "allocations.json": JSON.stringify(allocs), "node.json": JSON.stringify(node) });
 }
 
-/** Returns the folder. A promote that came too late, pasted with no time and no version. */
-export const undatedPaste = () => evidence({
-  "paste.txt": `$ nomad deployment status 7c1d20aa
-ID          = 7c1d20aa
-Job ID      = ledger
+/** Returns the folder. Two promotes that came too late, pasted with no time and no version. */
+export const undatedPaste = () => evidence(Object.fromEntries([["7c1d20aa", "ledger"], ["90be44f1", "mailer"]].map(([id, job]) => [
+  `${job}.txt`,
+  `$ nomad deployment status ${id}
+ID          = ${id}
+Job ID      = ${job}
 Job Version = 4
 Status      = successful
 Description = Deployment completed successfully
@@ -94,7 +95,7 @@ Deployed
 Task Group  Desired  Placed  Healthy  Unhealthy
 api         2        2       2        0
 
-$ nomad deployment promote 7c1d20aa
+$ nomad deployment promote ${id}
 Error promoting deployment: Unexpected response code: 500 (rpc error: can't promote terminal deployment)
 `,
-});
+])));

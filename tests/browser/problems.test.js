@@ -106,3 +106,9 @@ test("markup in the names of a problem stays text", () => {
     assert.equal(await page.locator("img, #planted").count(), 0);
   });
 });
+
+test("a lone finding leads straight to its proof", () => read(onlyOne, async (page) => {
+  assert.equal(await page.locator(".problem").count(), 0);
+  await page.locator("#problem-1 > a").click();
+  await assertOnScreen(page, "#incident-1:target h3");
+}, NO_SCRIPTS));

@@ -70,7 +70,7 @@ test("a pinch zooms around the fingers", () => read(skippedDelay, async (page) =
 }, PHONE));
 
 test("a page with no finding names the jobs and the checks", () => read(makeReport("analyze", incident("pace-a")), async (page) => {
-  assert.match(await textOf(page, "#unaffected"), /^No problem found in: .*edge/);
+  assert.match(await textOf(page, "#unaffected"), /^No problem found in: cdn-origin, consumer, reindex, search-api$/);
   assert.match(await textOf(page, "#checked"), /\d+ checked\s+A task keeps exiting and being restarted\s+crash-loop/);
 }));
 

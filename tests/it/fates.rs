@@ -49,6 +49,21 @@ fn the_picture_shows_the_loss_and_the_replacement() {
 }
 
 #[test]
+fn no_bar_of_the_picture_goes_through_a_loss() {
+    for name in ["node-lost@1.6.3", "poststop-after-lost@1.11.3"] {
+        let page = Capture::named(name).run("timeline", "all", &["--format", "html"]).stdout;
+        let data = &page[page.find("{\"head\":").unwrap()..];
+        let data: Value = serde_json::Deserializer::from_str(data).into_iter().next().unwrap().unwrap();
+        let is_loss = |mark: &&Value| data["strings"][mark[1].as_u64().unwrap() as usize] == "lost";
+        let (alloc, loss) = items(&data["allocs"])
+            .find_map(|alloc| Some((alloc, items(&alloc["marks"]).find(is_loss)?[0].as_i64())))
+            .unwrap();
+        let before = items(&alloc["lanes"]).flat_map(|lane| items(&lane[2])).filter(|span| span[1].as_i64() < loss);
+        assert_eq!(before.map(|span| span[2].as_i64().unwrap()).max(), loss, "{name}");
+    }
+}
+
+#[test]
 fn a_reply_that_was_written_long_after_the_loss_takes_its_time_from_the_node() {
     let capture = Capture::named("poststop-after-lost@1.11.3");
     let [of_api, of_stream] =

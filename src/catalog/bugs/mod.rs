@@ -176,6 +176,7 @@ pub(crate) fn matching<'c>(
             id: bug.id(),
             summary: bug.summary.clone(),
             fixed_in: bug.fixed.iter().map(Version::to_string).collect(),
+            any_release: bug.any_release,
             unique: bug.unique,
             workaround: bug.workaround.clone(),
         })

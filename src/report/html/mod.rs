@@ -74,6 +74,17 @@ impl Page<'_> {
         problems::opening(self.report).unwrap_or_else(|| wording::verdict(self.report))
     }
 
+    /// The only problem is one incident with nothing to draw, so its card would repeat that incident's.
+    fn lone_incident(&self) -> Option<usize> {
+        let [problem] = &self.report.problems[..] else { return None };
+        let has_more = problem.effects.len() > 1
+            || problem.effects.iter().any(|effect| !effect.outages.is_empty() || !effect.remarks.is_empty())
+            || !problem.changes.is_empty()
+            || !problem.compared.is_empty()
+            || problem.undecided.is_some();
+        if let ([only], false) = (&problem.incidents[..], has_more) { Some(*only) } else { None }
+    }
+
     fn checked(&self) -> Vec<&Coverage> {
         self.report.coverage.iter().filter(|rule| rule.checked > 0).collect()
     }

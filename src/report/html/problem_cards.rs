@@ -5,7 +5,7 @@ use askama::Template;
 use super::chart::Chart;
 use super::clock::Clock;
 use super::{ROWS_SHOWN, markup};
-use crate::model::{Change, Finding, Outage, Problem, Report};
+use crate::model::{Change, Component, Finding, Outage, Problem, Report};
 use crate::report::{problems, wording};
 use crate::words;
 
@@ -42,7 +42,8 @@ impl Card<'_> {
         let Some(cause) = &self.problem.cause else { return "Cause not known".into() };
         let job = cause.job.as_ref().map(|job| wording::job_label(cause.namespace.as_deref(), job, cause.job_version));
         let node = wording::node_label(cause.node_name.as_deref(), cause.node_id.as_deref(), None);
-        format!("Cause: {}", job.or(node).unwrap_or_else(|| cause.component.to_string()))
+        let part = if cause.component == Component::Nomad { "Nomad itself".into() } else { cause.component.to_string() };
+        format!("Cause: {}", job.or(node).unwrap_or(part))
     }
 
     /// The example of each of its incidents.
