@@ -51,14 +51,7 @@ pub fn diff(old: impl AsRef<Path>, new: impl AsRef<Path>, options: &Options) -> 
                 &[],
             )
         },
-        excuses_rule: &|rule| {
-            !gate.is_on(rule)
-                || gate
-                    .allowed_unchecked
-                    .iter()
-                    .chain(&gate.config.allow_unchecked)
-                    .any(|id| id == rule || id == ALL_RULES)
-        },
+        excuses_rule: &|rule| !gate.is_on(rule) || gate.allows(rule) || gate.allows(ALL_RULES),
         chooses_jobs: options.filter.is_set(),
     };
     let [old, new] = [configured(side(old, options)?, options), configured(side(new, options)?, options)];

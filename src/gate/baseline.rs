@@ -7,7 +7,7 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 
 use crate::config::read_text;
-use crate::diff::{Known, SUPPRESSED, parse};
+use crate::diff::{Known, SUPPRESSED, allowed, parse};
 use crate::error::Error;
 use crate::model::{Finding, Gone, Report, Severity, Standing, fingerprint, without_cause};
 use crate::words::count;
@@ -120,7 +120,7 @@ fn compare(known: &[Known], severity: Severity, times: u64, tolerance: u32) -> C
     }
     let as_bad = known.iter().filter(|known| known.severity >= severity);
     let before = as_bad.map(|known| known.occurrences.unwrap_or(1)).fold(0, u64::saturating_add);
-    let allowed = before.saturating_add(before.saturating_mul(tolerance.into()).div_ceil(100));
+    let allowed = allowed(before, tolerance);
     if times > allowed {
         Compared::New(format!("new: {}, where the baseline has {before} and allows {allowed}", count(times, "time")))
     } else if times > before {

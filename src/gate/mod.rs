@@ -57,7 +57,7 @@ impl Gate {
     }
 
     /// Whether `--allow-unchecked` or the configuration lists this very word.
-    fn allows(&self, word: &str) -> bool {
+    pub fn allows(&self, word: &str) -> bool {
         self.allowed_unchecked.iter().chain(&self.config.allow_unchecked).any(|id| id == word)
     }
 
