@@ -1,5 +1,6 @@
 //! Faults of a node, of the cluster or of a service that many jobs use. Each is one problem, however many tasks meet it.
 
+use nforensics_parsers::facts::KnownEvent;
 use nforensics_parsers::time::{MINUTE, Nanos};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,6 +10,7 @@ use super::streaks::LULL;
 use super::{Blame, Links, Scene};
 use crate::catalog::{Origin, Precision, Scope};
 use crate::diagnosis::{Explanation, Found};
+use crate::history::{Alloc, History};
 use crate::model::Component::{self, *};
 use crate::rules::Subject;
 
@@ -199,5 +201,24 @@ pub(super) fn faults<'h>(scene: &Scene<'_, 'h>) -> FxHashMap<&'h str, Vec<(Span,
 /// When a node was down, for each time that it missed its heartbeat.
 pub(super) fn downs<'h>(scene: &Scene<'_, 'h>) -> impl Iterator<Item = (&'h str, Span, usize)> {
     let downs = scene.alarms().filter(|at| scene.found[*at].0.id == NODE_DOWN);
-    downs.filter_map(|at| Some((scene.found[at].1.subject.node_id?, scene.span(at)?, at)))
+    let by_replacements = |at: usize| {
+        scene.found[at]
+            .1
+            .allocs
+            .iter()
+            .filter_map(|alloc| wait_for_replacement(scene.history, alloc))
+            .reduce(Span::joined)
+    };
+    downs.filter_map(move |at| {
+        Some((scene.found[at].1.subject.node_id?, scene.span(at).or_else(|| by_replacements(at))?, at))
+    })
+}
+
+/// CLI text does not say when an allocation was lost. Its replacement was placed at that moment, and this is the time
+/// until that one ran.
+pub(crate) fn wait_for_replacement<'h>(history: &History<'h>, lost: &Alloc<'h>) -> Option<Span> {
+    history.loss_of(lost).filter(|loss| loss.time.is_none())?;
+    let next = history.alloc(lost.replaced_by?)?;
+    let starts = next.tasks.iter().filter_map(|task| task.events_of(KnownEvent::Started).next()?.time);
+    Some(Span { start: next.first_time()?, end: starts.max() })
 }

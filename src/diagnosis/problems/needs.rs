@@ -121,6 +121,13 @@ fn downs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHashMap<JobName<
         for job in lost.filter_map(|alloc| super::job_of(history, alloc)) {
             downs.get_mut(&job).into_iter().for_each(|downs| downs.push(down));
         }
+        for alloc in &scene.found[at].1.allocs {
+            let wait = machines::wait_for_replacement(history, alloc);
+            if let Some((wait, downs)) = wait.zip(super::job_of(history, alloc).and_then(|job| downs.get_mut(&job))) {
+                let is_whole = alloc.spec().is_some_and(|spec| spec.group.count == Some(1));
+                downs.push(Down { span: wait.widened(UNNOTICED, 0), is_whole, ..down });
+            }
+        }
     }
     // One outage is told in several spans if the count changes, and a dependent job sees them as one.
     for spans in downs.values_mut() {

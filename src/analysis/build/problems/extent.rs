@@ -6,7 +6,7 @@ use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 
 use super::Telling;
 use super::effects::Hurt;
-use crate::diagnosis::problems::{Blame, JobName, NODE_DOWN, Place, Span, Streak};
+use crate::diagnosis::problems::{Blame, JobName, NODE_DOWN, Place, Span, Streak, wait_for_replacement};
 use crate::history::{Changed, Outage};
 use crate::model::RootCause;
 
@@ -40,6 +40,8 @@ impl<'h> Telling<'_, 'h> {
                 false => Some(Span { start: outage.start, end: outage.end }),
             }),
         );
+        let lost = findings().filter(|(of, _)| of.id == NODE_DOWN).flat_map(|(_, finding)| &finding.allocs);
+        let spans = spans.chain(lost.filter_map(|alloc| wait_for_replacement(scene.history, alloc)));
         let times: Vec<_> = spans.flat_map(|span| [Some(span.start), span.end]).chain([began]).flatten().collect();
         // Times that cannot be compared with the most complete ones are left out.
         let anchor = times.iter().map(|time| time.anchor).min();
