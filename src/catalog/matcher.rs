@@ -66,12 +66,19 @@ impl Entry {
     }
 }
 
+impl Row {
+    /// For each entry, a text that everything has which it fits.
+    pub(super) fn signs(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter_map(|entry| entry.get_ref().all.first()).map(String::as_str)
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Matcher {
-    /// Of the end of the longest text of each entry.
+    /// Of the end of each sign.
     automaton: AhoCorasick,
-    /// For each of those, the position of its row and of the entry.
-    entries: Vec<(usize, usize)>,
+    /// For each sign, the position of its row.
+    rows: Vec<usize>,
 }
 
 /// A row that a text fits.
@@ -82,31 +89,25 @@ pub(super) struct Fit<'c> {
 }
 
 impl Matcher {
-    pub fn new<'c>(rows: impl Iterator<Item = &'c Row>) -> Self {
-        let mut entries = Vec::new();
-        let mut texts = Vec::new();
-        for (position, row) in rows.enumerate() {
-            for (at, entry) in row.entries.iter().enumerate() {
-                entries.push((position, at));
-                let longest =
-                    entry.get_ref().all.iter().max_by_key(|text| text.len()).map_or(&[][..], String::as_bytes);
-                texts.push(&longest[longest.len().saturating_sub(SIGN_LENGTH)..]);
-            }
-        }
+    /// Takes the [signs](Row::signs) of each row.
+    pub fn new<'c>(signs: impl Iterator<Item = Vec<&'c str>>) -> Self {
+        let end = |sign: &'c str| &sign.as_bytes()[sign.len().saturating_sub(SIGN_LENGTH)..];
+        let signs = signs.enumerate().flat_map(|(row, signs)| signs.into_iter().map(move |sign| (row, end(sign))));
+        let (rows, texts): (Vec<_>, Vec<_>) = signs.unzip();
         // The other kinds search faster, but take longer to build than most runs search.
         let automaton = AhoCorasick::builder().kind(Some(aho_corasick::AhoCorasickKind::NoncontiguousNFA)).build(texts);
-        Self { automaton: automaton.expect("a catalogue is far smaller than the automaton's limit"), entries }
+        Self { automaton: automaton.expect("a catalogue is far smaller than the automaton's limit"), rows }
     }
 
     /// `row` gives the rows by the positions that they had in [`new`](Self::new).
     pub fn fits<'c>(&self, candidate: &Candidate<'_>, row: impl Fn(usize) -> &'c Row) -> Vec<Fit<'c>> {
-        let mut named: Vec<_> = self.automaton.find_overlapping_iter(candidate.text).map(|it| it.pattern()).collect();
+        let found = self.automaton.find_overlapping_iter(candidate.text);
+        let mut named: Vec<_> = found.map(|sign| self.rows[sign.pattern().as_usize()]).collect();
         named.sort_unstable();
         named.dedup();
-        let fit = |(position, at): (usize, usize)| {
-            let entry = Some(row(position).entries[at].get_ref()).filter(|entry| entry.looks_in(candidate))?;
-            Some(Fit { position, weight: entry.weigh(candidate.text)?, entry })
-        };
-        named.into_iter().filter_map(|pattern| fit(self.entries[pattern.as_usize()])).collect()
+        let entries = |position: usize| row(position).entries.iter().map(move |entry| (position, entry.get_ref()));
+        let apt = named.into_iter().flat_map(entries).filter(|(_, entry)| entry.looks_in(candidate));
+        apt.filter_map(|(position, entry)| Some(Fit { position, weight: entry.weigh(candidate.text)?, entry }))
+            .collect()
     }
 }

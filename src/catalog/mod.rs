@@ -1,6 +1,7 @@
 //! What is known to go wrong, as data, and the matching of text against it.
 
 pub(crate) mod bugs;
+mod built_in;
 pub(crate) mod chain;
 mod hit;
 mod kinds;
@@ -8,42 +9,14 @@ mod matcher;
 mod row;
 
 use std::cmp::Reverse;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use self::built_in::BuiltIn;
 pub(crate) use self::kinds::EXIT_ID;
 pub(crate) use hit::{Hit, Precision};
 use matcher::Matcher;
 pub(crate) use matcher::{Candidate, NOMAD};
 pub(crate) use row::{Duration, Mistake, Origin, Row, Scope};
-
-macro_rules! files {
-    ($($name:literal)*) => { &[$((concat!($name, ".toml"), include_str!(concat!("causes/", $name, ".toml")))),*] };
-}
-
-/// The name and text of each built-in file.
-const BUILT_IN_FILES: &[(&str, &str)] = files!(
-    "acl" "app" "artifact" "cni" "consul" "disk" "docker" "driver" "gossip" "job" "limits" "network" "node" "noise"
-    "nomad" "nomad_bugs" "raft" "scheduler" "template" "tls" "vault" "volume"
-);
-
-static BUILT_IN: LazyLock<Vec<Row>> = LazyLock::new(|| {
-    let parse = |(name, text): &(&str, &str)| {
-        let text = without_samples(text);
-        row::parse(&text).map_err(|mistake| mistake.describe(name, &text))
-    };
-    BUILT_IN_FILES.iter().flat_map(|file| parse(file).expect("a test reads every built-in file")).collect()
-});
-
-/// Samples are most of a file, and only a test needs those of the built-in rows.
-fn without_samples(file: &str) -> String {
-    let mut is_in_list = false;
-    let is_kept = |line: &&str| {
-        let is_dropped = is_in_list || matches!(*line, "samples = [\n" | "near_misses = [\n");
-        is_in_list = is_dropped && *line != "]\n";
-        !is_dropped
-    };
-    file.split_inclusive('\n').filter(is_kept).collect()
-}
 
 /// The built-in causes and the user's own. The built-in ones are read only when something asks for them.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +28,7 @@ pub(crate) struct Catalog {
 #[derive(Debug)]
 struct Index {
     /// Those that no row of the user's replaces.
-    built_in: Vec<&'static Row>,
+    built_in: Vec<&'static BuiltIn>,
     matcher: Matcher,
 }
 
@@ -88,13 +61,13 @@ impl Catalog {
         &self.own
     }
 
-    fn built_in(&self) -> impl Iterator<Item = &'static Row> {
-        BUILT_IN.iter().filter(|row| self.own.iter().all(|own| own.id != row.id))
+    fn built_in(&self) -> impl Iterator<Item = &'static BuiltIn> {
+        built_in::all().iter().filter(|row| self.own.iter().all(|own| own.id != row.id()))
     }
 
     /// The user's rows, the built-in ones, noise too, and last those for errors that no row knows.
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
-        let fixed = self.built_in().chain(kinds::rows());
+        let fixed = self.built_in().map(BuiltIn::row).chain(kinds::rows());
         self.own.iter().map(|row| &**row).chain(fixed.map(|row| -> &Row { row }))
     }
 
@@ -106,10 +79,11 @@ impl Catalog {
     pub fn best(&self, candidate: &Candidate<'_>) -> Option<Hit<'_>> {
         let index = self.index.get_or_init(|| {
             let built_in: Vec<_> = self.built_in().collect();
-            let matcher = Matcher::new(self.own.iter().map(|row| &**row).chain(built_in.iter().copied()));
+            let signs = self.own.iter().map(|row| Vec::from_iter(row.signs()));
+            let matcher = Matcher::new(signs.chain(built_in.iter().map(|row| row.signs().collect())));
             Arc::new(Index { built_in, matcher })
         });
-        let row = |at: usize| self.own.get(at).map_or_else(|| index.built_in[at - self.own.len()], |row| &**row);
+        let row = |at: usize| self.own.get(at).map_or_else(|| index.built_in[at - self.own.len()].row(), |row| &**row);
         let fit = index.matcher.fits(candidate, row).into_iter().max_by_key(|fit| {
             (!row(fit.position).fallback, fit.position < self.own.len(), fit.weight, Reverse(fit.position))
         })?;

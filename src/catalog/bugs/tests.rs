@@ -17,7 +17,7 @@ fn signs_of(rule: &str) -> BTreeSet<String> {
     let walk = walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/rules")).into_iter().flatten();
     let files: Vec<(PathBuf, String)> =
         walk.filter_map(|file| Some((file.path().into(), std::fs::read_to_string(file.path()).ok()?))).collect();
-    let (home, _) = files.iter().find(|(_, code)| code.contains(&format!(" id: \"{rule}\","))).unwrap();
+    let (home, _) = files.iter().find(|(_, code)| code.contains(&format!("Rule::new(\"{rule}\","))).unwrap();
     let place = if home.ends_with("mod.rs") { home.parent().unwrap() } else { home };
     let own: String = files.iter().filter(|(path, _)| path.starts_with(place)).map(|(_, code)| &**code).collect();
     let helpers = files.iter().filter(|(path, code)| {
