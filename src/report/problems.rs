@@ -134,6 +134,10 @@ pub(crate) fn rows<'r>(
     (rows, (more > 0).then(|| format!("and {}", count(more, "more job"))))
 }
 
+pub(crate) fn hurt_many_jobs(problem: &Problem) -> bool {
+    problem.effects.len() > EFFECTS_SHOWN
+}
+
 /// Whether the jobs say more than the headline does.
 pub(crate) fn has_telling_effects(problem: &Problem) -> bool {
     match &problem.effects[..] {

@@ -42,7 +42,8 @@ impl Card<'_> {
         let Some(cause) = &self.problem.cause else { return "Cause not known".into() };
         let job = cause.job.as_ref().map(|job| wording::job_label(cause.namespace.as_deref(), job, cause.job_version));
         let node = wording::node_label(cause.node_name.as_deref(), cause.node_id.as_deref(), None);
-        let part = if cause.component == Component::Nomad { "Nomad itself".into() } else { cause.component.to_string() };
+        let part =
+            if cause.component == Component::Nomad { "Nomad itself".into() } else { cause.component.to_string() };
         format!("Cause: {}", job.or(node).unwrap_or(part))
     }
 

@@ -29,8 +29,9 @@ pub(crate) fn report(report: &Report, detail: Detail, width: usize) -> String {
     }
     problems::opening(report).into_iter().for_each(|opening| screen.line(&[(BOLD, &opening)]));
     let alarms = report.incidents.iter().filter(|incident| incident.severity > Severity::Info);
-    // There is nothing to sum up in one incident.
-    let is_summary = detail == Detail::Summary && alarms.count() > 1;
+    // There is nothing to sum up in one incident, unless it hurt more jobs than fit a screen.
+    let is_summary =
+        detail == Detail::Summary && (alarms.count() > 1 || report.problems.iter().any(problems::hurt_many_jobs));
     if is_summary {
         problem::summary(&mut screen, report);
     } else {
