@@ -103,5 +103,6 @@ pub fn main() -> ExitCode {
         output::tell("error", &failure.to_string());
         Exit::Unusable
     });
+    progress::clear();
     ExitCode::from(exit as u8)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anstream::{AutoStream, StripStream};
 use same_file::Handle;
 
-use super::Failure;
+use super::{Failure, progress};
 use crate::model::Note;
 use crate::report::text::{printable, printable_line};
 use crate::{bundle, ingest, source};
@@ -90,11 +90,18 @@ impl Output {
     pub fn write_styled(&self, text: &str) -> Result<(), Failure> {
         match self.path {
             Some(_) => self.write(|out| StripStream::new(out).write_all(text.as_bytes())),
-            None => self.checked(AutoStream::auto(io::stdout().lock()).write_all(text.as_bytes())),
+            None => {
+                progress::clear();
+                self.checked(AutoStream::auto(io::stdout().lock()).write_all(text.as_bytes()))
+            }
         }
     }
 
     pub fn write(&self, content: impl FnOnce(&mut (dyn Write + 'static)) -> io::Result<()>) -> Result<(), Failure> {
+        // Any other way may lead to the terminal.
+        if self.way != Way::Replace {
+            progress::clear();
+        }
         self.checked(match (self.way, &self.path) {
             (Way::Replace, Some(path)) => replace(path, self.is_private, content),
             (Way::Append, Some(path)) => {
@@ -181,6 +188,7 @@ fn replace(
 /// A message on standard error.
 pub(super) fn tell(kind: &str, message: &str) {
     let lines: Vec<_> = message.lines().map(printable_line).collect();
+    progress::clear();
     // There is nowhere left to report a failure to report.
     _ = writeln!(io::stderr(), "nforensics: {kind}: {}", lines.join("\n  "));
 }
