@@ -1,8 +1,8 @@
 //! What stays the same each time that a message is logged: its words, less ids, addresses, times and numbers.
 
-use std::hash::Hasher;
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHasher;
+use rustc_hash::FxBuildHasher;
 
 use crate::facts::Notice;
 
@@ -31,17 +31,21 @@ impl Notice {
 
 /// Equal for lines whose [`words`](Notice::words) have one template.
 pub fn hash(notice: &Notice) -> u64 {
-    let mut hasher = FxHasher::default();
-    notice.parts().for_each(|part| pieces(part, &mut |piece| hasher.write(piece.as_bytes())));
-    hasher.finish()
+    hash_of(notice.parts())
 }
 
 /// Equal for lines that also agree in their other fields, as far as a template keeps them.
 pub fn hash_with_fields(notice: &Notice) -> u64 {
-    let mut hasher = FxHasher::default();
-    let texts = [&notice.logger, &notice.message].into_iter().chain(notice.fields.iter().map(|(_, value)| value));
-    texts.for_each(|text| pieces(text, &mut |piece| hasher.write(piece.as_bytes())));
-    hasher.finish()
+    hash_of([&*notice.logger, &*notice.message].into_iter().chain(notice.fields.iter().map(|(_, value)| &**value)))
+}
+
+fn hash_of<'t>(texts: impl Iterator<Item = &'t str>) -> u64 {
+    let mut template = String::with_capacity(256);
+    for text in texts {
+        pieces(text, &mut |piece| template.push_str(piece));
+        template.push('\n');
+    }
+    FxBuildHasher.hash_one(template)
 }
 
 /// The text on one line, with `<id>`, `<addr>`, `<time>` and `<n>` for the parts that vary.
@@ -51,7 +55,17 @@ pub fn of(text: &str) -> String {
     template
 }
 
+/// It has no digit, and its words are parted by single spaces. Without an early exit, this is compiled to SIMD.
+fn is_its_own_template(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let has_odd_byte = bytes.iter().fold(false, |found, byte| found | byte.is_ascii_digit() | (*byte < b' '));
+    !has_odd_byte && text.trim_ascii().len() == text.len() && !text.contains("  ")
+}
+
 fn pieces(text: &str, take: &mut impl FnMut(&str)) {
+    if is_its_own_template(text) {
+        return take(text);
+    }
     let is_in_value = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | ':' | '-' | '_' | '+' | 'µ');
     let (mut previous, mut follows_number) = ("", false);
     for (at, word) in text.split_ascii_whitespace().enumerate() {
@@ -115,6 +129,7 @@ mod tests {
             ("Code: 503. Errors:\n\n* sealed", "Code: 503. Errors: * sealed"),
             ("API error (404): exit status 127, code=500", "API error (404): exit status 127, code=500"),
             ("GET https://vault:8200/v1/kv on worker-3", "GET https://<addr>/v1/kv on <id>"),
+            (" no  digit\there ", "no digit here"),
             ("meta [255 139 162 105 7] é1", "meta [<n> <n> <n>] é<n>"),
         ] {
             assert_eq!(of(text), expected);

@@ -16,6 +16,7 @@ use nforensics_parsers::facts::{AgentFact, Fact};
 use nforensics_parsers::gather::{Flaw, Format};
 
 use crate::analysis::filter::Filter;
+use crate::catalog::bugs;
 use crate::diagnosis::{Diagnosed, diagnose};
 use crate::error::Error;
 use crate::evidence::{Evidence, Input};
@@ -23,11 +24,13 @@ use crate::history::{Clash, History, clocks};
 use crate::ingest::{self, Ingested};
 use crate::model::{ClusterTimeline, Report, Timeline, Why};
 use crate::privacy::redact::{Redact, Redactor};
+use crate::privacy::secrets;
 use crate::rules::{self, Outcomes};
 use crate::source::Failure;
 use crate::words::count;
 pub use diff::diff;
 pub use options::Options;
+pub(crate) use options::Parts;
 pub use upgrade::upgrade;
 
 /// Everything that a report is made from.
@@ -133,7 +136,14 @@ pub(crate) fn with_case<T: Send>(
 ) -> Result<T, Error> {
     let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
     options.resolve()?;
-    on_threads(options, || with_evidence(usable(ingest::read(&paths, options.read)?)?, options, conclude))
+    let run = || with_evidence(usable(ingest::read(&paths, options.read)?)?, options, conclude);
+    on_threads(options, || rayon::join(run, prepare_wording).0)
+}
+
+/// Tables that a finding needs take a third of a small run to build, which another thread can do meanwhile.
+fn prepare_wording() {
+    secrets::mask("");
+    bugs::all();
 }
 
 pub(crate) fn with_evidence<T>(

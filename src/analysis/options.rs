@@ -32,8 +32,7 @@ pub struct Options {
     pub(crate) threads: Option<usize>,
     /// The process ends after this one analysis, so freeing its memory would only cost time.
     pub(crate) ends_process: bool,
-    /// The report carries the timeline of every allocation shown, and not only of those with a finding.
-    pub(crate) every_allocation: bool,
+    pub(crate) parts: Parts,
     pub(crate) assumed: Assumed,
     pub(crate) since: Option<String>,
     pub(crate) until: Option<String>,
@@ -44,6 +43,17 @@ pub struct Options {
     /// What the reader must know when the evidence is a bundle.
     pub(crate) bundle_note: Option<String>,
     pub(crate) uses_bundle_settings: bool,
+}
+
+/// How much of a report is built. Its timelines are most of its memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Parts {
+    /// For the formats that show no timeline and no workload. A finding that quotes a task's output keeps its timelines.
+    Brief,
+    /// With the timelines that a finding concerns, or that a filter chose.
+    #[default]
+    All,
+    EveryTimeline,
 }
 
 /// The options that had to be parsed.
@@ -228,6 +238,11 @@ impl Options {
 
     pub(crate) fn ending_process(self) -> Self {
         Self { ends_process: true, ..self }
+    }
+
+    /// Placeholders are numbered as they are met, so a redacted report has all its parts in every format.
+    pub(crate) fn is_brief(&self) -> bool {
+        self.parts == Parts::Brief && !self.redaction.is_on()
     }
 
     pub(crate) fn shows_rule(&self, id: &str) -> bool {

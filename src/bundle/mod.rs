@@ -110,7 +110,9 @@ fn fullest(case: &Case<'_>, roots: &[Root], max_size: u64) -> Result<Bundle, Ref
         redactor,
     };
     let mut bundle = cutter.narrowest(Lines::All)?;
-    for lines in Lines::FEWER {
+    // With no such log line, every cut by time gives the same slice.
+    let fewer: &[Lines] = if cutter.mentions.logs.is_empty() { &[Lines::None] } else { &Lines::FEWER };
+    for lines in fewer.iter().copied() {
         // The reports get a tenth.
         if bundle.size()? <= max_size / 10 * 9 {
             break;

@@ -65,12 +65,21 @@ enum Format {
     Baseline,
 }
 
+impl Format {
+    fn shows_timelines(self) -> bool {
+        matches!(self, Self::Json | Self::Jsonl | Self::Markdown | Self::Html)
+    }
+}
+
 pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let outputs = outputs(args)?;
     let options = args.redact.apply(args.evidence.options(), outputs.iter().map(|(_, output)| output));
     let options = args.rule.iter().fold(options, crate::analysis::Options::rule);
     let options = args.problem.into_iter().fold(options, crate::analysis::Options::problem);
-    let options = args.gate.apply(options.ending_process())?;
+    let mut options = args.gate.apply(options.ending_process())?;
+    if !outputs.iter().any(|(format, _)| format.shows_timelines()) {
+        options.parts = crate::analysis::Parts::Brief;
+    }
     let report = crate::analysis::analyze(&args.evidence.paths, &options)?;
     if !outputs.iter().any(|(format, output)| matches!(format, Format::Text | Format::Short) && output.is_terminal()) {
         output::warn_if_incomplete(&report.notes);

@@ -90,7 +90,7 @@ fn cluster(args: &Args, options: Options, output: &Output) -> Result<Exit, Failu
 
 /// The same page as that of `analyze`, findings marked, but with every allocation.
 fn picture(args: &Args, mut options: Options, output: &Output) -> Result<Exit, Failure> {
-    options.every_allocation = true;
+    options.parts = crate::analysis::Parts::EveryTimeline;
     let report = crate::analysis::analyze(&args.evidence.paths, &options)?;
     output::warn_if_incomplete(&report.notes);
     let page = html::report(&report, &HtmlOptions { omits_gate: true });

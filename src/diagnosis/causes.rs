@@ -17,6 +17,8 @@ use crate::rules::Finding;
 
 /// More would no longer say what to do first.
 const MOST_PER_FINDING: usize = 3;
+/// Each distinct text is matched once, unless a flood has more of them than this.
+const TEXTS_REMEMBERED: usize = 7_000;
 
 /// A cause, with the record that shows it.
 #[derive(Clone)]
@@ -63,7 +65,10 @@ pub(super) fn spot(source: &Source<'_>) -> Spot {
 
 /// Every record with what it is recognised as, less the noise, and less the events that mean nothing.
 pub(super) fn recognise<'h>(history: &'h History<'h>, catalog: &'h Catalog) -> Vec<(Record<'h>, Option<Hit<'h>>)> {
-    let recognised = records::all(history).map_init(FxHashMap::default, |known, record| {
+    let recognised = records::all(history).map_init(FxHashMap::default, |known: &mut FxHashMap<_, _>, record| {
+        if known.len() >= TEXTS_REMEMBERED {
+            known.clear();
+        }
         let key = (record.origin, record.program, record.kind, record.reports_failure(), record.text());
         let hit = *known.entry(key).or_insert_with_key(|(.., text)| identify(catalog, &record, text));
         hit.map_or(record.is_warning(), |hit| !hit.is_noise()).then_some((record, hit))

@@ -59,7 +59,7 @@ pub(crate) fn diagnose<'h>(
     let mut is_reported = alarms::covered(history, &series, findings().zip(&links));
     let alarms = alarms::remaining(history, &series, &courses, &is_reported);
     alarms.iter().for_each(|at| is_reported[*at] = true);
-    let leftovers = unexplained::leftovers(&records, &series, &courses, &is_reported, findings());
+    let are_left = unexplained::are_left(&records, &series, &courses, &is_reported, findings());
 
     let explained = |((rule, finding), links): ((&'static Rule, _), Vec<Link>)| {
         let causes = links.iter().filter(|link| link.is_shown).map(|link| index.explanation(link)).collect();
@@ -68,5 +68,5 @@ pub(crate) fn diagnose<'h>(
     let mut found: Vec<_> = of_rules.into_iter().zip(links).map(explained).collect();
     found.extend(alarms::findings(history, alarms.iter().map(|at| (&series[*at], courses[*at]))));
     graph::put_deeper_causes_first(&mut found);
-    Diagnosed { found, leftovers }
+    Diagnosed { found, leftovers: unexplained::leftovers(records, are_left) }
 }

@@ -22,7 +22,7 @@ pub(crate) use crate::source::Failure;
 use crate::source::{self, SourceLimits};
 
 /// Small enough to stay in a core's cache between being read and being parsed.
-const CHUNK_BYTES: usize = 512 << 10;
+const CHUNK_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadSettings {

@@ -125,7 +125,6 @@ impl<'a> Alloc<'a> {
         alloc.add_states(&snapshots);
         alloc.add_events(&mut sightings);
         alloc.add_marks(marks);
-        alloc.tasks.sort_by_key(|task| task.name);
         alloc.add_verdicts(&snapshots, ids);
         snapshots.dedup_by(|later, earlier| later.value == earlier.value);
 
@@ -151,11 +150,14 @@ impl<'a> Alloc<'a> {
     }
 
     fn task_mut(&mut self, name: Option<&'a str>) -> &mut Task<'a> {
-        let at = self.tasks.iter().position(|task| task.name == name).unwrap_or(self.tasks.len());
-        if at == self.tasks.len() {
-            self.tasks.reserve_exact(1);
-            self.tasks.push_mut(Task::default()).name = name;
-        }
+        let at = self.tasks.binary_search_by_key(&name, |task| task.name).unwrap_or_else(|at| {
+            // Most allocations have one or two, and would never fill a list that doubles.
+            if self.tasks.len() < 8 {
+                self.tasks.reserve_exact(1);
+            }
+            self.tasks.insert_mut(at, Task::default()).name = name;
+            at
+        });
         &mut self.tasks[at]
     }
 

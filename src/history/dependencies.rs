@@ -4,7 +4,7 @@ use nforensics_parsers::facts::{GroupSpec, JobSpec, KnownEvent, Needed, ServiceS
 use nforensics_parsers::template_reads;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{History, Job, Seen, Source};
+use super::{History, Job, Seen};
 
 pub(crate) struct Dependency<'a> {
     /// A position among the history's jobs, as are the providers.
@@ -14,8 +14,6 @@ pub(crate) struct Dependency<'a> {
     pub name: &'a str,
     /// The other jobs that register the service, or that run the volume's plugin.
     pub providers: Vec<usize>,
-    /// The newest specification that has it, or else a task event that names it.
-    pub source: Source<'a>,
 }
 
 /// The jobs that offer each name: as a `Service`, as a `ConsulService`, or as the plugin of a `CsiVolume`.
@@ -52,14 +50,12 @@ impl<'a> History<'a> {
                 task.events_of(KnownEvent::Template).chain(kills)
             });
             events.flat_map(move |event| {
-                let source = event.sources[0];
                 template_reads::in_message(event.message).map(move |(kind, name)| Dependency {
                     job,
                     group,
                     kind,
                     name,
                     providers: Vec::new(),
-                    source,
                 })
             })
         })
@@ -124,7 +120,6 @@ fn stated<'a>(specs: &[Vec<Seen<'a, JobSpec>>]) -> impl Iterator<Item = Dependen
                 kind: need.kind,
                 name: &need.name,
                 providers: Vec::new(),
-                source: spec.source,
             })
         })
     };

@@ -147,7 +147,6 @@ fn next_breaks(input: &Input) -> Vec<(u64, Option<Time>)> {
         let next = breaks.get(breaks.partition_point(|gap| gap.next_index <= index));
         Some((observation.cite.line, next.map(|gap| gap.began)))
     };
-    let mut lines: Vec<_> = input.observations.iter().filter_map(next_break).collect();
-    lines.dedup_by_key(|(_, began)| *began);
-    lines
+    let mut last = None;
+    input.observations.iter().filter_map(next_break).filter(|(_, began)| last.replace(*began) != Some(*began)).collect()
 }

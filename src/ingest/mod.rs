@@ -130,7 +130,7 @@ fn passed_limits(input: &Input, limits: Limits) -> impl Iterator<Item = Failure>
     input.tally.flaws.iter().filter_map(move |(flaw, found)| {
         let cause = match flaw {
             Flaw::RecordTooLong => {
-                format!("is longer than the limit of {} bytes; raise it with --max-record", limits.max_record)
+                format!("is too large for the limit of {} bytes; raise it with --max-record", limits.max_record)
             }
             Flaw::NestedTooDeep => {
                 format!("is nested deeper than the limit of {} levels; raise it with --max-nesting", limits.max_nesting)

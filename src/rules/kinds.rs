@@ -34,7 +34,6 @@ pub(crate) const USED_BY: &[(&str, &[&str])] = &[
     ("RescheduleSpec.delay", &[]),
     ("RescheduleSpec.delay_function", &[]),
     ("RescheduleSpec.max_delay", &[]),
-    ("DelayFunction", &[]),
     // An input that lists no replies is one part.
     ("Tally.replies", &[]),
     ("Reply", &[]),

@@ -1,5 +1,6 @@
 //! Where a fact is written, and in what words.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -22,6 +23,11 @@ pub struct Cite {
 enum Excerpt {
     Plain { column: u32, text: Text },
     Packed { column: u32, position: u8, block: Arc<Block> },
+}
+
+thread_local! {
+    /// The block that was unpacked last. Excerpts are mostly asked for in the order of their lines.
+    static UNPACKED: RefCell<Option<(Arc<Block>, Vec<u8>)>> = const { RefCell::new(None) };
 }
 
 /// Excerpts compressed together.
@@ -61,7 +67,16 @@ impl Packer {
     pub fn pack(&mut self, observations: &mut [Observation]) {
         let is_unique =
             |seen: &&mut Observation| matches!(seen.fact, Fact::TaskEvent(_) | Fact::Mark(_) | Fact::Service(_));
-        let mut cites: Vec<_> = observations.iter_mut().filter(is_unique).map(|seen| &mut seen.cite).collect();
+        self.pack_all(observations.iter_mut().filter(is_unique));
+    }
+
+    /// Most lines of a flood are dropped, so warnings and errors are packed only once they are known to stay.
+    pub fn pack_notices(&mut self, observations: &mut [Observation]) {
+        self.pack_all(observations.iter_mut().filter(|seen| matches!(seen.fact, Fact::Notice(_) | Fact::Neighbour(_))));
+    }
+
+    fn pack_all<'o>(&mut self, observations: impl Iterator<Item = &'o mut Observation>) {
+        let mut cites: Vec<_> = observations.map(|seen| &mut seen.cite).collect();
         for cites in cites.chunks_mut(EXCERPTS_IN_A_BLOCK).filter(|cites| cites.len() >= FEWEST_PACKED) {
             let Some(block) = self.block_of(cites).map(Arc::new) else { continue };
             for (cite, position) in cites.iter_mut().zip(0..) {
@@ -86,10 +101,15 @@ impl Packer {
 }
 
 impl Block {
-    fn unpack(&self, position: usize) -> Text {
+    fn unpack(self: &Arc<Self>, position: usize) -> Text {
         let start_of = |position: usize| self.ends[..position].last().map_or(0, |end| *end as usize);
-        let plain = lz4_flex::block::decompress(&self.bytes, start_of(self.ends.len())).unwrap_or_default();
-        str::from_utf8(&plain[start_of(position)..start_of(position + 1)]).unwrap_or_default().into()
+        UNPACKED.with_borrow_mut(|last| {
+            last.take_if(|(block, _)| !Arc::ptr_eq(block, self));
+            let (_, plain) = last.get_or_insert_with(|| {
+                (self.clone(), lz4_flex::block::decompress(&self.bytes, start_of(self.ends.len())).unwrap_or_default())
+            });
+            str::from_utf8(&plain[start_of(position)..start_of(position + 1)]).unwrap_or_default().into()
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use self::quota::{Admission, Quota};
 use super::Contents;
 use super::direction::Direction;
 use super::segments::Segments;
-use crate::facts::{AgentFact, AllocSnapshot, Channel, Cite, Fact, JobState, Notice, Observation, Text};
+use crate::facts::{AgentFact, AllocSnapshot, Channel, Cite, Fact, JobState, Notice, Observation, Packer, Text};
 use crate::gather::{Flaw, Format, Tally};
 
 /// The kinds of object whose latest snapshot is remembered.
@@ -33,6 +33,7 @@ pub(super) struct Reducer {
     idle_heartbeats: u32,
     breaks: Breaks,
     direction: Direction,
+    packer: Packer,
 }
 
 impl Reducer {
@@ -118,6 +119,7 @@ impl Reducer {
             self.idle_heartbeats = 0;
             self.direction.see(&observation);
             self.kept.push(observation);
+            self.kept.just_filled().into_iter().for_each(|part| self.packer.pack_notices(part));
         }
     }
 

@@ -53,6 +53,11 @@ impl<T> Segments<T> {
         self.0.iter_mut().map(Vec::as_mut_slice)
     }
 
+    /// The last part, if it has no room for more.
+    pub fn just_filled(&mut self) -> Option<&mut [T]> {
+        self.0.last_mut().filter(|last| last.len() == SEGMENT).map(Vec::as_mut_slice)
+    }
+
     pub fn push(&mut self, item: T) {
         match self.0.last_mut() {
             Some(last) if last.len() < SEGMENT => last.push(item),

@@ -8,6 +8,9 @@ use crate::diagnosis::Explanation;
 use crate::diagnosis::unexplained::{self, Group, Leftover};
 use crate::model::{Cause, Confidence, Evidence, Timestamp, Unexplained};
 
+/// More unexplained messages than any brief format lists. It only counts the rest.
+const CITED_WHEN_BRIEF: usize = 100;
+
 pub(super) fn cause(case: &Case<'_>, Explanation { hit, record, is_proven }: &Explanation<'_>) -> Cause {
     let cite = |source| Evidence { time: record.time.map(Timestamp), ..evidence(&source, "") };
     let mut cited: Vec<_> = record.sources().map(cite).collect();
@@ -35,22 +38,23 @@ pub(super) fn cause(case: &Case<'_>, Explanation { hit, record, is_proven }: &Ex
 }
 
 /// A line about no allocation may bear on any job, so only a time or a node leaves it out.
-pub(super) fn unexplained(case: &Case<'_>, leftovers: &[Leftover<'_>]) -> Vec<Unexplained> {
+pub(super) fn unexplained(case: &Case<'_>, leftovers: Vec<Leftover<'_>>) -> Vec<Unexplained> {
     let filter = case.filter;
-    let shown = leftovers.iter().filter(|(record, _)| {
+    let shown = leftovers.into_iter().filter(|(record, _)| {
         filter.shows_time(record.time)
             && (record.subject.alloc.is_none() && filter.node.is_none() || filter.names(&record.subject))
     });
-    let describe = |Group { template, first: (record, component), last_time, is_error, count, hosts }| Unexplained {
-        template,
-        program: record.program.into(),
-        level: if is_error { "error" } else { "warning" }.into(),
-        component: *component,
-        count,
-        time: record.time.map(Timestamp),
-        until: last_time.filter(|last| Some(*last) > record.time).map(Timestamp),
-        hosts: hosts.into_iter().map(Into::into).collect(),
-        evidence: vec![evidence(&record.source, "")],
+    let most_cited = if case.options.is_brief() { CITED_WHEN_BRIEF } else { usize::MAX };
+    let describe = |(at, group): (usize, Group<'_>)| Unexplained {
+        template: group.template,
+        program: group.program.into(),
+        level: if group.is_error { "error" } else { "warning" }.into(),
+        component: group.component,
+        count: group.count,
+        time: group.time.map(Timestamp),
+        until: group.last_time.filter(|last| Some(*last) > group.time).map(Timestamp),
+        hosts: group.hosts.into_iter().map(Into::into).collect(),
+        evidence: if at < most_cited { vec![evidence(&group.source, "")] } else { Vec::new() },
     };
-    unexplained::group(shown, masked).into_iter().map(describe).collect()
+    unexplained::group(shown, masked).into_iter().enumerate().map(describe).collect()
 }

@@ -26,13 +26,13 @@ use nforensics_parsers::time::{MILLISECOND, Nanos, Time};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use crate::analysis::{Case, Examined};
+use crate::analysis::{Case, Examined, Parts};
 use crate::history::{Alloc, Source};
 use crate::model::{
     Allocation, Coverage, Delay, Evidence, Input, Report, Restart, SCHEMA_VERSION, Summary, Timeline, Timestamp,
 };
 use crate::privacy::secrets;
-use crate::rules::Outcomes;
+use crate::rules::{self, Outcomes};
 
 use crate::diagnosis::{Diagnosed, Found};
 
@@ -52,13 +52,15 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
         rayon::join(story, || (unjudged_restarts(case), summary(case), notes::notes(case)));
     let story::Story { problems, unaffected_jobs, outages, changes, mut findings, incidents, links } = story;
 
-    let concerned = found.iter().flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
+    let is_brief = case.options.is_brief();
+    let concerned = found.iter().filter(|(_, finding)| !is_brief || has_task_output(finding));
+    let concerned = concerned.flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
     // The story of a lost allocation ends with its replacement.
     let replacement = |alloc: &Alloc<'_>| history.alloc(alloc.replaced_by.filter(|_| alloc.was_lost())?);
     let concerned = concerned.flat_map(|alloc| [Some(*alloc), replacement(alloc)]).flatten();
     let concerned: FxHashSet<_> = concerned.map(|alloc| ptr::from_ref(alloc).addr()).collect();
     let is_concerned = |alloc: &Alloc<'_>| concerned.contains(&ptr::from_ref(alloc).addr());
-    let shows_chosen = filter.chooses_subjects() || case.options.every_allocation;
+    let shows_chosen = filter.chooses_subjects() && !is_brief || case.options.parts == Parts::EveryTimeline;
     let allocs: Vec<_> = history
         .allocs
         .iter()
@@ -90,7 +92,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
         incidents,
         links,
         workload: Default::default(),
-        unexplained: causes::unexplained(case, &leftovers),
+        unexplained: causes::unexplained(case, leftovers),
         coverage,
         unjudged_restarts,
         filtered: filter.chooses_subjects(),
@@ -106,9 +108,15 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     if let Some(note) = blind::note(case, &report) {
         report.notes.insert(0, note);
     }
-    report.workload = workload::workload(case, &report.outages);
+    if !is_brief {
+        report.workload = workload::workload(case, &report.outages);
+    }
     case.options.gate.judge(&mut report, case.options.is_filtered());
     report
+}
+
+fn has_task_output(finding: &rules::Finding<'_>) -> bool {
+    finding.subject.alloc.iter().chain(&finding.allocs).flat_map(|alloc| &alloc.tasks).any(|task| task.stderr.is_some())
 }
 
 pub(crate) fn timeline(case: &Case<'_>) -> Timeline {

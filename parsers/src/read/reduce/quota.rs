@@ -64,13 +64,16 @@ impl Quota {
         if self.kept >= ALL_LINES + RESERVE {
             return false;
         }
-        let error = notice.errors().next().map(template::of).unwrap_or_default();
-        let flooded = |key| self.roughly_like.get(&key).is_some_and(|taken| *taken >= ROUGHLY_LIKE_LINES);
+        let taken = |key| self.roughly_like.get(&key).copied().unwrap_or(0);
         let start = (notice.level, &notice.logger, notice.message.split(' ').next());
-        let key = FxBuildHasher.hash_one((start, Vec::from_iter(error.rsplit(' ').take(2))));
         // The error itself may be what differs each time. Its logger then gets a tenth of the reserve.
         let of_logger = FxBuildHasher.hash_one(start);
-        if flooded(key) || self.roughly_like.get(&of_logger).is_some_and(|taken| *taken as usize >= RESERVE / 10) {
+        if taken(of_logger) as usize >= RESERVE / 10 {
+            return false;
+        }
+        let error = notice.errors().next().map(template::of).unwrap_or_default();
+        let key = FxBuildHasher.hash_one((start, Vec::from_iter(error.rsplit(' ').take(2))));
+        if taken(key) >= ROUGHLY_LIKE_LINES {
             return false;
         }
         [key, of_logger].into_iter().for_each(|key| *self.roughly_like.entry(key).or_default() += 1);

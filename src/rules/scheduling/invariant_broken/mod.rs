@@ -15,10 +15,10 @@ use crate::rules::shared::{Detected, Unjudged, Unseen};
 use crate::rules::{Finding, Need, Outcomes, Rule, Subject};
 use crate::words::shell_word;
 
-pub(crate) const INVARIANT_BROKEN: &str = "invariant-broken";
+pub(crate) const INVARIANT_BROKEN: &str = RULE.id;
 
 /// Its subjects come from the configuration: see [`check_invariant`].
-pub(super) static RULE: Rule = Rule::new(INVARIANT_BROKEN, include_str!("page.md"), |_, _| {}).caused_by(&[
+pub(super) static RULE: Rule = Rule::new("invariant-broken", include_str!("page.md"), |_, _| {}).caused_by(&[
     "node-heartbeat-missed",
     "placement-blocked",
     "crash-loop",
