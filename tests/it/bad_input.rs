@@ -168,7 +168,7 @@ fn output_replaces_its_file_whole_and_never_an_input() {
     let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
     assert_eq!((run(folder.path(), &["analyze", "missing", "-o", "out"]).code, &*read("out")), (2, "old"));
     assert_eq!(run(folder.path(), &["analyze", "events", "-o", "out"]).code, 1);
-    assert!(read("out").starts_with("error[shutdown-delay-skipped]"));
+    assert!(read("out").starts_with("1 problem.\n\nerror[shutdown-delay-skipped]"));
     for (command, format, input) in [("analyze", "text", "events"), ("analyze", "text", "."), ("timeline", "html", ".")]
     {
         let ran = run(folder.path(), &[command, input, "--format", format, "-o", "events"]);

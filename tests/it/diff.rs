@@ -84,7 +84,8 @@ fn every_labelled_pair_is_slower_where_its_labels_say_and_nowhere_else() {
         let labels: Value = serde_json::from_slice(&fs::read(folder.join("expect.json")).unwrap()).unwrap();
         let Some(baseline) = labels["baseline"].as_str() else { continue };
         let (code, diff) = desk.diff(&incident(baseline), folder.join("input").to_str().unwrap(), &[]);
-        let name = |label: &Value| format!("{} {}", label["job"].as_str().unwrap(), label["measure"].as_str().unwrap());
+        let name =
+            |label: &Value| Vec::from_iter(["job", "measure"].iter().filter_map(|key| label[key].as_str())).join(" ");
         let [slower, may] = ["slower", "may_slower"].map(|key| Vec::from_iter(items(&labels[key]).map(name)));
         let worse = rows(&diff["timings"], "worse");
         let is_right = slower.iter().all(|label| worse.contains(label))

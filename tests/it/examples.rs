@@ -114,7 +114,7 @@ fn the_links_of_the_docs_lead_somewhere() {
                 let text = fs::read_to_string(&target).unwrap().to_lowercase();
                 text.lines()
                     .filter_map(|line| line.rsplit_once("# "))
-                    .any(|(_, title)| title.replace(' ', "-") == anchor.as_str())
+                    .any(|(_, title)| title.replace(' ', "-").replace('.', "") == anchor.as_str())
             };
             assert!(target.exists() && found.get(2).is_none_or(has_heading), "{}: {}", page.display(), &found[0]);
         }

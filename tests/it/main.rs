@@ -21,6 +21,7 @@ mod filters;
 mod forms;
 mod gate;
 mod layers;
+mod limits;
 mod links;
 mod neighbours;
 mod outages;

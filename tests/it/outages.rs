@@ -75,7 +75,10 @@ fn none_and_too_few_are_separate_spans_and_say_where_the_time_went() {
     assert_eq!(brief(&all, "search"), ["0/3 31s", "1/3 7s"]);
     assert_eq!(brief(&all, "cart"), ["2/3 79s+"]);
     assert_eq!(brief(&all, "node-exporter"), ["2/3 82s+"]);
-    let [postgres] = &outages(&cascade(), &[".", "--job=postgres"])[..] else { panic!("one outage") };
+    let of_cascade = outages(&cascade(), &["."]);
+    let [postgres] = Vec::from_iter(of_cascade.iter().filter(|it| it["job"] == "postgres"))[..] else {
+        panic!("one outage")
+    };
     assert_eq!(postgres["start"], "2026-12-27T14:08:07.692Z");
     assert_eq!(
         Vec::from_iter(items(&postgres["recovery"]).map(|phase| &phase["what"])),

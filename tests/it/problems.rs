@@ -88,7 +88,18 @@ fn less_evidence_gives_the_same_root_cause_or_none() {
     labelled("incidents").into_par_iter().for_each(|capture| {
         let labels = capture.labels();
         let stream = if capture.input.join("events.ndjson").exists() { "events.ndjson" } else { "events.ndjson.gz" };
-        for paths in [&["logs"][..], &["logs", "jobs"], &["api"], &[stream], &["logs", "api", stream]] {
+        for paths in [
+            &["logs"][..],
+            &["logs", "jobs"],
+            &["api"],
+            &[stream],
+            &["logs", "api", stream],
+            &["cli"],
+            &["cli", "jobs"],
+        ] {
+            if paths[0] == "cli" && !capture.input.join("cli").exists() {
+                continue;
+            }
             let report = run(&capture.input, &[&["analyze", "--format", "json"], paths].concat()).json();
             for problem in items(&report["problems"]).filter(|problem| !problem["cause"].is_null()) {
                 // A log may not say which job or node it is about.
@@ -98,12 +109,27 @@ fn less_evidence_gives_the_same_root_cause_or_none() {
                         .iter()
                         .filter(|key| problem["cause"][key].is_null())
                         .for_each(|key| known[key] = Value::Null);
+                    // CLI text shortens ids.
+                    if let [Some(whole), Some(short)] =
+                        [&label["node_id"], &problem["cause"]["node_id"]].map(Value::as_str)
+                        && whole.starts_with(short)
+                    {
+                        known["node_id"] = short.into();
+                    }
                     blames_as(problem, &known) && may_hurt(problem, label)
                 };
                 assert!(items(&labels["problems"]).any(is_true), "{} from {paths:?}: {problem:#}", capture.name);
             }
         }
     });
+}
+
+#[test]
+fn in_cli_text_a_replacement_dates_the_loss_of_a_node() {
+    let report = analyze("cascade", &["cli", "jobs", "--format=json"]).json();
+    let [of_node, _] = Vec::from_iter(items(&report["problems"]))[..] else { panic!("{:#}", report["problems"]) };
+    assert_eq!(of_node["jobs"], json!(["billing", "cache", "orders-api", "postgres", "storefront"]));
+    assert!(of_node["start"].as_str().unwrap().starts_with("2026-12-27T14:08:0"), "{}", of_node["start"]);
 }
 
 /// The problems, less their citations and the words that only a task's own output gives.
@@ -149,6 +175,26 @@ fn the_summary_fits_one_screen() {
 }
 
 #[test]
+fn a_node_that_takes_many_jobs_down_is_summed_up_too() {
+    let read = |name: &str| -> Value {
+        let path = fixtures().join("incidents/cascade@1.11.3/input/api").join(name);
+        serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+    };
+    let lost = (0..60).map(|number| {
+        let mut alloc = read("alloc-00d0cdeb.json");
+        alloc["ID"] = json!(format!("{number:08x}-0000-0000-0000-000000000000"));
+        (alloc["JobID"], alloc["Job"]) = (json!(format!("shop-{number}")), Value::Null);
+        alloc
+    });
+    let paste = String::from_iter(lost.chain([read("node-b37f70b6.json")]).map(|object| format!("{object}\n")));
+    let text =
+        |options: &[&str]| run_with_input(&fixtures(), &[&["analyze", "-"], options].concat(), paste.as_bytes()).stdout;
+    let summary = text(&[]);
+    assert!(summary.lines().count() <= 30 && summary.contains("and 52 more jobs"), "{summary}");
+    assert!(text(&["--problem", "1"]).contains("shop-59 "));
+}
+
+#[test]
 fn one_problem_or_all_are_shown_with_their_proofs() {
     let (second, all) = (analyze("cascade", &[".", "--problem", "2"]), analyze("cascade", &[".", "--verbose"]));
     assert!(
@@ -171,7 +217,7 @@ fn one_problem_or_all_are_shown_with_their_proofs() {
 fn every_format_names_the_problem_before_any_finding() {
     for format in ["text", "short", "json", "jsonl", "markdown", "html", "junit", "github"] {
         let report = analyze("cascade", &[".", "--format", format, "--verbose"]).stdout;
-        let (problem, finding) = (report.find("went down and took 4 jobs down"), report.find("had no restart left"));
+        let (problem, finding) = (report.find("went down and took 4 jobs down"), report.find("missed its heartbeat"));
         assert!(problem.is_some() && problem < finding, "{format}: {problem:?} {finding:?}");
         assert!(format == "jsonl" || report.to_lowercase().contains("affected"), "{format}");
     }

@@ -90,9 +90,11 @@ fn redaction_reaches_them_in_every_format() {
 
 #[test]
 fn a_cause_of_several_incidents_is_told_once() {
-    let text = report(evidence().path(), "text", &[]);
-    assert!(text.contains("cause as above"), "{text}");
-    assert_eq!((text.matches("Push the image").count(), text.matches("ledger unlock").count()), (1, 1), "{text}");
+    let actions = |text: &str| ["Push the image", "ledger unlock"].map(|action| text.matches(action).count());
+    let (summary, proofs) = (report(evidence().path(), "text", &[]), report(evidence().path(), "text", &["--verbose"]));
+    assert_eq!(actions(&summary), [1, 1], "{summary}");
+    assert!(proofs.contains("cause as above"), "{proofs}");
+    assert_eq!(actions(&proofs), [2, 2], "once for the problem, and once for its incidents: {proofs}");
 }
 
 #[test]

@@ -226,8 +226,10 @@ fn the_budget_cuts_between_incidents_and_says_what_it_left_out() {
         let (cut, shown) = (&ran.stdout, incident_headings(&ran.stdout));
         assert!(ran.code == 1 && cut.len() <= most && cut.len() + 4000 > most, "{} of {most}", cut.len());
         assert!(cut.contains(&format!("{0} incidents with {0} findings, at worst error", 60 - shown)), "{cut}");
+        // The summary of the problems has a budget of its own.
         let kept = &cut[..cut.find("### Not checked").or(cut.find("**Left out**")).unwrap()];
-        assert!(whole.strip_prefix(kept).unwrap().starts_with(&format!("### {}. ", shown + 1)));
+        let [all, kept] = [&*whole, kept].map(|text| &text[text.find("### 1. ").unwrap_or(text.len())..]);
+        assert!(all.strip_prefix(kept).unwrap().starts_with(&format!("### {}. ", shown + 1)));
     }
     let refused = evidence.run("analyze", "markdown", &["--max-bytes", "100"]);
     assert!(refused.code == 2 && refused.stderr.contains("at least 2000 bytes"));

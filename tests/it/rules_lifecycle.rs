@@ -245,7 +245,7 @@ fn poststop_blocks_health() {
     );
     assert_eq!(
         Capture::named("poststop-health@1.0.0-beta3")
-            .run("analyze", "cli", &["--nomad-version", "1.0.1"])
+            .run("analyze", "cli", &["--nomad-version", "1.0.1", "--verbose"])
             .stdout
             .matches("[poststop-blocks-health]")
             .count(),

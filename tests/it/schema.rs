@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::common::Capture;
+use crate::common::{Capture, run};
 
 /// Set, it has the schemas rewritten.
 const UPDATE: &str = "NFORENSICS_UPDATE";
@@ -27,6 +27,7 @@ fn the_published_schemas_are_current() {
     for (name, schema) in [
         ("report", generated::<nforensics::Report>()),
         ("timeline", generated::<nforensics::Timeline>()),
+        ("cluster", generated::<nforensics::ClusterTimeline>()),
         ("why", generated::<nforensics::Why>()),
         ("diff", generated::<nforensics::Diff>()),
         ("upgrade", generated::<nforensics::Upgrade>()),
@@ -73,8 +74,21 @@ fn real_output_fits_the_published_schemas() {
 fn the_answers_of_why_fit_their_schema() {
     let (validator, capture) = (Validator::of("why"), Capture::named("start-failures@1.6.3"));
     for subject in ["879bddb1", "huge"] {
-        let answer = crate::common::run(&capture.input, &["why", subject, "api", "--format=json"]).json();
+        let answer = run(&capture.input, &["why", subject, "api", "--format=json"]).json();
         assert_eq!(validator.objection(&answer), None, "{subject}");
+    }
+}
+
+#[test]
+fn a_diff_the_bugs_of_an_upgrade_and_a_cluster_timeline_fit_their_schemas() {
+    let incidents = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/incidents");
+    for (name, command) in [
+        ("diff", ["diff", "qualify@1.7.7/input"]),
+        ("upgrade", ["rules", "--to=2.0.5"]),
+        ("cluster", ["timeline", "--cluster"]),
+    ] {
+        let output = run(&incidents, &[&command[..], &["qualify@1.11.3/input", "--format=json"]].concat()).json();
+        assert_eq!(Validator::of(name).objection(&output), None, "{name}");
     }
 }
 

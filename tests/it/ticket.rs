@@ -108,6 +108,7 @@ fn only_lines_about_the_job_are_kept_and_they_name_no_other() {
     ];
     let lines = kept.iter().chain(&dropped).map(|line| format!("2026-12-27T14:10:00.000Z [TRACE] nomad.fsm: {line}"));
     let evidence = renamed("worker", &Vec::from_iter(lines));
+    let names_it = regex::Regex::new(r#"(?:=|/|\\")worker\b"#).unwrap();
     for mode in ["--redact=names", "--redact=off"] {
         let members = ticket(evidence.path(), &[".", mode]).members;
         let log = &members["evidence/server.log"];
@@ -115,7 +116,6 @@ fn only_lines_about_the_job_are_kept_and_they_name_no_other() {
         assert!(has_proof(log) && log.contains("submitted plan"), "{log}");
         assert_eq!(log.matches("ours-").count(), kept.len(), "{log}");
         assert!(members.values().all(|text| !text.contains("theirs") && !text.contains("payroll")), "{log}");
-        let names_it = regex::Regex::new(r#"(?:=|/|\\")worker\b"#).unwrap();
         assert_eq!(names_it.is_match(log), mode == "--redact=off", "{log}");
         assert!(members["report.md"].contains(r#""Delay":1800000000000"#), "{}", members["report.md"]);
     }
