@@ -27,6 +27,10 @@ impl Alloc<'_> {
         self.revisions.iter().any(|revision| is_lost(&revision.state))
     }
 
+    pub fn is_only_streamed(&self) -> bool {
+        !self.revisions.is_empty() && self.revisions.iter().all(|revision| revision.source.is_streamed())
+    }
+
     pub fn was_disconnected(&self) -> bool {
         let mut states = self.revisions.iter().map(|revision| &revision.state);
         states.any(|state| state.was_disconnected || state.client_status == Some(ClientStatus::Unknown))
@@ -48,6 +52,11 @@ impl<'a> History<'a> {
         let lag = if marked.state.client_status == Some(ClientStatus::Lost) { LOSS_LAG } else { 0 };
         let is_closer = |missed: Time| own.time.is_none_or(|written| missed.plus(lag).surely_before(written));
         Some(miss.filter(|miss| miss.time.is_some_and(is_closer)).map_or(own, |miss| Loss { time: miss.time, ..own }))
+    }
+
+    /// Only an event stream shows it, and that began too late to show the allocation that it replaces.
+    pub fn replaces_unseen(&self, alloc: &Alloc<'_>) -> bool {
+        alloc.is_only_streamed() && alloc.replaces.is_some_and(|id| self.alloc(id).is_none())
     }
 
     /// Completes each link between an allocation and its replacement, of which a source may show only one side.

@@ -132,6 +132,35 @@ fn in_cli_text_a_replacement_dates_the_loss_of_a_node() {
     assert!(of_node["start"].as_str().unwrap().starts_with("2026-12-27T14:08:0"), "{}", of_node["start"]);
 }
 
+/// The ids of the jobs that the problems blame.
+fn blamed(report: &Value) -> BTreeSet<&str> {
+    items(&report["problems"]).filter_map(|problem| problem["cause"]["job"].as_str()).collect()
+}
+
+#[test]
+fn a_stream_that_starts_after_the_cause_blames_no_job_for_its_exits() {
+    let cascade = Capture { name: "cascade".into(), input: fixtures().join("incidents/cascade@1.11.3/input") };
+    let stream = cascade.text("events.ndjson");
+    let late = stream.lines().skip_while(|frame| !frame.contains("Not Restarting"));
+    let report = crate::common::of_paste("analyze", &Vec::from_iter(late).join("\n"), &[]);
+    let of_orders = items(&report["problems"]).find(|problem| problem["jobs"] == json!(["orders-api"])).unwrap();
+    assert!(of_orders["undecided"].as_str().unwrap().contains("starts too late"), "{of_orders:#}");
+    assert!(blamed(&report).iter().all(|job| *job == "thumbnailer"), "{:#}", report["problems"]);
+    assert!(!names(&report["unaffected_jobs"]).contains("postgres"), "its lost allocation is not in the stream");
+}
+
+#[test]
+fn one_clients_log_blames_no_job_for_what_it_cannot_show() {
+    let of = |name| analyze(name, &["logs/client-3.log", "jobs", "--format=json"]).json();
+    let upstream = of("bad-upstream-version");
+    let asks_for_upstream =
+        |problem: &Value| problem["undecided"].as_str().is_some_and(|it| it.contains("needs job accounts"));
+    assert!(items(&upstream["problems"]).any(asks_for_upstream) && !blamed(&upstream).contains("checkout"));
+    let broken = of("node-lost-its-programs");
+    let [of_all] = Vec::from_iter(items(&broken["problems"]))[..] else { panic!("{:#}", broken["problems"]) };
+    assert_eq!((&of_all["cause"], &of_all["jobs"]), (&Value::Null, &json!(["basket", "reviews", "search"])));
+}
+
 /// The problems, less their citations and the words that only a task's own output gives.
 fn outline(report: &Value) -> Vec<Value> {
     let outline = |problem: &Value| {

@@ -168,8 +168,16 @@ fn compare<'h>(
     let has_twin = |at: usize, among: &[usize], alike: &dyn Fn(usize) -> bool| {
         among.iter().any(|other| streaks[*other].work.owner() != streaks[at].work.owner() && alike(*other))
     };
+    let is_one_node = matches!(place, Place::Nodes(nodes) if nodes.len() == 1);
+    // But many jobs of one node that ran well do not each get a fault of their own at once.
+    let were_well: Vec<_> =
+        all.iter().copied().filter(|at| is_one_node && scene.runs.was_well(&streaks[*at])).collect();
+    let broke_together = if jobs(&were_well) >= MANY_JOBS { &were_well[..] } else { &[] };
     members.retain(|at| {
-        cleared.contains(at) || cause(*at).is_none() || has_twin(*at, &all, &|other| cause(other) == cause(*at))
+        cleared.contains(at)
+            || broke_together.contains(at)
+            || cause(*at).is_none()
+            || has_twin(*at, &all, &|other| cause(other) == cause(*at))
     });
     // Work that runs well within a wide place shows that the fault is narrower.
     members.retain(|at| cleared.contains(at) || well[at].is_empty());
@@ -198,7 +206,6 @@ fn compare<'h>(
     });
     let cleared: Vec<_> = cleared.into_iter().filter(|at| members.contains(at)).collect();
     let nodes: BTreeSet<_> = members.iter().flat_map(|at| &streaks[*at].nodes).collect();
-    let is_one_node = matches!(place, Place::Nodes(nodes) if nodes.len() == 1);
     let is_shown_by_one = |at: &usize| {
         // Without a version, a new one that fails looks the same. Two nodes of three can fail by chance.
         is_repeated(at)

@@ -6,7 +6,7 @@ use super::forest::Item;
 use super::span::{Span, bursts};
 use super::streaks::{LULL, Streak, node_of};
 use super::{Blame, Links, Scene, machines};
-use crate::history::Changed;
+use crate::history::{Alloc, Changed, History};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Suspicion {
@@ -20,6 +20,11 @@ pub(crate) enum Suspicion {
     ChangeOrNode,
     /// It began when a node went down, and nothing says what the task needs.
     JobOrOther { finding: usize },
+    /// It needs the job at this position, and nothing shows that that one ran.
+    JobOrProvider { job: usize },
+    /// It began before the event stream did, or just after, so its cause may not be in the evidence. `is_named` if its
+    /// own error is known, which a fault of its one node may have brought about.
+    Unseen { is_named: bool },
 }
 
 /// Whether the streak's version never ran well, and began to fail soon after it replaced another.
@@ -102,10 +107,38 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
     if only_node.is_some() && is_cleared {
         return Suspicion::JobOrNode;
     }
+    if !is_named && let Some(job) = unseen_provider(scene, streak) {
+        return Suspicion::JobOrProvider { job };
+    } else if (!is_named || streak.nodes.len() == 1) && began_unseen(scene.history, streak) {
+        return Suspicion::Unseen { is_named };
+    }
     let is_unknown = !is_named && streak.first().alloc.spec().is_none();
     let just_after = |(_, down, _): &(_, Span, _)| Span::at(down.start).widened(30 * SECOND, MINUTE).holds(span.start);
     match is_unknown.then(|| machines::downs(scene).find(just_after)).flatten() {
         Some((.., finding)) => Suspicion::JobOrOther { finding },
         None => Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) },
     }
+}
+
+fn unseen_provider<'h>(scene: &Scene<'_, 'h>, streak: &Streak<'h>) -> Option<usize> {
+    let (history, first) = (scene.history, streak.first());
+    let own = history.job_position(first.alloc.namespace, first.alloc.job_id?)?;
+    let was_there = |alloc: &Alloc<'_>| {
+        alloc.first_time().is_none_or(|placed| !first.time.surely_before(placed))
+            && alloc.end_time().is_none_or(|end| !end.surely_before(first.time))
+    };
+    let ran = |job: &usize| history.allocs_at(&history.jobs[*job].allocs).any(was_there);
+    let later = &scene.dependencies[scene.dependencies.partition_point(|needed| needed.job < own)..];
+    let needs =
+        later.iter().take_while(|needed| needed.job == own).filter(|needed| Some(needed.group) == first.alloc.group);
+    needs.filter(|needed| !needed.providers.iter().any(ran)).find_map(|needed| needed.providers.first().copied())
+}
+
+/// The API's replies would show what else was wrong before the stream began.
+fn began_unseen(history: &History<'_>, streak: &Streak<'_>) -> bool {
+    let first = streak.first();
+    let Some(start) = history.time_from_index(0) else { return false };
+    let was_placed_before =
+        first.alloc.is_only_streamed() && first.alloc.created.is_some_and(|created| created.surely_before(start));
+    (was_placed_before || history.replaces_unseen(first.alloc)) && first.time.surely_before(start.plus(30 * SECOND))
 }

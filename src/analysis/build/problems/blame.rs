@@ -229,6 +229,21 @@ impl<'t, 'h> Telling<'t, 'h> {
                 is_proven: false,
                 ..own
             },
+            Suspicion::JobOrProvider { job } => {
+                let needed = scene.job(job);
+                let undecided = format!(
+                    "It needs job {}, and the evidence does not show that this ran. To tell: nomad job status -all-allocs {}",
+                    needed.1,
+                    job_arguments(needed)
+                );
+                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+            }
+            Suspicion::Unseen { is_named } => {
+                let undecided = "The event stream starts too late to show how this began. The fault may be that of a node \
+                    or of another job. To tell, add the API's replies: nforensics collect -o evidence";
+                let cause = own.cause.filter(|_| is_named).map(|cause| of_job(cause, None));
+                Verdict { cause, undecided: Some(undecided.into()), is_proven: false, ..own }
+            }
             Suspicion::JobOrOther { finding } => {
                 let down = &scene.found[finding].1.subject;
                 let undecided = format!(

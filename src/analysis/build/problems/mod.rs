@@ -95,7 +95,9 @@ fn unaffected<'h>(case: &Case<'h>, hurt: &BTreeSet<JobName<'h>>) -> Vec<String> 
         job_of(history, allocs.find(|alloc| !alloc.revisions.is_empty() && alloc.shows_task_events())?)
     });
     // A job of another namespace may have the same id.
-    let hurt: BTreeSet<_> = hurt.iter().map(|(_, id)| *id).collect();
+    let mut hurt: BTreeSet<_> = hurt.iter().map(|(_, id)| *id).collect();
+    let in_doubt = history.allocs.iter().filter(|alloc| history.replaces_unseen(alloc));
+    hurt.extend(in_doubt.filter_map(|alloc| Some(job_of(history, alloc)?.1)));
     let ids: BTreeSet<_> = seen.map(|(_, id)| id).filter(|id| !hurt.contains(id)).collect();
     ids.into_iter().map(Into::into).collect()
 }
@@ -115,6 +117,7 @@ impl<'h> Telling<'_, 'h> {
         let harm = match (&others[..], &down[..]) {
             ([], _) => None,
             ([(job, _)], _) if what.contains(&format!("job {}", job.1)) => None,
+            (_, []) if what.starts_with(&count(others.len(), "job")) => None,
             (_, []) => Some(format!("hurt {}", named(&Vec::from_iter(others.iter().map(|(job, _)| *job))))),
             (_, down) => Some(format!("took {} down", named(&Vec::from_iter(down.iter().map(|(job, _)| *job))))),
         };
