@@ -283,6 +283,9 @@ pub struct Incident {
 pub struct Coverage {
     /// The rule's id.
     pub rule: String,
+    /// The fault that it looks for.
+    #[serde(skip)]
+    pub(crate) summary: &'static str,
     /// Subjects found or clear.
     pub checked: u64,
     /// Subjects for which it cannot tell. At least 1 if the evidence would not even show its subjects.

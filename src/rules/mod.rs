@@ -21,7 +21,7 @@ use nforensics_parsers::time::Nanos;
 use rayon::prelude::*;
 
 pub(crate) use finding::{Finding, Subject};
-pub(crate) use need::Need;
+pub(crate) use need::{Need, fit_to_release};
 pub(crate) use outcomes::{Outcomes, Thresholds};
 pub(crate) use page::Page;
 pub(crate) use scheduling::invariant_broken::{INVARIANT_BROKEN, Promise, check_invariant};

@@ -1,5 +1,7 @@
 //! Evidence that a rule lacked, and the command that would capture it.
 
+use nforensics_parsers::version::Version;
+
 use super::shared::{alloc_command, command};
 use crate::history::Alloc;
 use crate::words::{shell_word, short_id};
@@ -50,5 +52,36 @@ impl Need<'_> {
             Self::Job(namespace, job) => format!("the job's versions: {}", command("job history -json", namespace, job)),
             Self::Other(need)  => need.into(),
         }
+    }
+}
+
+/// A [description](Need::describe), with a command that this release has.
+pub(crate) fn fit_to_release(need: &str, release: Option<Version>) -> String {
+    let is_before = |first: Version| release.is_some_and(|release| release < first);
+    if let Some((what, options)) = need.split_once(": nomad monitor").filter(|_| is_before(Version::new(0, 10, 2))) {
+        let level = if options.contains("-log-level") { ", after you set that log_level" } else { "" };
+        return format!("{what}{level}: journalctl -u nomad");
+    }
+    let Some((what, path)) = need.split_once(": nomad operator api ").filter(|_| is_before(Version::new(1, 3, 0)))
+    else {
+        return need.into();
+    };
+    // Not every list takes the wildcard before that.
+    let path = if is_before(Version::new(1, 2, 4)) { &path.replace("?namespace=*", "") } else { path };
+    format!("{what}: curl \"$NOMAD_ADDR{}\"", path.trim_matches('\''))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_release_gets_commands_that_it_has() {
+        let of = |need: Need<'_>, release| fit_to_release(&need.describe(), Version::parse(release));
+        assert_eq!(of(Need::ServerLog, "0.10.1"), "a server's log: journalctl -u nomad");
+        assert_eq!(of(Need::ServerLog, "0.10.2"), Need::ServerLog.describe());
+        assert_eq!(of(Need::Deployments, "0.8.4"), r#"the deployments: curl "$NOMAD_ADDR/v1/deployments""#);
+        assert_eq!(of(Need::Deployments, "1.2.6"), r#"the deployments: curl "$NOMAD_ADDR/v1/deployments?namespace=*""#);
+        assert_eq!(of(Need::Deployments, "unknown"), Need::Deployments.describe());
     }
 }

@@ -11,7 +11,7 @@ import { PHONE, assertNothingSticksOut, assertOnScreen, drawnText, labels, read,
 const skippedDelay = makeReport("analyze", capture("delay-on-restart@1.11.3"));
 const undated = makeReport("analyze", undatedPaste());
 
-for (const [option, value, shown] of [["--job", "docs", "--job docs"], ["--until", "2026-12-27T14:07:40Z", "--until 2026-12-27 14:07:40"]]) {
+for (const [option, value, shown] of [["--job", "docs", "--job docs"], ["--until", "2026-12-27T14:07:40Z", "only the time up to 2026-12-27 14:07:40"]]) {
   test(`the page names the filter ${option}, and counts what it hides`, () => read(makeReport("analyze", incident("cascade"), option, value), async (page) => {
     assert.match(await textOf(page, "h1"), /^no finding/i);
     assert.match(await textOf(page, "#filters"), new RegExp(`${shown}.* the filters hide \\d+ findings`));
@@ -41,7 +41,9 @@ test("a print says what it leaves out, and the page is the same after it", () =>
   const before = await drawnText(page);
   await page.pdf({ pageRanges: "1" });
   assert.equal(await drawnText(page), before);
-  const drawn = (await printed(page)).match(/^aaaaaa..$/gm)?.length ?? 0;
+  await printed(page);
+  // A sheet also paints the block before its first, above its edge.
+  const drawn = (await labels(page, "#sheets canvas")).filter(({ text, y }) => /^aaaaaa..$/.test(text) && y > 0).length;
   assert.match(await textOf(page, "#sheets"), new RegExp(`not the last ${200 - drawn} allocations`));
 }));
 
@@ -101,7 +103,7 @@ test("no version is called affected where none is known", () => read(undated, as
 }));
 
 test("advice has only the commands that the version has", async () => {
-  for (const [version, has, lacks] of /** @type {const} */ ([["0.8.4", /journalctl/, /nomad monitor|operator api/], ["1.3.0", /nomad monitor/, /journalctl/]])) {
+  for (const [version, has, lacks] of /** @type {const} */ ([["0.8.4", /a server's log\s+journalctl/, /nomad monitor|operator api/], ["1.3.0", /a server's log\s+nomad monitor/, /curl/]])) {
     await read(makeReport("analyze", undatedPaste(), "--nomad-version", version), async (page) => {
       assert.match(await textOf(page, "#limits"), has);
       assert.doesNotMatch(await textOf(page, "#limits"), lacks);

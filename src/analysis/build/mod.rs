@@ -23,6 +23,7 @@ mod workload;
 use std::ptr;
 
 use nforensics_parsers::time::{MILLISECOND, Nanos, Time};
+use nforensics_parsers::version::Version;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -43,9 +44,9 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     if filter.is_set() {
         outcomes.iter_mut().for_each(|outcomes| outcomes.retain_unjudged(|need| filter.shows_need(history, need)));
     }
-    let recorded_at = history.fully_recorded_at();
+    let (recorded_at, oldest) = (history.fully_recorded_at(), history.versions().into_iter().min());
     let coverage =
-        outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes))).collect();
+        outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes), oldest)).collect();
     let all_found = found.len();
     let story = || story::story(case, &mut found);
     let (story, (unjudged_restarts, summary, notes)) =
@@ -156,15 +157,16 @@ fn delay(setting: &str, task: Option<&str>, from: Time, length: Nanos) -> Delay 
     Delay { setting: setting.into(), task: owned(task), from: Timestamp(from), to: Timestamp(from.plus(length)) }
 }
 
-fn coverage(outcomes: &Outcomes<'_>, recorded: bool) -> Coverage {
+fn coverage(outcomes: &Outcomes<'_>, recorded: bool, oldest: Option<Version>) -> Coverage {
     let Outcomes { checked, not_checked, .. } = *outcomes;
     Coverage {
         rule: outcomes.rule.id.into(),
+        summary: outcomes.rule.page.summary(),
         checked,
         not_checked,
         unjudged: outcomes.unjudged.len() as u64,
         recorded,
-        needs: outcomes.needs.iter().map(|(_, need)| need.clone()).collect(),
+        needs: outcomes.needs.iter().map(|(_, need)| rules::fit_to_release(need, oldest)).collect(),
     }
 }
 

@@ -8,7 +8,7 @@ use crate::analysis::{Case, window};
 use crate::evidence::Input;
 use crate::model::{Note, Timestamp};
 use crate::privacy::secrets;
-use crate::words::{count, list, suggestion};
+use crate::words::{count, list, shell_word, suggestion};
 
 /// A torn first or last record is ordinary.
 const TORN_ENDS: u64 = 2;
@@ -95,7 +95,23 @@ pub(super) fn of_filters(case: &Case<'_>, hidden_findings: Option<usize>) -> Opt
         }),
     ];
     let message = Vec::from_iter(parts.into_iter().flatten()).join("; ");
-    (!message.is_empty()).then(|| note("filtered", message))
+    let chosen =
+        Some(chosen_by(case)).filter(|options| !options.is_empty()).map(|options| format!("chosen with {options}; "));
+    (!message.is_empty()).then(|| note("filtered", chosen.unwrap_or_default() + &message))
+}
+
+/// `--job web --node client-1`. A pattern or a prefix is no known name, so redaction would not find it.
+fn chosen_by(case: &Case<'_>) -> String {
+    let (filter, options) = (case.filter, case.options);
+    let jobs = filter.jobs.iter().map(|job| ("--job", job.to_string()));
+    let others = [("--alloc", &filter.alloc), ("--namespace", &filter.namespace), ("--node", &filter.node)];
+    let others = others.into_iter().filter_map(|(option, value)| Some((option, value.clone()?)));
+    let named = jobs.chain(others).map(|(option, value)| match options.redaction.is_on() {
+        true => option.into(),
+        false => format!("{option} {}", shell_word(&value)),
+    });
+    let rules = options.only_rules.iter().map(|rule| format!("--rule {rule}"));
+    Vec::from_iter(named.chain(rules).chain(options.only_problem.map(|id| format!("--problem {id}")))).join(" ")
 }
 
 fn of_flaw(input: &Input, flaw: Flaw, found: Occurrences) -> Option<Note> {

@@ -32,7 +32,11 @@ pub(crate) fn why(case: &Case<'_>, subject: &str) -> Result<Why, Error> {
         summary: masked(&answer.summary),
         details,
         causes: known.iter().map(|it| causes::cause(case, it)).collect(),
-        capture: answer.needs.iter().map(|need| need.describe()).collect(),
+        capture: answer
+            .needs
+            .iter()
+            .map(|need| crate::rules::fit_to_release(&need.describe(), case.history.versions().into_iter().min()))
+            .collect(),
         evidence: cited,
         notes: notes::notes(case).into_iter().filter(|note| note.incomplete).collect(),
     })
