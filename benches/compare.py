@@ -21,6 +21,7 @@ import inputs
 Command = list[str | Path]
 
 ROOT = Path(__file__).resolve().parent.parent
+VERDICTS = (0, 1, 3)
 RG_COUNT = ["rg", "-c", "alloc_id="]
 RG_PRINT = ["rg", "-o", "--no-filename", r"alloc_id=[0-9a-f-]{36} task=\S+"]
 JQ = ["jq", "-c", '.Events[]? | select(.Topic=="Allocation") | .Payload.Allocation | {ID,TaskStates}']
@@ -51,7 +52,7 @@ def once(command: Command) -> Cost:
     timed = ["/usr/bin/time", "--quiet", "--format=%M %U %S", *command]
     done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
     seconds = time.perf_counter() - began
-    if done.returncode > 1:
+    if done.returncode not in VERDICTS:
         sys.exit(f"{command} exited {done.returncode}: {done.stderr}")
     kibibytes, user, system = map(float, done.stderr.split()[-3:])
     return Cost(seconds, kibibytes * 1024 / 1e6, (user + system) / seconds)
