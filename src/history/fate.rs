@@ -7,6 +7,8 @@ use super::{Alloc, History, Job, Source};
 
 /// The servers mark a node's allocations as lost this soon after they mark it down.
 const LOSS_LAG: Nanos = 5 * SECOND;
+/// How long templates and restarts take to pass a fault on to another job.
+const CAUSE_LEAD: Nanos = 30 * SECOND;
 
 /// The servers gave up on an allocation because its node was down.
 #[derive(Clone, Copy)]
@@ -57,6 +59,15 @@ impl<'a> History<'a> {
     /// Only an event stream shows it, and that began too late to show the allocation that it replaces.
     pub fn replaces_unseen(&self, alloc: &Alloc<'_>) -> bool {
         alloc.is_only_streamed() && alloc.replaces.is_some_and(|id| self.alloc(id).is_none())
+    }
+
+    /// Whether the stream may have missed the cause of what befell an allocation at this time. The API's replies would
+    /// show what else was wrong before it.
+    pub fn stream_starts_too_late(&self, alloc: &Alloc<'_>, time: Time) -> bool {
+        let Some(start) = self.time_from_index(0) else { return false };
+        let was_placed_before =
+            alloc.is_only_streamed() && alloc.created.is_some_and(|created| created.surely_before(start));
+        (was_placed_before || self.replaces_unseen(alloc)) && time.surely_before(start.plus(CAUSE_LEAD))
     }
 
     /// Completes each link between an allocation and its replacement, of which a source may show only one side.

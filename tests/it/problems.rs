@@ -150,6 +150,16 @@ fn a_stream_that_starts_after_the_cause_blames_no_job_for_its_exits() {
 }
 
 #[test]
+fn nor_does_it_blame_a_job_for_the_restarts_by_its_template() {
+    let input = fixtures().join("incidents/drain-without-room@1.9.7/input");
+    let stream = Capture { name: "drain".into(), input }.text("events.ndjson");
+    let late = Vec::from_iter(stream.lines().skip(stream.lines().count() * 3 / 4)).join("\n");
+    let report = crate::common::of_paste("analyze", &late, &[]);
+    assert!(!crate::common::alarms(&report, "template-restart-storm").is_empty());
+    assert_eq!(blamed(&report), BTreeSet::new(), "{:#}", report["problems"]);
+}
+
+#[test]
 fn one_clients_log_blames_no_job_for_what_it_cannot_show() {
     let of = |name| analyze(name, &["logs/client-3.log", "jobs", "--format=json"]).json();
     let upstream = of("bad-upstream-version");

@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::forest::Via;
 use self::forest::{Forest, Item};
 pub(crate) use self::machines::{NODE_DOWN, component_of, node_blamed, wait_for_replacement};
+pub(crate) use self::needs::STORM;
 pub(crate) use self::places::{Contrast, Place};
 pub(crate) use self::span::Span;
 pub(crate) use self::streaks::{JobName, Streak, Way, job_of, node_of};

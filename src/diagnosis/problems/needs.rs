@@ -22,7 +22,7 @@ const UNNOTICED: Nanos = 30 * SECOND;
 const SETTLING: Nanos = 20 * SECOND;
 /// How long after a variable's change a task can first meet it.
 const FRESH: Nanos = 5 * MINUTE;
-pub(super) const STORM: &str = "template-restart-storm";
+pub(crate) const STORM: &str = "template-restart-storm";
 
 /// A stretch in which a job did not serve as it should.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use super::forest::Item;
 use super::span::{Span, bursts};
 use super::streaks::{LULL, Streak, node_of};
 use super::{Blame, Links, Scene, machines};
-use crate::history::{Alloc, Changed, History};
+use crate::history::{Alloc, Changed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Suspicion {
@@ -109,7 +109,9 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
     }
     if !is_named && let Some(job) = unseen_provider(scene, streak) {
         return Suspicion::JobOrProvider { job };
-    } else if (!is_named || streak.nodes.len() == 1) && began_unseen(scene.history, streak) {
+    } else if (!is_named || streak.nodes.len() == 1)
+        && scene.history.stream_starts_too_late(streak.first().alloc, span.start)
+    {
         return Suspicion::Unseen { is_named };
     }
     let is_unknown = !is_named && streak.first().alloc.spec().is_none();
@@ -132,13 +134,4 @@ fn unseen_provider<'h>(scene: &Scene<'_, 'h>, streak: &Streak<'h>) -> Option<usi
     let needs =
         later.iter().take_while(|needed| needed.job == own).filter(|needed| Some(needed.group) == first.alloc.group);
     needs.filter(|needed| !needed.providers.iter().any(ran)).find_map(|needed| needed.providers.first().copied())
-}
-
-/// The API's replies would show what else was wrong before the stream began.
-fn began_unseen(history: &History<'_>, streak: &Streak<'_>) -> bool {
-    let first = streak.first();
-    let Some(start) = history.time_from_index(0) else { return false };
-    let was_placed_before =
-        first.alloc.is_only_streamed() && first.alloc.created.is_some_and(|created| created.surely_before(start));
-    (was_placed_before || history.replaces_unseen(first.alloc)) && first.time.surely_before(start.plus(30 * SECOND))
 }

@@ -14,6 +14,8 @@ use crate::model::{Component, Evidence, RootCause, Timestamp};
 use crate::words::{count, list, shell_word, short_id};
 
 pub(super) const WENT_DOWN: &str = "went down";
+const STARTS_TOO_LATE: &str = "The event stream starts too late to show how this began. The fault may be that of a node \
+    or of another job. To tell, add the API's replies: nforensics collect -o evidence";
 
 #[derive(Default)]
 pub(super) struct Verdict {
@@ -151,12 +153,18 @@ impl<'t, 'h> Telling<'t, 'h> {
         };
         let is_own =
             |cause: &&Explanation<'h>| of.id != "placement-blocked" || cause.hit.component != Component::Scheduler;
-        Verdict {
+        let own = Verdict {
             what,
             cause,
             action: explanation.filter(is_own).map_or_else(|| finding.advice.clone(), |cause| cause.hit.action()),
             is_proven: finding.doubts.is_empty() && explanation.filter(is_own).is_none_or(|cause| cause.is_proven),
             ..Verdict::default()
+        };
+        // A storm of restarts follows whatever changed its templates.
+        let storm = finding.subject.alloc.zip(finding.time).filter(|_| of.id == problems::STORM);
+        match storm.is_some_and(|(alloc, time)| scene.history.stream_starts_too_late(alloc, time)) {
+            true => Verdict { cause: None, undecided: Some(STARTS_TOO_LATE.into()), is_proven: false, ..own },
+            false => own,
         }
     }
 
@@ -239,10 +247,8 @@ impl<'t, 'h> Telling<'t, 'h> {
                 Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
             }
             Suspicion::Unseen { is_named } => {
-                let undecided = "The event stream starts too late to show how this began. The fault may be that of a node \
-                    or of another job. To tell, add the API's replies: nforensics collect -o evidence";
                 let cause = own.cause.filter(|_| is_named).map(|cause| of_job(cause, None));
-                Verdict { cause, undecided: Some(undecided.into()), is_proven: false, ..own }
+                Verdict { cause, undecided: Some(STARTS_TOO_LATE.into()), is_proven: false, ..own }
             }
             Suspicion::JobOrOther { finding } => {
                 let down = &scene.found[finding].1.subject;
