@@ -1,5 +1,12 @@
 //! Small pieces of English that findings and reports share.
 
+use nforensics_parsers::time::{Nanos, SECOND, format_duration};
+
+/// In whole seconds, but for less than one.
+pub(crate) fn rounded_duration(length: Nanos) -> String {
+    format_duration(if length < SECOND { length } else { length.saturating_add(SECOND / 2) / SECOND * SECOND })
+}
+
 /// `1 restart`, `2 restarts`.
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);

@@ -172,10 +172,6 @@ fn words_of(name: &str) -> Vec<String> {
 }
 
 fn is_named_secret(key: &str) -> bool {
-    // The keys of most lines need no search.
-    if matches!(key, "alloc_id" | "task" | "error") {
-        return false;
-    }
     let has = |sign: &&str| key.as_bytes().windows(sign.len()).any(|part| part.eq_ignore_ascii_case(sign.as_bytes()));
     NAME_SIGNS.iter().any(has) && named(key).is_some()
 }

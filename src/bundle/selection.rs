@@ -82,7 +82,7 @@ impl<'h> Selection<'h> {
         selection.add_filtered(case);
         for (of, finding) in found.clone() {
             selection.add(history, &finding.subject);
-            allocs.extend(finding.subject.alloc.iter().chain(&finding.allocs));
+            allocs.extend(finding.concerned());
             let deployment = finding.subject.deployment_id.and_then(|id| history.deployment(id));
             allocs.extend(deployment.into_iter().flat_map(|deployment| history.allocs_at(&deployment.allocs)));
             let sources = finding.steps.iter().flat_map(|step| &step.sources);

@@ -188,8 +188,6 @@ pub(super) fn innermost(text: &str) -> Option<(&'static Kind, &'static str)> {
         let words: Vec<_> = all().flat_map(|kind| kind.words.iter().map(move |word| (kind, *word))).collect();
         let mut builder = AhoCorasick::builder();
         builder.ascii_case_insensitive(true).match_kind(MatchKind::LeftmostLongest);
-        // The faster kind takes longer to build than most runs search.
-        builder.kind(Some(aho_corasick::AhoCorasickKind::ContiguousNFA));
         (builder.build(words.iter().map(|(_, word)| word)).expect("a few short words"), words)
     });
     let found = WORDS.0.find_iter(text).map(|found| WORDS.1[found.pattern().as_usize()]);

@@ -67,7 +67,7 @@ impl Entry {
 }
 
 impl Row {
-    /// For each entry, a text that everything has which it fits.
+    /// One text of each entry. Whatever fits the entry has that text.
     pub(super) fn signs(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().filter_map(|entry| entry.get_ref().all.first()).map(String::as_str)
     }

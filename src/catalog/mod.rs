@@ -16,7 +16,7 @@ pub(crate) use self::kinds::EXIT_ID;
 pub(crate) use hit::{Hit, Precision};
 use matcher::Matcher;
 pub(crate) use matcher::{Candidate, NOMAD};
-pub(crate) use row::{Duration, Mistake, Origin, Row, Scope};
+pub(crate) use row::{Duration, Mistake, Origin, Row, Scope, line_at};
 
 /// The built-in causes and the user's own. The built-in ones are read only when something asks for them.
 #[derive(Clone, Debug, Default)]
@@ -72,7 +72,9 @@ impl Catalog {
     }
 
     pub fn get(&self, id: &str) -> Option<&Row> {
-        self.rows().find(|row| row.id == id)
+        let own = self.own.iter().map(|row| &**row).find(|row| row.id == id);
+        own.or_else(|| self.built_in().find(|row| row.id() == id).map(BuiltIn::row))
+            .or_else(|| kinds::rows().find(|row| row.id == id))
     }
 
     /// The row that fits best: one that is no fallback, then the user's, then the most specific.

@@ -150,9 +150,13 @@ impl Mistake {
 
     /// `FILE:LINE: message`.
     pub fn describe(&self, name: &str, text: &str) -> String {
-        let line = 1 + text.bytes().take(self.offset).filter(|byte| *byte == b'\n').count();
-        format!("{name}:{line}: {}", self.message)
+        format!("{name}:{}: {}", line_at(text, self.offset), self.message)
     }
+}
+
+/// The number of the line that holds this byte.
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 /// Reads the rows, and checks only their form.

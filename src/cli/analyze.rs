@@ -66,8 +66,9 @@ enum Format {
 }
 
 impl Format {
-    fn shows_timelines(self) -> bool {
-        matches!(self, Self::Json | Self::Jsonl | Self::Markdown | Self::Html)
+    /// It shows no timeline, no workload, and only the first unexplained messages.
+    fn is_brief(self) -> bool {
+        !matches!(self, Self::Json | Self::Jsonl | Self::Markdown | Self::Html)
     }
 }
 
@@ -77,7 +78,7 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let options = args.rule.iter().fold(options, crate::analysis::Options::rule);
     let options = args.problem.into_iter().fold(options, crate::analysis::Options::problem);
     let mut options = args.gate.apply(options.ending_process())?;
-    if !outputs.iter().any(|(format, _)| format.shows_timelines()) {
+    if outputs.iter().all(|(format, _)| format.is_brief()) {
         options.parts = crate::analysis::Parts::Brief;
     }
     let report = crate::analysis::analyze(&args.evidence.paths, &options)?;

@@ -56,10 +56,9 @@ pub(super) fn run(args: &Args) -> Result<Exit, Failure> {
     let paths = [args.old.clone(), args.new.clone()];
     let output =
         Output::new(args.output.as_deref(), &Vec::from_iter(paths.iter().cloned().chain(args.config.files())))?;
-    let options = args.job.iter().fold(args.reading.options(), Options::job);
+    let options = args.job.iter().fold(args.reading.options(&paths), Options::job);
     let options = args.namespace.iter().fold(options, Options::namespace);
-    let mut options = args.config.apply(args.redact.apply(options, [&output].into_iter()))?;
-    options.read.progress = super::progress::bar(&paths);
+    let options = args.config.apply(args.redact.apply(options, [&output].into_iter()))?;
     let result = analysis::diff(&args.old, &args.new, &options)?;
     if !matches!(args.format, Format::Text) || args.output.is_some() {
         result.gaps.iter().for_each(|gap| output::tell("warning", gap));

@@ -73,8 +73,7 @@ fn with<T>(options: Options, value: Option<T>, set: fn(Options, T) -> Options) -
 
 impl EvidenceArgs {
     pub fn options(&self) -> Options {
-        let mut options = self.reading.options().bundle_settings(self.bundle_settings);
-        options.read.progress = super::progress::bar(&self.paths);
+        let mut options = self.reading.options(&self.paths).bundle_settings(self.bundle_settings);
         options = with(options, self.alloc.clone(), Options::alloc);
         options = self.job.iter().fold(options, Options::job);
         options = with(options, self.namespace.clone(), Options::namespace);
@@ -86,8 +85,9 @@ impl EvidenceArgs {
 }
 
 impl ReadingArgs {
-    pub fn options(&self) -> Options {
+    pub fn options(&self, paths: &[PathBuf]) -> Options {
         let mut options = with(Options::new(), self.timezone.clone(), Options::timezone);
+        options.read.progress = super::progress::bar(paths);
         options = with(options, self.year, Options::year);
         options = with(options, self.threads.map(usize::from), Options::threads);
         options =

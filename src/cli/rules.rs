@@ -93,10 +93,12 @@ pub(super) fn list(args: &ListArgs) -> Result<Exit, Failure> {
 }
 
 fn list_upgrade(args: &ListArgs, to: &str, output: &Output) -> Result<Exit, Failure> {
-    let options =
-        args.nomad_version.iter().map(Version::to_string).fold(args.reading.options(), Options::nomad_version);
-    let mut options = args.config.apply(args.redact.apply(options, [output].into_iter()))?;
-    options.read.progress = super::progress::bar(&args.paths);
+    let options = args
+        .nomad_version
+        .iter()
+        .map(Version::to_string)
+        .fold(args.reading.options(&args.paths), Options::nomad_version);
+    let options = args.config.apply(args.redact.apply(options, [output].into_iter()))?;
     let list = analysis::upgrade(to, &args.paths, &options)?;
     match args.format.unwrap_or(Format::Text) {
         Format::Text => output.write_styled(&upgrade::text(&list, output.width()))?,

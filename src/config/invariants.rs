@@ -4,7 +4,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::value::Pattern;
-use crate::catalog::{Duration, Mistake};
+use crate::catalog::{Duration, Mistake, line_at};
 use crate::rules::Promise;
 
 #[derive(Deserialize)]
@@ -60,7 +60,7 @@ pub(super) fn checked(tables: Vec<Spanned<Table>>, text: &str) -> Result<Vec<Inv
                 "an invariant needs min_running, max_outage, max_time_to_healthy or max_restarts"
             }
             _ => {
-                let line = 1 + text[..table.span().start].matches('\n').count();
+                let line = line_at(text, table.span().start);
                 let Table { job, namespace, group, .. } = table.into_inner();
                 return Ok(Invariant {
                     job,

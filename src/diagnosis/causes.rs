@@ -204,7 +204,7 @@ impl<'s, 'r, 'h> Index<'s, 'r, 'h> {
     }
 
     fn of_tasks(&self, finding: &Finding<'h>, reach: Reach, window: Window, cited: &[Link]) -> Vec<Link> {
-        let allocs = reach::allocs(finding).filter(|_| reach.of_allocs);
+        let allocs = finding.concerned().filter(|_| reach.of_allocs);
         let of_allocs = allocs.filter_map(|alloc| self.of_alloc.get(&ptr::from_ref(alloc).addr()));
         let of_strays = cited.iter().filter_map(|link| self.of_stray.get(self.quoted(link).0.field("alloc_id")?));
         let can_explain = |at: &&usize| {
@@ -235,7 +235,7 @@ impl<'s, 'r, 'h> Index<'s, 'r, 'h> {
         });
         let named: Vec<_> = named.map(|(_, hit)| hit.component).collect();
         let is_known = closer.iter().any(|link| self.precision(link) == Precision::Whole);
-        let events = || reach::allocs(finding).flat_map(|alloc| &alloc.tasks).flat_map(|task| &task.events);
+        let events = || finding.concerned().flat_map(|alloc| &alloc.tasks).flat_map(|task| &task.events);
         let can_explain = |at: &usize| {
             let (record, hit) = (self.series[*at].first(), &self.series[*at].hit);
             let is_echo = || closer.iter().any(|link| ptr::eq(self.quoted(link).1.row, hit.row));

@@ -78,8 +78,7 @@ pub(super) fn put_deeper_causes_first(found: &mut [Found<'_>]) {
 }
 
 fn subjects<'h>(finding: &Finding<'h>) -> impl Iterator<Item = Via<'h>> {
-    let allocs = finding.subject.alloc.iter().chain(&finding.allocs);
-    let allocs = allocs.map(|alloc| Via::Alloc(ptr::from_ref(*alloc).addr()));
+    let allocs = finding.concerned().map(|alloc| Via::Alloc(ptr::from_ref(alloc).addr()));
     allocs.chain(finding.subject.deployment_id.map(Via::Deployment))
 }
 

@@ -44,11 +44,6 @@ pub(super) fn of(rule: &str) -> Option<Reach> {
     Some(Reach { components, of_allocs, of_crash: of_allocs && !is_before_start && rule != "oom-killed" })
 }
 
-/// The allocations that a finding is about.
-pub(super) fn allocs<'h>(finding: &Finding<'h>) -> impl Iterator<Item = &'h Alloc<'h>> + Clone {
-    finding.subject.alloc.iter().chain(&finding.allocs).copied()
-}
-
 /// The ids and names of the nodes and agents on which a finding happened.
 pub(super) fn places<'h>(history: &'h History<'h>, finding: &Finding<'h>, reach: Reach) -> Vec<&'h str> {
     let subject = &finding.subject;
@@ -62,7 +57,7 @@ pub(super) fn places<'h>(history: &'h History<'h>, finding: &Finding<'h>, reach:
     let lacks_place = subject.alloc.is_none() && subject.node_id.or(subject.node_name).is_none();
     let agents = history.agents.iter().take(if is_of_servers || lacks_place { usize::MAX } else { 0 });
     let agents = agents.filter(|agent| if is_of_servers { agent.is_server() } else { is_in_log(agent) });
-    let of_allocs = allocs(finding).filter(|_| reach.of_allocs).flat_map(of_alloc);
+    let of_allocs = finding.concerned().filter(|_| reach.of_allocs).flat_map(of_alloc);
     let mut places: Vec<_> =
         of_allocs.chain([subject.node_id, subject.node_name]).flatten().chain(agents.map(|agent| agent.name)).collect();
     places.sort_unstable();
@@ -83,7 +78,8 @@ impl Window {
         let steps = finding.steps.iter().map(|step| step.time);
         let times = steps.chain([finding.time, finding.until]).chain(finding.also_at.iter().copied()).flatten();
         // An allocation is found unhealthy minutes after what kept it from starting.
-        let began = allocs(finding).filter(|_| finding.subject.deployment_id.is_some()).filter_map(Alloc::first_time);
+        let began =
+            finding.concerned().filter(|_| finding.subject.deployment_id.is_some()).filter_map(Alloc::first_time);
         Self { from: times.clone().chain(began).min(), to: times.max().filter(|_| !finding.ongoing) }
     }
 

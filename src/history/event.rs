@@ -128,6 +128,12 @@ pub(crate) struct Place {
 }
 
 impl Event<'_> {
+    /// The types that say that a step before the process's start failed.
+    pub const FAILED_STEPS: [KnownEvent; 5] = {
+        use KnownEvent::*;
+        [DriverFailure, FailedArtifactDownload, SetupFailure, FailedValidation, TaskHookFailed]
+    };
+
     pub fn is(&self, kind: KnownEvent) -> bool {
         self.known == Some(kind)
     }

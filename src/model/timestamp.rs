@@ -28,6 +28,11 @@ impl Timestamp {
         self.0.rfc3339()[11..].trim_end_matches("-00:00").trim_end_matches('Z').into()
     }
 
+    /// `07:14:02`.
+    pub(crate) fn second_of_day(self) -> String {
+        self.time_of_day()[..8].into()
+    }
+
     /// The word to put after a time.
     pub(crate) fn zone(self) -> &'static str {
         if self.0.anchor == Anchor::Utc { "UTC" } else { "(zone unknown)" }

@@ -29,7 +29,7 @@ pub(super) fn rows<'t>(entries: &'t [Entry]) -> Vec<Row<'t>> {
         let Entry { time, kind, job, .. } = entry;
         Row {
             date: Some(day(*time)).filter(|day| last.replace(day.clone()).as_ref() != Some(day)),
-            time: time.map_or_else(String::new, |time| time.time_of_day()[..8].into()),
+            time: time.map_or_else(String::new, Timestamp::second_of_day),
             kind: word(*kind),
             subject: subject(entry, groups[job].len() > 1),
             entry,

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nforensics_parsers::time::{MILLISECOND, format_duration};
+use nforensics_parsers::time::MILLISECOND;
 
 use super::wording::{job_name, location};
 use crate::model::{Change, Confidence, Effect, Outage, Problem, Report, Standing, Timestamp};
-use crate::words::{count, list};
+use crate::words::{count, list, rounded_duration};
 
 /// More jobs of one problem, and more changes, are only counted.
 const EFFECTS_SHOWN: usize = 8;
@@ -39,7 +39,7 @@ pub(crate) fn unaffected(report: &Report) -> Option<String> {
 fn clock(report: &Report, time: Timestamp) -> String {
     let is_one_day =
         [report.summary.from, report.summary.to].into_iter().flatten().all(|end| end.date() == time.date());
-    format!("{}{}", if is_one_day { String::new() } else { time.date() + " " }, &time.time_of_day()[..8])
+    format!("{}{}", if is_one_day { String::new() } else { time.date() + " " }, time.second_of_day())
 }
 
 /// Its time and how sure it is. Only a recovery shows that a problem is over.
@@ -56,8 +56,7 @@ pub(crate) fn when(report: &Report, problem: &Problem) -> String {
 }
 
 pub(crate) fn duration(milliseconds: i64) -> String {
-    let rounded = if milliseconds < 1000 { milliseconds } else { milliseconds.saturating_add(500) / 1000 * 1000 };
-    format_duration(rounded.saturating_mul(MILLISECOND))
+    rounded_duration(milliseconds.saturating_mul(MILLISECOND))
 }
 
 /// The outages in which fewest allocations ran.

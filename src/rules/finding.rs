@@ -106,6 +106,11 @@ pub(crate) struct Finding<'h> {
 }
 
 impl<'h> Finding<'h> {
+    /// The allocations that it is about, its subject first.
+    pub fn concerned(&self) -> impl Iterator<Item = &'h Alloc<'h>> + Clone {
+        self.subject.alloc.iter().chain(&self.allocs).copied()
+    }
+
     pub fn new(severity: Severity, subject: Subject<'h>, message: impl Into<String>) -> Self {
         Self {
             severity,

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::common::{Capture, PROGRAM, Ran, alarms, items, run};
+use crate::common::{Capture, PROGRAM, Ran, alarms, gzip, items, run};
 
 const SKIPPED: &str = "delay-on-restart@1.11.3";
 const SOUND: &str = "delay-on-stop@1.11.3";
@@ -16,12 +16,6 @@ fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
     folder
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 /// Analyzes a folder together with a capture's API objects.

@@ -56,6 +56,17 @@ pub fn of_paste(command: &str, paste: &str, options: &[&str]) -> Value {
     run_with_input(Path::new("."), &[&[command, "-", "--format", "json"], options].concat(), paste.as_bytes()).json()
 }
 
+/// A path under `fixtures`.
+pub fn fixtures(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().unwrap_or_else(|| panic!("not a list: {list}")).iter()
 }
@@ -77,7 +88,7 @@ pub struct Capture {
 
 impl Capture {
     fn folder() -> PathBuf {
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/captures")
+        fixtures("captures")
     }
 
     pub fn named(name: &str) -> Self {

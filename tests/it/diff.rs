@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::common::{Ran, items, run, run_with_input};
+use crate::common::{Ran, fixtures, items, run, run_with_input};
 
 fn fixture(path: &str) -> String {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path).to_str().unwrap().into()
+    fixtures(path).to_str().unwrap().into()
 }
 
 fn incident(name: &str) -> String {

@@ -1,11 +1,10 @@
 //! Each form in which people keep evidence gives what the clean file gives, or says why it cannot.
 
-use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::common::{Capture, alarms, coverage, items, of_paste, run, run_with_input};
+use crate::common::{Capture, alarms, coverage, gzip, items, of_paste, run, run_with_input};
 
 const ID: &str = "7c1e90aa-52d4-0b6f-e813-a94f20c6d7b1";
 const RUNNER: &str = "client.alloc_runner.task_runner";
@@ -487,11 +486,7 @@ fn rotated_and_compressed_files_are_one_log() {
     let folder = tempfile::tempdir().unwrap();
     let log = format!(" Server: false\nVersion: 1.6.3\n{}", clean());
     let (old, new) = log.split_at(log.find("type=Terminated").and_then(|at| log[..at].rfind('\n')).unwrap() + 1);
-    let mut gzip = flate2::write::GzEncoder::new(
-        std::fs::File::create(folder.path().join("nomad.log.1.gz")).unwrap(),
-        flate2::Compression::fast(),
-    );
-    gzip.write_all(old.as_bytes()).and_then(|()| gzip.try_finish()).unwrap();
+    std::fs::write(folder.path().join("nomad.log.1.gz"), gzip(old.as_bytes())).unwrap();
     std::fs::write(folder.path().join("nomad.log"), new).unwrap();
     let timeline = run(folder.path(), &["timeline", ".", "--format", "json"]).json();
     assert_eq!(

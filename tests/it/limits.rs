@@ -3,13 +3,12 @@
 #![cfg(target_os = "linux")]
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output};
 
 use serde_json::Value;
 
-use crate::common::{Capture, PROGRAM, items};
+use crate::common::{Capture, PROGRAM, gzip, items};
 
 /// The address space, and the processor's time: that does not grow on a busy machine.
 const CAP: &str = "ulimit -v 976562; ulimit -t 20";
@@ -36,12 +35,6 @@ fn has_note(report: &Value, words: &str) -> bool {
 fn assert_refused(bytes: &[u8], words: &str) {
     let (code, report) = report_under_cap(bytes);
     assert!(code == Some(3) && has_note(&report, words), "{code:?}: {}", report["notes"]);
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 #[test]

@@ -6,13 +6,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::common::{Capture, Ran, alarms, coverage, items, run};
+use crate::common::{Capture, Ran, alarms, coverage, fixtures, items, run};
 
 const RULE: &str = "invariant-broken";
-
-fn fixtures(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
-}
 
 fn cascade() -> PathBuf {
     fixtures("incidents/cascade@1.11.3/input")

@@ -2,20 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::common::{Capture, Ran, items, run, run_with_input};
-
-fn fixtures() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
-}
+use crate::common::{Capture, Ran, fixtures, items, run, run_with_input};
 
 /// The recordings of a folder that have labels for problems.
 fn labelled(folder: &str) -> Vec<Capture> {
-    let paths = fs::read_dir(fixtures().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let paths = fs::read_dir(fixtures(folder)).unwrap().map(|entry| entry.unwrap().path());
     let all = paths
         .map(|path| Capture { name: path.file_name().unwrap().to_str().unwrap().into(), input: path.join("input") });
     let labelled: Vec<_> = all.filter(|capture| capture.labels()["problems"].is_array()).collect();
@@ -24,7 +20,7 @@ fn labelled(folder: &str) -> Vec<Capture> {
 }
 
 fn analyze(name: &str, arguments: &[&str]) -> Ran {
-    run(&fixtures().join(format!("incidents/{name}@1.11.3/input")), &[&["analyze"], arguments].concat())
+    run(&fixtures(&format!("incidents/{name}@1.11.3/input")), &[&["analyze"], arguments].concat())
 }
 
 fn names(list: &Value) -> BTreeSet<&str> {
@@ -139,7 +135,7 @@ fn blamed(report: &Value) -> BTreeSet<&str> {
 
 #[test]
 fn a_stream_that_starts_after_the_cause_blames_no_job_for_its_exits() {
-    let cascade = Capture { name: "cascade".into(), input: fixtures().join("incidents/cascade@1.11.3/input") };
+    let cascade = Capture { name: "cascade".into(), input: fixtures("incidents/cascade@1.11.3/input") };
     let stream = cascade.text("events.ndjson");
     let late = stream.lines().skip_while(|frame| !frame.contains("Not Restarting"));
     let report = crate::common::of_paste("analyze", &Vec::from_iter(late).join("\n"), &[]);
@@ -151,7 +147,7 @@ fn a_stream_that_starts_after_the_cause_blames_no_job_for_its_exits() {
 
 #[test]
 fn nor_does_it_blame_a_job_for_the_restarts_by_its_template() {
-    let input = fixtures().join("incidents/drain-without-room@1.9.7/input");
+    let input = fixtures("incidents/drain-without-room@1.9.7/input");
     let stream = Capture { name: "drain".into(), input }.text("events.ndjson");
     let late = Vec::from_iter(stream.lines().skip(stream.lines().count() * 3 / 4)).join("\n");
     let report = crate::common::of_paste("analyze", &late, &[]);
@@ -216,7 +212,7 @@ fn the_summary_fits_one_screen() {
 #[test]
 fn a_node_that_takes_many_jobs_down_is_summed_up_too() {
     let read = |name: &str| -> Value {
-        let path = fixtures().join("incidents/cascade@1.11.3/input/api").join(name);
+        let path = fixtures("incidents/cascade@1.11.3/input/api").join(name);
         serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
     };
     let lost = (0..60).map(|number| {
@@ -226,8 +222,9 @@ fn a_node_that_takes_many_jobs_down_is_summed_up_too() {
         alloc
     });
     let paste = String::from_iter(lost.chain([read("node-b37f70b6.json")]).map(|object| format!("{object}\n")));
-    let text =
-        |options: &[&str]| run_with_input(&fixtures(), &[&["analyze", "-"], options].concat(), paste.as_bytes()).stdout;
+    let text = |options: &[&str]| {
+        run_with_input(&fixtures(""), &[&["analyze", "-"], options].concat(), paste.as_bytes()).stdout
+    };
     let summary = text(&[]);
     assert!(summary.lines().count() <= 30 && summary.contains("and 52 more jobs"), "{summary}");
     assert!(text(&["--problem", "1"]).contains("shop-59 "));

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::common::{Capture, run};
+use crate::common::{Capture, fixtures, run};
 
 /// Set, it has the schemas rewritten.
 const UPDATE: &str = "NFORENSICS_UPDATE";
@@ -81,7 +81,7 @@ fn the_answers_of_why_fit_their_schema() {
 
 #[test]
 fn a_diff_the_bugs_of_an_upgrade_and_a_cluster_timeline_fit_their_schemas() {
-    let incidents = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/incidents");
+    let incidents = fixtures("incidents");
     for (name, command) in [
         ("diff", ["diff", "qualify@1.7.7/input"]),
         ("upgrade", ["rules", "--to=2.0.5"]),

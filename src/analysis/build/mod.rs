@@ -44,7 +44,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
     if filter.is_set() {
         outcomes.iter_mut().for_each(|outcomes| outcomes.retain_unjudged(|need| filter.shows_need(history, need)));
     }
-    let (recorded_at, oldest) = (history.fully_recorded_at(), history.versions().into_iter().min());
+    let (recorded_at, oldest) = (history.fully_recorded_at(), history.versions().first().copied());
     let coverage =
         outcomes.iter().map(|outcomes| coverage(outcomes, recording::covers(recorded_at, outcomes), oldest)).collect();
     let all_found = found.len();
@@ -55,10 +55,10 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
 
     let is_brief = case.options.is_brief();
     let concerned = found.iter().filter(|(_, finding)| !is_brief || has_task_output(finding));
-    let concerned = concerned.flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs));
+    let concerned = concerned.flat_map(|(_, finding)| finding.concerned());
     // The story of a lost allocation ends with its replacement.
     let replacement = |alloc: &Alloc<'_>| history.alloc(alloc.replaced_by.filter(|_| alloc.was_lost())?);
-    let concerned = concerned.flat_map(|alloc| [Some(*alloc), replacement(alloc)]).flatten();
+    let concerned = concerned.flat_map(|alloc| [Some(alloc), replacement(alloc)]).flatten();
     let concerned: FxHashSet<_> = concerned.map(|alloc| ptr::from_ref(alloc).addr()).collect();
     let is_concerned = |alloc: &Alloc<'_>| concerned.contains(&ptr::from_ref(alloc).addr());
     let shows_chosen = filter.chooses_subjects() && !is_brief || case.options.parts == Parts::EveryTimeline;
@@ -117,7 +117,7 @@ pub(crate) fn report<'h>(case: &Case<'h>, examined: Examined<'h>) -> Report {
 }
 
 fn has_task_output(finding: &rules::Finding<'_>) -> bool {
-    finding.subject.alloc.iter().chain(&finding.allocs).flat_map(|alloc| &alloc.tasks).any(|task| task.stderr.is_some())
+    finding.concerned().flat_map(|alloc| &alloc.tasks).any(|task| task.stderr.is_some())
 }
 
 pub(crate) fn timeline(case: &Case<'_>) -> Timeline {

@@ -19,6 +19,7 @@ pub(crate) fn why(case: &Case<'_>, subject: &str) -> Result<Why, Error> {
     // A known cause has better advice.
     let details = answer.lines.iter().filter(|line| line.label != "do" || known.is_empty()).map(detail).collect();
     let is_proven = answer.is_proven && answer.reason != Reason::Unknown;
+    let oldest = case.history.versions().first().copied();
     Ok(Why {
         schema_version: SCHEMA_VERSION,
         alloc_id: owned(alloc.and_then(|alloc| alloc.id)),
@@ -32,11 +33,7 @@ pub(crate) fn why(case: &Case<'_>, subject: &str) -> Result<Why, Error> {
         summary: masked(&answer.summary),
         details,
         causes: known.iter().map(|it| causes::cause(case, it)).collect(),
-        capture: answer
-            .needs
-            .iter()
-            .map(|need| crate::rules::fit_to_release(&need.describe(), case.history.versions().into_iter().min()))
-            .collect(),
+        capture: answer.needs.iter().map(|need| crate::rules::fit_to_release(&need.describe(), oldest)).collect(),
         evidence: cited,
         notes: notes::notes(case).into_iter().filter(|note| note.incomplete).collect(),
     })

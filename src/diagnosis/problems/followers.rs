@@ -8,7 +8,6 @@ use super::span::{Span, bursts};
 use super::streaks::{JobName, LULL, address, job_of};
 use super::{Blame, Links, Scene, machines};
 use crate::catalog::Scope;
-use crate::diagnosis::reach;
 use crate::history::{Alloc, Changed};
 use crate::model::Component;
 
@@ -137,7 +136,7 @@ impl<'h> Followers<'_, '_, 'h> {
             let (of, finding) = &scene.found[**at];
             let is_of_it = finding.subject.group.is_none_or(|group| group == outage.group)
                 && (of.id == BLOCKED
-                    || reach::allocs(finding).any(|own| allocs().any(|alloc| address(alloc) == address(own))));
+                    || finding.concerned().any(|own| allocs().any(|alloc| address(alloc) == address(own))));
             is_of_it
                 && of.id != "invariant-broken"
                 && scene.span(**at).is_some_and(|found| found.meets(span, 5 * SECOND))
@@ -158,7 +157,7 @@ impl<'h> Followers<'_, '_, 'h> {
         {
             return;
         }
-        if let Some(down) = reach::allocs(finding).find_map(|alloc| self.lost_with.get(&address(alloc))) {
+        if let Some(down) = finding.concerned().find_map(|alloc| self.lost_with.get(&address(alloc))) {
             self.links.forest.link(item, Item::Finding(*down), Via::Alloc);
         }
         let Some(span) = scene.span(at).filter(|_| is_result) else { return };

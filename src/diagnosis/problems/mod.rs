@@ -204,7 +204,7 @@ impl<'s, 'h> Scene<'s, 'h> {
         alarms.sort_by_key(|at| (self.found[*at].1.subject.alloc.is_none(), self.found[*at].1.time));
         let streak_of = |at: usize| {
             let finding = &self.found[at].1;
-            reach::allocs(finding).find_map(|alloc| self.runs.streak_of(alloc, finding.subject.task, finding.time?))
+            finding.concerned().find_map(|alloc| self.runs.streak_of(alloc, finding.subject.task, finding.time?))
         };
         let pairs: Vec<_> = alarms.into_iter().filter_map(|at| Some((at, streak_of(at)?.1))).collect();
         for (at, streak) in pairs.iter().copied() {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::span::{Span, bursts};
 use crate::diagnosis::{Found, records};
-use crate::history::{Agent, Alloc, History, Run, Source, Task, Trigger};
+use crate::history::{Agent, Alloc, Event, History, Run, Source, Task, Trigger};
 
 /// A task that ran this long has come up.
 const UP: Nanos = 5 * SECOND;
@@ -236,20 +236,18 @@ fn length(run: &Run<'_>) -> Option<Nanos> {
 }
 
 fn failures_of<'h>(alloc: &'h Alloc<'h>, task: &'h Task<'h>) -> impl Iterator<Item = Failure<'h>> {
-    use KnownEvent::*;
     let (mut was_up, mut template_struck) = (false, false);
     task.runs().filter_map(move |run| {
         let ran_for = length(&run).unwrap_or(0);
         was_up |= ran_for >= UP;
         let follows_template = template_struck && was_up;
         template_struck = run.trigger() == Some(Trigger::Template) && ran_for >= SECOND;
-        let unstarted = [DriverFailure, FailedArtifactDownload, SetupFailure, FailedValidation, TaskHookFailed];
         let (way, event) = match run.exit {
             Some(exit) if records::crashed(&run) && exit.is_oom_kill() => (Way::OutOfMemory, exit),
             Some(exit) if records::crashed(&run) => (Way::Exit(exit.details.exit_code), exit),
             _ if run.trigger() == Some(Trigger::Check) => (Way::Check, run.restart_request()?),
             _ if run.start.is_none() => {
-                unstarted.iter().find_map(|kind| Some((Way::Start(*kind), run.find(*kind)?)))?
+                Event::FAILED_STEPS.iter().find_map(|kind| Some((Way::Start(*kind), run.find(*kind)?)))?
             }
             _ => return None,
         };

@@ -29,7 +29,7 @@ impl Clock {
         let of_problems = report.problems.iter().flat_map(|problem| [problem.start, problem.end]);
         let times = report.changes.iter().map(|change| change.time).chain(of_outages).chain(of_problems).flatten();
         let spellings = |time: Timestamp| {
-            let second = time.time_of_day()[..8].to_owned();
+            let second = time.second_of_day();
             [(format!("{} {second}", time.date()), time), (second, time)]
         };
         Self { spans_days, named: times.flat_map(spellings).collect() }
@@ -44,7 +44,7 @@ impl Clock {
     }
 
     pub fn second(&self, time: &Timestamp) -> Safe<String> {
-        self.dated(time, &time.time_of_day()[..8])
+        self.dated(time, &time.second_of_day())
     }
 
     pub fn zone(&self, time: &Timestamp) -> Safe<String> {

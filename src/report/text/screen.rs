@@ -186,8 +186,8 @@ impl Screen {
             parts.push(format!(
                 "{} {} to {to_date}{} {}",
                 from.date(),
-                &from.time_of_day()[..8],
-                &to.time_of_day()[..8],
+                from.second_of_day(),
+                to.second_of_day(),
                 to.zone()
             ));
         }

@@ -40,7 +40,7 @@ fn alarms<'o, 'h>(outcomes: &'o [Outcomes<'h>]) -> impl Iterator<Item = (&'stati
 /// The allocations that the alarms of these rules are about.
 fn concerned(outcomes: &[Outcomes<'_>], rules: &[&str]) -> impl Iterator<Item = usize> {
     let findings = alarms(outcomes).filter(|(rule, _)| rules.contains(rule));
-    findings.flat_map(|(_, finding)| finding.subject.alloc.iter().chain(&finding.allocs)).map(|alloc| address(alloc))
+    findings.flat_map(|(_, finding)| finding.concerned()).map(address)
 }
 
 fn retain<'h>(outcomes: &mut [Outcomes<'h>], rule: &str, is_news: impl Fn(&Finding<'h>, usize) -> bool) {

@@ -110,9 +110,8 @@ pub(super) fn own_failure<'h>(task: &'h Task<'h>) -> Option<(Run<'h>, &'h Event<
 }
 
 pub(crate) fn is_start_failure(event: &Event<'_>) -> bool {
-    use KnownEvent::{DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure, TaskHookFailed};
-    [DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure].iter().any(|kind| event.is(*kind))
-        || event.is(TaskHookFailed) && !is_change_script_failure(event)
+    Event::FAILED_STEPS.iter().any(|kind| event.is(*kind))
+        && !(event.is(KnownEvent::TaskHookFailed) && is_change_script_failure(event))
 }
 
 pub(super) fn is_change_script_failure(event: &Event<'_>) -> bool {

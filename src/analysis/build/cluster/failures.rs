@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::entry;
 use crate::analysis::Case;
+use crate::diagnosis::problems::NODE_DOWN;
 use crate::history::{Event, Run, Source, Trigger};
 use crate::model::{Entry, EntryKind, Severity, Timestamp};
 use crate::rules::Subject;
@@ -36,7 +37,7 @@ pub(super) fn entries(case: &Case<'_>, shows_lost_nodes: bool) -> Vec<Entry> {
         let subject = finding.subject;
         let is_of_job = subject.job.is_some() || subject.alloc.is_some();
         let is_listed = subject.alloc.is_some_and(|alloc| failed.contains(&ptr::from_ref(alloc)))
-            || shows_lost_nodes && rule.id == "node-heartbeat-missed";
+            || shows_lost_nodes && rule.id == NODE_DOWN;
         // What befalls the servers befalls every job.
         let is_general = !is_of_job
             && subject.node_id.is_none()
@@ -70,8 +71,7 @@ fn first_of(series: &[Failure<'_>]) -> Entry {
     let adds_node = first.kind == EntryKind::Failure && nodes.iter().any(|node| !what.contains(node));
     what.extend(adds_node.then(|| format!("; on {}", list(nodes, 3))));
     if series.len() > 1 {
-        let until =
-            last.time.map_or_else(String::new, |time| format!(" until {}", &Timestamp(time).time_of_day()[..8]));
+        let until = last.time.map_or_else(String::new, |time| format!(" until {}", Timestamp(time).second_of_day()));
         what += &format!("; {}{until}", count(series.len(), "time"));
     }
     Entry { count: series.len(), ..entry(first.kind, first.time, &first.subject, &what, first.source) }
@@ -98,7 +98,6 @@ fn of_tasks<'h>(case: &Case<'h>) -> Vec<Failure<'h>> {
 
 /// The event at which a run failed, and how.
 fn failure_in(run: Run<'_>) -> Option<(&Event<'_>, String)> {
-    use KnownEvent::{DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure, TaskHookFailed};
     let said =
         |event: &Event<'_>| if event.message.is_empty() { event.kind.word().into() } else { gist(event.message) };
     let own_exit = run.find(KnownEvent::Terminated).filter(|_| run.request.is_none() && run.trigger().is_none());
@@ -114,9 +113,8 @@ fn failure_in(run: Run<'_>) -> Option<(&Event<'_>, String)> {
     if let Some(request) = run.restart_request().filter(|request| request.trigger == Trigger::Check) {
         return Some((request, format!("was restarted by {}", first_line(request.message))));
     }
-    let kinds = [DriverFailure, FailedArtifactDownload, FailedValidation, SetupFailure, TaskHookFailed];
     let is_failure = |event: &&Event<'_>| {
-        kinds.iter().any(|kind| event.is(*kind)) || event.is(KnownEvent::Killing) && event.fails_task()
+        Event::FAILED_STEPS.iter().any(|kind| event.is(*kind)) || event.is(KnownEvent::Killing) && event.fails_task()
     };
     if let Some(event) = run.events.iter().find(is_failure) {
         return Some((event, format!("failed: {}", said(event))));

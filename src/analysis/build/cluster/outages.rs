@@ -1,6 +1,6 @@
 //! When each group went down and came back.
 
-use nforensics_parsers::time::{MINUTE, Nanos, SECOND, format_duration};
+use nforensics_parsers::time::{MINUTE, Nanos};
 
 use super::entry;
 use crate::analysis::Case;
@@ -8,7 +8,7 @@ use crate::analysis::build::outages::{is_shown, words};
 use crate::history::Outage;
 use crate::model::{Entry, EntryKind};
 use crate::rules::Subject;
-use crate::words::list;
+use crate::words::{list, rounded_duration};
 
 /// This many outages of a group, each this soon after the last, are listed as one.
 const LOOP: (usize, Nanos) = (3, MINUTE);
@@ -40,21 +40,23 @@ pub(super) fn entries(case: &Case<'_>) -> Vec<Entry> {
 fn of_spans(case: &Case<'_>, spans: &[Outage<'_>]) -> Vec<Entry> {
     let began = spans.iter().enumerate().map(|(at, span)| {
         let worse = spans[..at].last().filter(|before| before.lowest < span.lowest);
-        let after = worse.map(|before| format!(", after {} with {}", length(before.length()), before.lowest));
+        let after = worse.map(|before| format!(", after {} with {}", rounded_duration(before.length()), before.lowest));
         let kind = if worse.is_some() { EntryKind::Recovery } else { EntryKind::Outage };
         let since = after.as_deref().unwrap_or(if span.may_be_older { ", maybe since earlier" } else { "" });
-        let still = span.end.is_none().then(|| format!("; still so after {}{}", length(span.length()), spent(span)));
+        let still =
+            span.end.is_none().then(|| format!("; still so after {}{}", rounded_duration(span.length()), spent(span)));
         let what = format!("{} of {}{since}{}", span.lowest, span.desired, still.unwrap_or_default());
         entry(kind, Some(span.start), &subject(case, span), &what, span.opened_by)
     });
     let longest = spans.iter().max_by_key(|span| span.length()).map(spent).unwrap_or_default();
-    began.chain(recovery(case, spans, &format!(", after {}{longest}", length(total(spans))))).collect()
+    began.chain(recovery(case, spans, &format!(", after {}{longest}", rounded_duration(total(spans))))).collect()
 }
 
 fn of_loop(case: &Case<'_>, spans: &[Outage<'_>], times: usize) -> Vec<Entry> {
     let (first, lowest) = (&spans[0], spans.iter().map(|span| span.lowest).min().unwrap_or(0));
     let still = if spans.iter().any(|span| span.end.is_none()) { "; the last goes on" } else { "" };
-    let what = format!("{lowest} of {}; {times} times, {} in all{still}", first.desired, length(total(spans)));
+    let what =
+        format!("{lowest} of {}; {times} times, {} in all{still}", first.desired, rounded_duration(total(spans)));
     let began = entry(EntryKind::Outage, Some(first.start), &subject(case, first), &what, first.opened_by);
     [Entry { count: times, ..began }]
         .into_iter()
@@ -81,11 +83,7 @@ fn total(spans: &[Outage<'_>]) -> Nanos {
 }
 
 fn spent(outage: &Outage<'_>) -> String {
-    let waits = list(outage.recovery.iter().map(|(wait, time)| format!("{} {}", length(*time), words(*wait))), 4);
+    let waits =
+        list(outage.recovery.iter().map(|(wait, time)| format!("{} {}", rounded_duration(*time), words(*wait))), 4);
     if waits.is_empty() { waits } else { format!(" ({waits})") }
-}
-
-/// In whole seconds, but for less than one.
-fn length(nanos: Nanos) -> String {
-    format_duration(if nanos < SECOND { nanos } else { (nanos + SECOND / 2) / SECOND * SECOND })
 }
