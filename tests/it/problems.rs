@@ -167,6 +167,76 @@ fn one_clients_log_blames_no_job_for_what_it_cannot_show() {
     assert_eq!((&of_all["cause"], &of_all["jobs"]), (&Value::Null, &json!(["basket", "reviews", "search"])));
 }
 
+fn cause_ids(report: &Value) -> Vec<&Value> {
+    items(&report["problems"]).map(|problem| &problem["cause"]["id"]).collect()
+}
+
+#[test]
+fn jobs_that_fail_only_on_one_nomad_version_blame_it() {
+    let input = fixtures("incidents/datacenter-fault@1.11.3/input");
+    let moved = |line: &str| {
+        let mut frame: Value = serde_json::from_str(line).ok()?;
+        let nodes = frame["Events"].as_array_mut()?.iter_mut().filter_map(|event| event["Payload"].get_mut("Node"));
+        for node in nodes.filter(|node| node["Datacenter"] == "west") {
+            (node["Datacenter"], node["Attributes"]["nomad.version"]) = (json!("east"), json!("1.11.2"));
+        }
+        Some(format!("{frame}\n"))
+    };
+    let stream = Capture { name: "datacenter".into(), input }.text("events.ndjson");
+    let report = crate::common::of_paste("analyze", &String::from_iter(stream.lines().filter_map(moved)), &[]);
+    assert_eq!(cause_ids(&report), ["bad-release"], "{:#}", report["problems"]);
+}
+
+#[test]
+fn jobs_of_one_driver_that_no_longer_start_on_any_node_blame_the_driver() {
+    let alloc = |number: i64, driver: &str, steps: &[(&str, i64, &str)]| {
+        let (job, time) = (format!("shop-{}", number / 2), |second: i64| (1_798_380_000 + second) * 1_000_000_000);
+        let events =
+            steps.iter().map(|(kind, at, said)| json!({"Type": kind, "Time": time(*at), "DisplayMessage": said}));
+        let failed = steps.iter().any(|(kind, ..)| *kind == "Not Restarting");
+        let (status, state) = if failed { ("failed", "dead") } else { ("running", "running") };
+        let groups = json!([{"Name": "web", "Count": 2, "Tasks": [{"Name": "web", "Driver": driver}]}]);
+        json!({
+            "ID": format!("{number:08x}-0000-0000-0000-000000000000"), "Name": format!("{job}.web[{}]", number % 2),
+            "NodeID": format!("{:08x}-1111-1111-1111-111111111111", number % 2), "Namespace": "default", "JobID": job,
+            "Job": {"ID": job, "Namespace": "default", "Type": "service", "Version": 0, "CreateIndex": 1,
+                    "JobModifyIndex": 1, "TaskGroups": groups},
+            "TaskGroup": "web", "DesiredStatus": "run", "ClientStatus": status,
+            "TaskStates": {"web": {"State": state, "Failed": failed, "Events": Vec::from_iter(events)}},
+            "CreateIndex": 10 + number, "ModifyIndex": 30 + number, "AllocModifyIndex": 10 + number,
+            "CreateTime": time(steps[0].1), "ModifyTime": time(60),
+        })
+    };
+    let unstarted = (0..6).map(|number| {
+        let error = format!("the helper of shop-{} gave no answer", number / 2);
+        let at = 1 + 2 * number;
+        let ran =
+            [("Received", -99, ""), ("Started", -98, ""), ("Restart Signaled", -2, "User requested task to restart")];
+        let restart = [("Terminated", -1, "Exit Code: 0"), ("Restarting", 0, "")];
+        alloc(
+            number,
+            "java",
+            &[&ran[..], &restart, &[("Driver Failure", at, &error), ("Not Restarting", at + 1, "")]].concat(),
+        )
+    });
+    let started = (6..8).map(|number| alloc(number, "exec", &[("Received", 0, ""), ("Started", 5, "")]));
+    let paste = String::from_iter(unstarted.chain(started).map(|alloc| format!("{alloc}\n")));
+    let report = crate::common::of_paste("analyze", &paste, &[]);
+    assert_eq!(cause_ids(&report), ["bad-driver"], "{:#}", report["problems"]);
+}
+
+#[test]
+fn a_format_is_the_same_alone_and_beside_one_that_needs_the_timelines() {
+    let folder = tempfile::tempdir().unwrap();
+    let beside = format!("--report=json={}", folder.path().join("report.json").display());
+    for format in ["--format=text", "--format=short", "--format=junit", "--format=github"] {
+        let options = [".", "--verbose", "--task-logs", format];
+        let [alone, with_json] = [&options[..], &[&options[..], &[&beside]].concat()]
+            .map(|options| analyze("bad-node-bad-version", options).stdout);
+        assert!(!alone.is_empty() && alone == with_json, "{format}");
+    }
+}
+
 /// The problems, less their citations and the words that only a task's own output gives.
 fn outline(report: &Value) -> Vec<Value> {
     let outline = |problem: &Value| {
