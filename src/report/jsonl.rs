@@ -14,6 +14,7 @@ use crate::model::{
 #[serde(tag = "record", rename_all = "lowercase")]
 enum Part<'r> {
     Problem(&'r Problem),
+    Unaffected { job: &'r str },
     Finding(&'r Finding),
     Outage(&'r Outage),
     Change(&'r Change),
@@ -30,9 +31,10 @@ struct Versioned<'r> {
     part: Part<'r>,
 }
 
-/// Writes the problems, the findings, the outages, the changes, the unexplained lines, the notes, and last the verdict.
+/// Writes the problems first, and the verdict last.
 pub(crate) fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let parts = (report.problems.iter().map(Part::Problem))
+        .chain(report.unaffected_jobs.iter().map(|job| Part::Unaffected { job }))
         .chain(report.findings.iter().map(Part::Finding))
         .chain(report.outages.iter().map(Part::Outage))
         .chain(report.changes.iter().map(Part::Change))

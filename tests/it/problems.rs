@@ -279,25 +279,42 @@ fn the_summary_fits_one_screen() {
     }
 }
 
-#[test]
-fn a_node_that_takes_many_jobs_down_is_summed_up_too() {
+/// The text report of so many nodes that go down, with 60 jobs on them.
+fn text_of_dead_nodes(nodes: usize, options: &[&str]) -> String {
     let read = |name: &str| -> Value {
         let path = fixtures("incidents/cascade@1.11.3/input/api").join(name);
         serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
     };
+    let node_id = |number: usize| json!(format!("{:08x}-1111-1111-1111-111111111111", 0xa000 + number % nodes));
     let lost = (0..60).map(|number| {
         let mut alloc = read("alloc-00d0cdeb.json");
-        alloc["ID"] = json!(format!("{number:08x}-0000-0000-0000-000000000000"));
+        (alloc["ID"], alloc["NodeID"]) = (json!(format!("{number:08x}-0000-0000-0000-000000000000")), node_id(number));
         (alloc["JobID"], alloc["Job"]) = (json!(format!("shop-{number}")), Value::Null);
         alloc
     });
-    let paste = String::from_iter(lost.chain([read("node-b37f70b6.json")]).map(|object| format!("{object}\n")));
-    let text = |options: &[&str]| {
-        run_with_input(&fixtures(""), &[&["analyze", "-"], options].concat(), paste.as_bytes()).stdout
-    };
-    let summary = text(&[]);
+    let dead = (0..nodes).map(|number| {
+        let mut node = read("node-b37f70b6.json");
+        (node["ID"], node["Name"]) = (node_id(number), json!(format!("client-{number}")));
+        node
+    });
+    let paste = String::from_iter(lost.chain(dead).map(|object| format!("{object}\n")));
+    run_with_input(&fixtures(""), &[&["analyze", "-"], options].concat(), paste.as_bytes()).stdout
+}
+
+#[test]
+fn nodes_that_take_many_jobs_down_are_summed_up_too() {
+    let summary = text_of_dead_nodes(5, &[]);
     assert!(summary.lines().count() <= 30 && summary.contains("and 52 more jobs"), "{summary}");
-    assert!(text(&["--problem", "1"]).contains("shop-59 "));
+    assert!(text_of_dead_nodes(5, &["--problem", "1"]).contains("shop-59 "));
+}
+
+#[test]
+fn one_finding_is_shown_whole_however_many_jobs_it_hurt() {
+    let (plain, verbose) = (text_of_dead_nodes(1, &[]), text_of_dead_nodes(1, &["--verbose"]));
+    let from_finding = |text: &str| text.split_once("error[node-heartbeat-missed]").map(|(_, rest)| rest.to_owned());
+    assert!(from_finding(&plain).is_some() && from_finding(&plain) == from_finding(&verbose), "{plain}");
+    assert!(plain.lines().count() <= 45 && plain.contains("and 52 more jobs; --problem 1 lists them"), "{plain}");
+    assert!(verbose.contains("shop-59 "));
 }
 
 #[test]
@@ -325,8 +342,16 @@ fn every_format_names_the_problem_before_any_finding() {
         let report = analyze("cascade", &[".", "--format", format, "--verbose"]).stdout;
         let (problem, finding) = (report.find("went down and took 4 jobs down"), report.find("missed its heartbeat"));
         assert!(problem.is_some() && problem < finding, "{format}: {problem:?} {finding:?}");
-        assert!(format == "jsonl" || report.to_lowercase().contains("affected"), "{format}");
+        assert!(report.to_lowercase().contains("affected"), "{format}");
     }
+}
+
+#[test]
+fn jsonl_has_a_line_for_each_job_that_was_not_affected() {
+    let lines = analyze("cascade", &[".", "--format=jsonl"]).stdout;
+    let records = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let unaffected = records.filter(|record| record["record"] == "unaffected").map(|record| record["job"].clone());
+    assert_eq!(Vec::from_iter(unaffected), ["docs", "report"]);
 }
 
 #[test]

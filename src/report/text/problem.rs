@@ -83,5 +83,5 @@ fn effects(screen: &mut Screen, report: &Report, problem: &Problem, most: Option
         let lead = format!("   {}  ", stem(at, 1..row.depth + 1));
         row.remarks.iter().for_each(|remark| screen.paragraph((PLAIN, &lead), width_of(&lead), (DIM, remark)));
     }
-    more.into_iter().for_each(|more| screen.line(&[(DIM, &format!("   {more}"))]));
+    more.into_iter().for_each(|more| screen.line(&[(DIM, &format!("   {more}; --problem {} lists them", problem.id))]));
 }

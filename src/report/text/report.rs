@@ -28,14 +28,11 @@ pub(crate) fn report(report: &Report, detail: Detail, width: usize) -> String {
         screen.paragraph((style_of(Severity::Warning), "incomplete: "), 2, (PLAIN, &lack));
     }
     problems::opening(report).into_iter().for_each(|opening| screen.line(&[(BOLD, &opening)]));
-    let alarms = report.incidents.iter().filter(|incident| incident.severity > Severity::Info);
-    // There is nothing to sum up in one incident, unless it hurt more jobs than fit a screen.
-    let is_summary =
-        detail == Detail::Summary && (alarms.count() > 1 || report.problems.iter().any(problems::hurt_many_jobs));
+    let is_summary = detail == Detail::Summary && needs_summing_up(report);
     if is_summary {
         problem::summary(&mut screen, report);
     } else {
-        proofs(&mut screen, report);
+        proofs(&mut screen, report, detail);
     }
     screen.gap();
     problems::other_outages(report).iter().for_each(|outage| screen.paragraph((BOLD, "outage: "), 2, (PLAIN, outage)));
@@ -61,8 +58,17 @@ pub(crate) fn report(report: &Report, detail: Detail, width: usize) -> String {
     screen.finish()
 }
 
+/// One finding is shown whole. So is one incident, unless its findings hurt more jobs than fit a screen.
+fn needs_summing_up(report: &Report) -> bool {
+    let mut alarms = report.incidents.iter().filter(|incident| incident.severity > Severity::Info);
+    match (alarms.next(), alarms.next()) {
+        (Some(only), None) => only.findings.len() > 1 && report.problems.iter().any(problems::hurt_many_jobs),
+        (_, second) => second.is_some(),
+    }
+}
+
 /// Each problem with its incidents, and then the findings that are only context.
-fn proofs(screen: &mut Screen, report: &Report) {
+fn proofs(screen: &mut Screen, report: &Report, detail: Detail) {
     let (allocations, mut teller) = (Allocations::of(report), Teller::default());
     let mut show = |screen: &mut Screen, incident: &Incident| {
         screen.margin = if incident.caused_by.is_some() { 2 } else { 0 };
@@ -76,7 +82,7 @@ fn proofs(screen: &mut Screen, report: &Report) {
             && problems::grounds(report, problem).is_empty();
         if !repeats_finding {
             problem::headline(screen, report, problem);
-            problem::account(screen, report, problem, Some(usize::MAX));
+            problem::account(screen, report, problem, (detail == Detail::Proofs).then_some(usize::MAX));
             problem::advice(screen, report, problem);
         }
         incidents().for_each(|incident| show(screen, incident));
