@@ -19,10 +19,13 @@ from recorder.lab import Labels, isolate
 from recorder.scenarios import (
     cluster_faults,
     controls,
+    dependency_incidents,
     deployments,
     incidents,
     job_faults,
     lifecycle,
+    node_incidents,
+    release_incidents,
     sound_days,
     tasks,
 )
@@ -30,9 +33,11 @@ from recorder.scenarios import (
 
 def scenarios() -> dict[str, Callable[..., Labels]]:
     """The functions with a docstring that take only a cluster, by their names with dashes."""
+    faults = (lifecycle, deployments, tasks, job_faults, cluster_faults, controls)
+    days = (incidents, dependency_incidents, node_incidents, release_incidents, sound_days)
     return {
         name.replace("_", "-"): function
-        for module in (lifecycle, deployments, tasks, job_faults, cluster_faults, controls, incidents, sound_days)
+        for module in faults + days
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__
         and function.__doc__

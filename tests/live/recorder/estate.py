@@ -1,9 +1,11 @@
 """A cluster of several clients and jobs, on which an operator works and whole incidents happen."""
 
+import contextlib
 import gzip
 import os
 import shutil
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +17,7 @@ SERVICE = LAB / "bin" / "service"
 HOSTS = LAB / "hosts"
 FAULTS = LAB / "faults"
 LARGE_BYTES = 64_000
+OLD_OPTION = " no_cgroups = true"
 
 
 def descendants(pid: int) -> Iterator[int]:
@@ -22,6 +25,11 @@ def descendants(pid: int) -> Iterator[int]:
         for child in map(int, listing.read_text().split()):
             yield child
             yield from descendants(child)
+
+
+def wait_if_child(pid: int) -> None:
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(pid, 0)
 
 
 class Estate(Lab):
@@ -33,6 +41,9 @@ class Estate(Lab):
         self.nodes: dict[str, str] = {}
         self.powered_off: dict[str, float] = {}
         self.retired: dict[str, float] = {}  # When the operator stopped a job, or scaled it to 0.
+        self.volumes: dict[str, str] = {}  # The host volume of a client.
+        self.outdated: set[str] = set()  # Clients that run `nomad-old`, a release before 1.7 from --programs.
+        self.silenced = 0  # How often a client was made to miss its heartbeat.
         self.keeps_output = False
 
     def open(self, *datacenters: str, keep_output: bool = False) -> None:
@@ -44,6 +55,8 @@ class Estate(Lab):
         for name in self.datacenters:
             (HOSTS / name).mkdir(parents=True)
             shutil.copy(SERVICE, HOSTS / name / "launcher")
+        for name in self.outdated:
+            (HOSTS / name / "nomad").symlink_to(LAB / "bin" / "nomad-old")
         self.start(len(datacenters))
         self.nodes = {node["Name"]: node["ID"] for node in self.get("nodes")}
 
@@ -52,6 +65,10 @@ class Estate(Lab):
             # The clients share one loopback, so each needs ports of its own.
             first = 20000 + 1000 * number
             ports = f"client {{\n  min_dynamic_port = {first}\n  max_dynamic_port = {first + 999}"
+            if name in self.volumes:
+                ports += f'\n  host_volume "{self.volumes[name]}" {{ path = "{HOSTS / name}" }}'
+            if name in self.outdated:
+                role = role.replace("config { enabled = true", f"config {{ enabled = true{OLD_OPTION}")
             role = f'datacenter = "{self.datacenters[name]}"\n' + role.replace("client {", ports)
         super().configure(name, number, role)
 
@@ -97,6 +114,23 @@ class Estate(Lab):
     def set_variable(self, path: str, value: str) -> None:
         self.operate("var", "put", "-force", path, f"value={value}")
 
+    def stop_agent(self, client: str, reap: bool = True) -> None:
+        """Its executors go on as children of this process. With `reap`, they are waited for, as an init system does."""
+        orphans = list(descendants(self.agents[client].pid))
+        self.agents[client].send_signal(signal.SIGINT)
+        self.agents[client].wait()
+        for pid in orphans if reap else []:
+            threading.Thread(target=wait_if_child, args=[pid], daemon=True).start()
+
+    def upgrade(self, client: str) -> None:
+        self.mark(f"upgrade {client}")
+        self.stop_agent(client)
+        (HOSTS / client / "nomad").unlink()
+        config = LAB / f"{client}.hcl"
+        config.write_text(config.read_text().replace(OLD_OPTION, ""))
+        self.start_agent(client)
+        self.wait(lambda: self.get(f"node/{self.nodes[client]}")["Attributes"]["nomad.version"] == self.release)
+
     # What goes wrong
 
     def fault(self, scope: str, code: int, complaint: str) -> None:
@@ -104,14 +138,31 @@ class Estate(Lab):
         self.mark(f"fault in {scope}: exit {code}, {complaint}")
         (FAULTS / scope).write_text(f"{code} {complaint}\n")
 
-    def power_off(self, *clients: str) -> None:
+    def mend(self, scope: str) -> None:
+        self.mark(f"no more fault in {scope}")
+        (FAULTS / scope).unlink()
+
+    def kill(self, *names: str) -> None:
         """Kills these agents with all their tasks."""
-        agents = [self.agents[name].pid for name in clients]
+        agents = [self.agents[name].pid for name in names]
         for pid in agents:
             os.kill(pid, signal.SIGSTOP)
         for pid in [*agents, *(child for agent in agents for child in descendants(agent))]:
             os.kill(pid, signal.SIGKILL)
+
+    def power_off(self, *clients: str) -> None:
+        self.kill(*clients)
         self.powered_off |= dict.fromkeys(clients, self.mark(f"power off {' '.join(clients)}"))
+        self.silenced += len(clients)
+
+    def freeze(self, client: str, seconds: int) -> None:
+        """Stops the agent for a while. Its tasks go on."""
+        self.mark(f"freeze {client}")
+        self.agents[client].send_signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        self.agents[client].send_signal(signal.SIGCONT)
+        self.mark(f"thaw {client}")
+        self.silenced += 1
 
     # What it leaves behind
 

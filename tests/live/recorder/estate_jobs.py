@@ -46,6 +46,7 @@ def app(
     release: int = 1,
     args: str = "",
     upstream: str | None = None,
+    registers: str | None = None,
     inside: Sequence[str] = (),
     command: Sequence[str] = (str(SERVICE),),
     cpu: int = 50,
@@ -56,7 +57,7 @@ def app(
     if upstream:
         args, inside = f"{args} upstream={upstream}", [*inside, reads_service(upstream)]
     args = " ".join([*command[1:], f"release={release}", args])
-    main = task(c, name, args, service(c, name), *inside, command=command[0], cpu=cpu)
+    main = task(c, name, args, service(c, registers or name), *inside, command=command[0], cpu=cpu)
     policy = update(**{"min_healthy_time": "2s"} | (rollout or {}))
     migrate = block("migrate", min_healthy_time="2s")
     datacenters = sorted(set(c.datacenters.values()))

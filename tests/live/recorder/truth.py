@@ -49,6 +49,8 @@ def outage(c: Estate, job: str) -> Labels:
     """A job was down for at least the time that nothing served, and at most until all its instances served again."""
     end = c.retired.get(job, time.time())
     steps = sorted(step for step in serving_steps(c, job) if step[0] < end)
+    if not steps:
+        return {"job": job, "down_s": [0, 0], "ongoing": True}
     desired = c.get(f"job/{job}")["TaskGroups"][0]["Count"]
     gaps: list[tuple[float, float]] = []
     serving, short, stretch, touched_zero = 0, 0.0, 0.0, False
@@ -78,7 +80,7 @@ def outage(c: Estate, job: str) -> Labels:
 def labels(c: Estate, problems: Sequence[Labels], reasons: Sequence[Labels], may: Sequence[str] = ()) -> Labels:
     """Fails if anything went wrong that the scenario did not intend, as may happen on a busy machine."""
     missed = [line for line in (c.input / "logs/server.log").read_text().splitlines() if "TTL expired" in line]
-    assert len(missed) == len(c.powered_off), missed
+    assert len(missed) == c.silenced, missed
     hurt = {job for each in problems for job in (*each["jobs"], *each["may_jobs"])}
     for alloc in c.get("allocations"):
         events = [event for state in (alloc["TaskStates"] or {}).values() for event in state["Events"]]
