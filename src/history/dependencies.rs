@@ -1,10 +1,10 @@
 //! What each job needs from outside itself, and which jobs provide it.
 
-use nforensics_parsers::facts::{GroupSpec, JobSpec, KnownEvent, Needed, ServiceSpec, TaskSpec};
+use nforensics_parsers::facts::{GroupSpec, JobSpec, KnownEvent, Needed, Requirement, ServiceSpec, TaskSpec};
 use nforensics_parsers::template_reads;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{History, Job, Seen};
+use super::{Alloc, History, Job, Seen, Spec};
 
 pub(crate) struct Dependency<'a> {
     /// A position among the history's jobs, as are the providers.
@@ -14,7 +14,25 @@ pub(crate) struct Dependency<'a> {
     pub name: &'a str,
     /// The other jobs that register the service, or that run the volume's plugin.
     pub providers: Vec<usize>,
+    /// A job's settings name it. Otherwise only an event does.
+    is_stated: bool,
 }
+
+impl Dependency<'_> {
+    /// False if only other versions of the allocation's job need it.
+    pub fn concerns(&self, alloc: &Alloc<'_>) -> bool {
+        !self.is_stated || alloc.spec().is_none_or(|spec| spec.states_need(self.kind, self.name))
+    }
+}
+
+impl Spec<'_> {
+    pub fn states_need(&self, kind: Needed, name: &str) -> bool {
+        needs_of(self.group).any(|need| need.kind == kind && &*need.name == name)
+    }
+}
+
+/// The versions of a job that no longer register a service: from the first on, until the second.
+pub(crate) type Withdrawal = (u64, Option<u64>);
 
 /// The jobs that offer each name: as a `Service`, as a `ConsulService`, or as the plugin of a `CsiVolume`.
 type Offers = FxHashMap<(Needed, String), Vec<usize>>;
@@ -56,25 +74,36 @@ impl<'a> History<'a> {
                     kind,
                     name,
                     providers: Vec::new(),
+                    is_stated: false,
                 })
             })
         })
+    }
+
+    /// When the only provider of a service ceased to register it.
+    pub fn withdrawals(&self, dependency: &Dependency<'a>) -> Vec<Withdrawal> {
+        let ([provider], Needed::Service | Needed::ConsulService | Needed::Upstream) =
+            (&dependency.providers[..], dependency.kind)
+        else {
+            return Vec::new();
+        };
+        let is_it = |(kind, name): (Needed, String)| {
+            (kind == Needed::Service) == (dependency.kind == Needed::Service) && name == dependency.name
+        };
+        let versions = self.jobs[*provider].versions.iter();
+        let offered: Vec<_> = versions.map(|(stored, spec)| (stored.version, services_of(spec).any(is_it))).collect();
+        let turns: Vec<_> = offered.chunk_by(|a, b| a.1 == b.1).map(|alike| alike[0]).collect();
+        let gone = (1..turns.len()).filter(|at| !turns[*at].1);
+        gone.map(|at| (turns[at].0, turns.get(at + 1).map(|(version, _)| *version))).collect()
     }
 
     fn offers(&self, specs: &[Vec<Seen<'a, JobSpec>>]) -> Offers {
         let mut offers = Offers::default();
         let mut add = |kind, name, job| offers.entry((kind, name)).or_default().push(job);
         for (job, spec) in specs.iter().enumerate().flat_map(|(job, specs)| specs.iter().map(move |spec| (job, spec))) {
-            for group in &spec.groups {
-                let of_tasks =
-                    group.tasks.iter().flat_map(|task| task.services.iter().map(move |own| (own, Some(task))));
-                for (service, task) in group.services.iter().map(|service| (service, None)).chain(of_tasks) {
-                    let kind = if service.native { Needed::Service } else { Needed::ConsulService };
-                    add(kind, registered_name(service, spec, group, task), job);
-                }
-                for plugin in group.tasks.iter().filter_map(|task| task.csi_plugin.as_deref()) {
-                    add(Needed::CsiVolume, plugin.into(), job);
-                }
+            services_of(spec).for_each(|(kind, name)| add(kind, name, job));
+            for plugin in spec.groups.iter().flat_map(|group| &group.tasks).filter_map(|it| it.csi_plugin.as_deref()) {
+                add(Needed::CsiVolume, plugin.into(), job);
             }
         }
         let registered = self.services.iter().filter_map(|entry| Some((&*entry.name, self.alloc(&entry.alloc)?.job?)));
@@ -111,15 +140,30 @@ impl<'a> History<'a> {
     }
 }
 
+fn needs_of(group: &GroupSpec) -> impl Iterator<Item = &Requirement> {
+    group.needs.iter().chain(group.tasks.iter().flat_map(|task| &task.reads))
+}
+
+fn services_of(spec: &JobSpec) -> impl Iterator<Item = (Needed, String)> {
+    spec.groups.iter().flat_map(move |group| {
+        let of_tasks = group.tasks.iter().flat_map(|task| task.services.iter().map(move |own| (own, Some(task))));
+        group.services.iter().map(|service| (service, None)).chain(of_tasks).map(move |(service, task)| {
+            let kind = if service.native { Needed::Service } else { Needed::ConsulService };
+            (kind, registered_name(service, spec, group, task))
+        })
+    })
+}
+
 fn stated<'a>(specs: &[Vec<Seen<'a, JobSpec>>]) -> impl Iterator<Item = Dependency<'a>> {
     let of_spec = |job, spec: Seen<'a, JobSpec>| {
         spec.value.groups.iter().flat_map(move |group| {
-            group.needs.iter().chain(group.tasks.iter().flat_map(|task| &task.reads)).map(move |need| Dependency {
+            needs_of(group).map(move |need| Dependency {
                 job,
                 group: &group.name,
                 kind: need.kind,
                 name: &need.name,
                 providers: Vec::new(),
+                is_stated: true,
             })
         })
     };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nforensics_parsers::time::MILLISECOND;
 
 use super::wording::{job_name, location};
-use crate::model::{Change, Confidence, Effect, Outage, Problem, Report, Standing, Timestamp};
+use crate::model::{Change, Confidence, Effect, Outage, Problem, Report, RootCause, Standing, Timestamp};
 use crate::words::{count, list, rounded_duration};
 
 /// More jobs of one problem, and more changes, are only counted.
@@ -159,8 +159,11 @@ pub(crate) fn cause(report: &Report, problem: &Problem) -> Option<(String, Strin
 
 /// The changes of what is blamed: those up to its start, and those after. Any change is of interest while nothing is blamed.
 fn changes(report: &Report, problem: &Problem) -> [Option<String>; 2] {
-    let is_of_cause =
-        |change: &&Change| problem.cause.as_ref().is_none_or(|cause| change.job.is_none() || change.job == cause.job);
+    let is_of_cause = |change: &&Change| {
+        let is_of_interest =
+            |cause: &RootCause| change.job == cause.job || cause.job.is_none() && change.kind == "job-scale";
+        change.job.is_none() || problem.cause.as_ref().is_none_or(is_of_interest)
+    };
     let is_the_fault = |change: &&Change| {
         change.kind == "node-down"
             && change.time.zip(problem.start).is_some_and(|(a, b)| a.0.plus(2000 * MILLISECOND) >= b.0)
@@ -172,10 +175,12 @@ fn changes(report: &Report, problem: &Problem) -> [Option<String>; 2] {
         .filter(is_of_cause)
         .filter(|change| !is_the_fault(change));
     let (before, after): (Vec<_>, Vec<_>) = all.partition(|change| change.time <= problem.start);
-    let is_one = problem.cause.as_ref().is_some_and(|cause| cause.job.is_some() || cause.node_id.is_some());
+    let is_named = |subject: &&String| {
+        problem.cause.iter().flat_map(|cause| [&cause.job, &cause.node_name]).flatten().any(|name| name == *subject)
+    };
     let told = |changes: &[&Change]| {
         let worded = changes.iter().map(|change| {
-            let subject = change.job.as_ref().or(change.node_name.as_ref()).filter(|_| !is_one);
+            let subject = change.job.as_ref().or(change.node_name.as_ref()).filter(|subject| !is_named(subject));
             let parts = [change.time.map(|time| clock(report, time)), subject.cloned(), Some(change.summary.clone())];
             parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
         });

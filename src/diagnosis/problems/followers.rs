@@ -6,13 +6,12 @@ use rustc_hash::FxHashMap;
 use super::forest::{Item, Via};
 use super::span::{Span, bursts};
 use super::streaks::{JobName, LULL, address, job_of};
-use super::{Blame, Links, Scene, machines};
+use super::{BLOCKED, Blame, Links, Scene, ineligible, machines};
 use crate::catalog::Scope;
 use crate::history::{Alloc, Changed};
 use crate::model::Component;
 
 const SLACK: Nanos = 30 * SECOND;
-const BLOCKED: &str = "placement-blocked";
 /// The rules that report a result of whatever else is wrong with their job.
 const RESULTS: [&str; 9] = [
     "deployment-failed",
@@ -47,6 +46,7 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
     for at in scene.alarms().filter(|at| scene.found[*at].0.id == BLOCKED) {
         followers.link_blocked(at, &of_machines);
     }
+    ineligible::link(scene, followers.links);
     (0..scene.outages.len()).for_each(|at| followers.link_outage(at));
     let mut outages_of_job = FxHashMap::<_, Vec<_>>::default();
     scene

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::forest::Item;
 use super::span::{Span, bursts};
 use super::streaks::LULL;
-use super::{Blame, Links, Scene};
+use super::{Blame, EXIT_UNHANDLED, Links, Scene};
 use crate::catalog::{Origin, Precision, Scope};
 use crate::diagnosis::{Explanation, Found};
 use crate::history::{Alloc, History};
@@ -35,7 +35,7 @@ fn component_of_rule(rule: &str) -> Option<Component> {
         | "stale-service-registration"
         | "state-inconsistent"
         | "task-outlives-alloc" => Nomad,
-        NODE_DOWN | "drain-stuck" | "clock-skew" | "client-restart-disruption" => Node,
+        NODE_DOWN | "drain-stuck" | "clock-skew" | "client-restart-disruption" | EXIT_UNHANDLED => Node,
         "template-restart-storm" | "canary-not-promoted" => Job,
         "template-blocked" | "template-killed-task" => Template,
         "kill-timeout-exceeded" | "check-restart-loop" => App,
@@ -62,7 +62,7 @@ pub(super) fn scope((of, finding): &Found<'_>) -> Scope {
         Some(cause) if cause.record.origin == Origin::Placement => Scope::Task,
         Some(cause) if cause.hit.is_guess() && cause.hit.component == Disk => Scope::Node,
         Some(cause) => cause.hit.row.scope,
-        None if of.id == "client-restart-disruption" => Scope::Node,
+        None if matches!(of.id, "client-restart-disruption" | EXIT_UNHANDLED) => Scope::Node,
         None => Scope::Task,
     }
 }

@@ -3,9 +3,12 @@
 //! Findings, streaks of failures and outages are linked to what they follow from. The steps run from the surest
 //! explanation to the weakest, and an item keeps the first parent that it gets.
 
+mod downs;
 mod followers;
 mod forest;
+mod ineligible;
 mod machines;
+mod missing;
 mod needs;
 mod places;
 mod span;
@@ -15,6 +18,7 @@ mod versions;
 use std::collections::BTreeMap;
 
 use nforensics_parsers::facts::Needed;
+use nforensics_parsers::time::{MINUTE, SECOND, Time};
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::forest::Via;
@@ -30,6 +34,9 @@ use super::{Explanation, Found, graph, reach};
 use crate::catalog::{Origin, Scope};
 use crate::history::{Change, Dependency, History, Outage};
 use crate::model::Severity;
+
+pub(crate) const BLOCKED: &str = "placement-blocked";
+pub(crate) const EXIT_UNHANDLED: &str = "task-exit-unhandled";
 
 /// All that problems are made from.
 pub(crate) struct Scene<'s, 'h> {
@@ -56,6 +63,12 @@ pub(crate) enum Blame<'h> {
     Place(Contrast<'h>),
     /// Data that templates read. `None` if the evidence does not show which.
     Data(Option<(Needed, &'h str)>),
+    /// Data that templates wait for.
+    Missing(Needed, &'h str),
+    /// This change is a job version that no longer registers the service.
+    Withdrawal(usize, &'h str),
+    /// These changes made the nodes that would fit ineligible.
+    Ineligible(Vec<usize>),
     /// This change: a drain, or the stop of a job that others need.
     Change(usize),
     /// This job took the room of others.
@@ -70,6 +83,9 @@ pub(crate) struct Problem<'h> {
     pub findings: Vec<usize>,
     pub streaks: Vec<usize>,
     pub outages: Vec<usize>,
+    /// Those of its outages that went on because of another problem, and those that another began.
+    pub handed_on: Vec<usize>,
+    pub taken_over: Vec<usize>,
     /// The findings that show the root cause itself, and follow from nothing.
     pub roots: Vec<usize>,
     /// For each job that it reached through another: the dependency, and the job that provides it.
@@ -168,6 +184,12 @@ impl<'s, 'h> Scene<'s, 'h> {
         self.changes_of_node.get(node).map_or(&[], Vec::as_slice)
     }
 
+    /// The finding about a node that went down just before that time.
+    pub fn node_down_at(&self, time: Time) -> Option<usize> {
+        let is_near = |(_, down, _): &(_, Span, _)| Span::at(down.start).widened(30 * SECOND, MINUTE).holds(time);
+        machines::downs(self).find(is_near).map(|(.., finding)| finding)
+    }
+
     fn alarms(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.found.len()).filter(|at| is_alarm(&self.found[*at]))
     }
@@ -190,6 +212,7 @@ impl<'s, 'h> Scene<'s, 'h> {
         }
         machines::link(self, &mut links);
         self.link_streaks(&mut links);
+        missing::link(self, &mut links);
         needs::link(self, &mut links);
         places::link(self, &mut links);
         machines::link_like_errors(self, &mut links);
@@ -221,6 +244,12 @@ impl<'s, 'h> Scene<'s, 'h> {
                 links.forest.link(Item::Finding(at), Item::Streak(streak), None);
             }
         }
+        // One exit is no alarm, so the harm that follows it comes from the restart that never came.
+        for at in self.alarms().filter(|at| self.found[*at].0.id == EXIT_UNHANDLED) {
+            if let Some((_, streak)) = streak_of(at).filter(|(_, it)| !links.findings_of_streak.contains_key(it)) {
+                links.forest.link(Item::Streak(streak), Item::Finding(at), None);
+            }
+        }
     }
 
     fn gather(&self, links: &Links<'h>) -> Problems<'h> {
@@ -238,6 +267,8 @@ impl<'s, 'h> Scene<'s, 'h> {
                 findings: Vec::new(),
                 streaks: Vec::new(),
                 outages: Vec::new(),
+                handed_on: Vec::new(),
+                taken_over: Vec::new(),
                 roots: Vec::new(),
                 reached: BTreeMap::new(),
                 is_inferred: false,
@@ -261,8 +292,16 @@ impl<'s, 'h> Scene<'s, 'h> {
                 problem.reached.insert(job, (on, of));
             }
         }
-        for at in 0..self.outages.len() {
-            of_top.get_mut(&forest.top(Item::Outage(at))).into_iter().for_each(|problem| problem.outages.push(at));
+        for (at, outage) in self.outages.iter().enumerate() {
+            let began = forest.top(Item::Outage(at));
+            let Some(problem) = of_top.get_mut(&began) else { continue };
+            problem.outages.push(at);
+            let ended = self.runs.last_streak_in(self.history, outage).map(|streak| forest.top(Item::Streak(streak)));
+            if let Some(other) = ended.filter(|ended| *ended != began).and_then(|ended| of_top.get_mut(&ended)) {
+                other.outages.push(at);
+                other.taken_over.push(at);
+                of_top.entry(began).and_modify(|problem| problem.handed_on.push(at));
+            }
         }
         let edges = (0..self.found.len()).map(|at| nearest_cause(links, at)).collect();
         Problems { all: of_top.into_values().collect(), edges }

@@ -4,42 +4,30 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nforensics_parsers::facts::Needed;
-use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
+use nforensics_parsers::time::{MINUTE, Nanos, Time};
 use rustc_hash::FxHashMap;
 
+use super::downs::{self, Down, SETTLING, SKEW, UNNOTICED};
 use super::forest::{Item, Via};
 use super::span::{Span, bursts};
 use super::streaks::{JobName, Streak, Way, Work};
-use super::{Blame, Links, Scene, machines, versions};
-use crate::history::{Changed, Dependency};
+use super::{Blame, Links, Scene, versions};
+use crate::history::{Alloc, Changed, Dependency};
 use crate::model::Component;
 
-/// Clocks differ a little.
-const SKEW: Nanos = 2 * SECOND;
-/// A dead node's services fail before its heartbeat is missed.
-const UNNOTICED: Nanos = 30 * SECOND;
-/// How long templates and restarts take to follow a service that is back.
-const SETTLING: Nanos = 20 * SECOND;
 /// How long after a variable's change a task can first meet it.
 const FRESH: Nanos = 5 * MINUTE;
+/// A task that runs this long without a service does not fail for want of it.
+const PATIENCE: Nanos = 5 * MINUTE;
 pub(crate) const STORM: &str = "template-restart-storm";
-
-/// A stretch in which a job did not serve as it should.
-#[derive(Clone, Copy)]
-struct Down {
-    span: Span,
-    /// No allocation ran, as far as is known.
-    is_whole: bool,
-    item: Item,
-}
 
 type Data<'h> = (Option<&'h str>, Needed, &'h str);
 
 struct Needs<'n, 's, 'h> {
     scene: &'n Scene<'s, 'h>,
     of_job: FxHashMap<JobName<'h>, Vec<usize>>,
-    /// Of the jobs that provide something.
     downs: FxHashMap<JobName<'h>, Vec<Down>>,
+    withdrawn: Vec<Vec<Down>>,
 }
 
 pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
@@ -49,14 +37,17 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
         .iter()
         .enumerate()
         .for_each(|(at, needed)| of_job.entry(scene.job(needed.job)).or_default().push(at));
-    let needs = Needs { scene, of_job, downs: downs(scene, links) };
+    let needs =
+        Needs { scene, of_job, downs: downs::of_jobs(scene, links), withdrawn: downs::of_services(scene, links) };
     let mut open: Vec<_> = (0..scene.runs.streaks.len()).filter(|at| can_follow(scene, links, *at)).collect();
     open.sort_by_key(|at| scene.runs.streaks[*at].first().time);
     for at in open.iter().copied() {
         let streak = &scene.runs.streaks[at];
         let is_hit_by_any = streak.follows_template() || streak.may_be_older();
-        let fits = |down: &Down| (down.is_whole || is_hit_by_any) && ends_with(streak, down.span);
-        needs.link_to_provider(links, Item::Streak(at), streak.work, streak.first().time, fits);
+        let fits = |down: &Down| {
+            (down.is_whole || is_hit_by_any) && ends_with(streak, down.span) && !did_without(streak, down.span)
+        };
+        needs.link_to_provider(links, Item::Streak(at), streak.work, streak.first().alloc, streak.first().time, fits);
     }
     open.retain(|at| links.forest.is_top(Item::Streak(*at)));
     let changed = needs.link_to_data(links, &open);
@@ -83,62 +74,10 @@ fn ends_with(streak: &Streak<'_>, down: Span) -> bool {
     settled.is_none_or(|settled| !starts.any(|start| settled.surely_before(start)))
 }
 
-fn downs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHashMap<JobName<'h>, Vec<Down>> {
-    let history = scene.history;
-    let providers: BTreeSet<_> = scene.dependencies.iter().flat_map(|needed| &needed.providers).copied().collect();
-    let mut downs: FxHashMap<_, Vec<Down>> = providers.iter().map(|job| (scene.job(*job), Vec::new())).collect();
-    for (at, outage) in scene.outages.iter().enumerate() {
-        let is_silent = history.allocs_at(&outage.allocs).any(|alloc| alloc.was_lost() || alloc.was_disconnected());
-        let span = Span { start: outage.start, end: outage.end }.widened(if is_silent { UNNOTICED } else { SKEW }, 0);
-        let down = Down { span, is_whole: outage.lowest == 0, item: Item::Outage(at) };
-        downs.get_mut(&scene.job(outage.job)).into_iter().for_each(|downs| downs.push(down));
-    }
-    for job in providers.iter().map(|job| scene.job(*job)) {
-        let changes = scene.changes_of_job(job);
-        for (position, at) in changes.iter().enumerate() {
-            let change = &scene.changes[*at];
-            let (Changed::JobStop | Changed::Scale { to: 0, .. }, Some(start)) = (&change.what, change.time) else {
-                continue;
-            };
-            let mut later = changes[position + 1..].iter().map(|at| &scene.changes[*at]);
-            let back =
-                later.find(|change| matches!(change.what, Changed::JobVersion { .. } | Changed::Scale { to: 1.., .. }));
-            let span = Span { start, end: back.and_then(|change| change.time) }.widened(SKEW, SETTLING);
-            downs.entry(job).or_default().push(Down { span, is_whole: true, item: links.suspect(Blame::Change(*at)) });
-        }
-    }
-    // Less evidence gives no outages. It still shows that a provider failed, or that its node went down.
-    for (at, streak) in scene.runs.streaks.iter().enumerate() {
-        let down = Down { span: streak.span().widened(SKEW, MINUTE), is_whole: false, item: Item::Streak(at) };
-        streak.work.job().and_then(|job| downs.get_mut(&job)).into_iter().for_each(|downs| downs.push(down));
-    }
-    for (node, span, at) in machines::downs(scene) {
-        let lost = scene.runs.sound_on(node).map(|sound| sound.alloc).filter(|alloc| {
-            alloc.revisions.is_empty()
-                && alloc.tasks.iter().filter_map(|task| task.last_run()).any(|run| run.exit.is_none())
-        });
-        let down = Down { span: span.widened(UNNOTICED, MINUTE), is_whole: false, item: Item::Finding(at) };
-        for job in lost.filter_map(|alloc| super::job_of(history, alloc)) {
-            downs.get_mut(&job).into_iter().for_each(|downs| downs.push(down));
-        }
-        for alloc in &scene.found[at].1.allocs {
-            let wait = machines::wait_for_replacement(history, alloc);
-            if let Some((wait, downs)) = wait.zip(super::job_of(history, alloc).and_then(|job| downs.get_mut(&job))) {
-                let is_whole = alloc.spec().is_some_and(|spec| spec.group.count == Some(1));
-                downs.push(Down { span: wait.widened(UNNOTICED, 0), is_whole, ..down });
-            }
-        }
-    }
-    // One outage is told in several spans if the count changes, and a dependent job sees them as one.
-    for spans in downs.values_mut() {
-        let whole =
-            spans.iter().enumerate().filter(|(_, down)| down.is_whole).map(|(at, down)| ((), Some(down.span), at));
-        for group in bursts(whole.collect(), SETTLING) {
-            let end = group.iter().map(|at| spans[*at].span).reduce(Span::joined).and_then(|span| span.end);
-            group.iter().for_each(|at| spans[*at].span.end = end);
-        }
-    }
-    downs
+/// Whether the run that failed first had started while the service was down, and ran long.
+fn did_without(streak: &Streak<'_>, down: Span) -> bool {
+    let first = streak.first();
+    first.ran_for >= PATIENCE && down.holds(first.time.plus(-first.ran_for))
 }
 
 impl<'n, 'h> Needs<'n, '_, 'h> {
@@ -156,12 +95,15 @@ impl<'n, 'h> Needs<'n, '_, 'h> {
         links: &mut Links<'h>,
         item: Item,
         work: Work<'h>,
+        alloc: &Alloc<'h>,
         time: Time,
         fits: impl Fn(&Down) -> bool,
     ) -> bool {
-        let providers = self.of(work).flat_map(|(at, needed)| needed.providers.iter().map(move |job| (at, *job)));
-        let downs =
-            providers.flat_map(|(at, job)| self.downs[&self.scene.job(job)].iter().map(move |down| (at, job, down)));
+        let needed = self.of(work).filter(|(_, needed)| needed.concerns(alloc));
+        let providers = needed.flat_map(|(at, needed)| needed.providers.iter().map(move |job| (at, *job)));
+        let downs = providers.flat_map(|(at, job)| {
+            self.downs[&self.scene.job(job)].iter().chain(&self.withdrawn[at]).map(move |down| (at, job, down))
+        });
         let mut downs: Vec<_> =
             downs.filter(|(.., down)| down.span.widened(0, SETTLING).holds(time) && fits(down)).collect();
         downs.sort_by_key(|(.., down)| Reverse((down.is_whole, down.span.start)));
@@ -253,7 +195,7 @@ impl<'n, 'h> Needs<'n, '_, 'h> {
             .iter()
             .find(|(data, changed, _)| changed.meets(span, MINUTE) && self.data_of(work).any(|own| own == *data));
         _ = crash.is_some_and(|(_, streak)| links.forest.link(item, Item::Streak(streak), None))
-            || self.link_to_provider(links, item, work, span.start, |_| true)
+            || self.link_to_provider(links, item, work, alloc, span.start, |_| true)
             || data.is_some_and(|(.., suspect)| links.forest.link(item, *suspect, None));
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::span::{Span, bursts};
 use crate::diagnosis::{Found, records};
-use crate::history::{Agent, Alloc, Event, History, Run, Source, Task, Trigger};
+use crate::history::{Agent, Alloc, Event, History, Outage, Run, Source, Task, Trigger};
 
 /// A task that ran this long has come up.
 const UP: Nanos = 5 * SECOND;
@@ -104,6 +104,16 @@ impl<'h> Streak<'h> {
         Span { start: self.first().time, end: self.failures.last().map(|last| last.time) }
     }
 
+    /// The start of the run that followed its last failure, if that one stayed up.
+    pub fn recovery(&self, history: &History<'h>) -> Option<Time> {
+        let last = self.failures.last()?;
+        let task = last.alloc.tasks.iter().find(|task| task.name == self.task)?;
+        let next = task.runs().filter_map(|run| Some((run.start?.time?, run))).find(|(start, _)| *start > last.time);
+        let (start, _) = next.filter(|(_, run)| run.end().is_none())?;
+        let seen_until = history.alloc_observed_until(last.alloc).max(history.alloc_logged_until(last.alloc))?;
+        start.plus(UP + last.ran_for).surely_before(seen_until).then_some(start)
+    }
+
     /// Whether it may have begun sooner: the API keeps only the last events of a task.
     pub fn may_be_older(&self) -> bool {
         let mut tasks = self.first().alloc.tasks.iter();
@@ -132,6 +142,8 @@ pub(crate) struct Runs<'h> {
     pub streaks: Vec<Streak<'h>>,
     /// By their last start.
     pub sound: Vec<Sound<'h>>,
+    /// The time at which each streak began, in order.
+    beginnings: Vec<(Time, usize)>,
     sound_of_work: FxHashMap<Work<'h>, Vec<usize>>,
     sound_on_node: FxHashMap<&'h str, Vec<usize>>,
     /// The time and the streak of each failure, by the address of its allocation.
@@ -175,11 +187,19 @@ impl<'h> Runs<'h> {
             node_of(history, alloc).into_iter().for_each(|node| runs.sound_on_node.entry(node).or_default().push(at));
         }
         for (at, streak) in runs.streaks.iter().enumerate() {
+            runs.beginnings.push((streak.first().time, at));
             for failure in &streak.failures {
                 runs.of_alloc.entry(address(failure.alloc)).or_default().push((failure.time, at));
             }
         }
+        runs.beginnings.sort_unstable();
         runs
+    }
+
+    pub(super) fn begun_near(&self, time: Time, slack: Nanos) -> impl Iterator<Item = usize> {
+        let span = Span::at(time).widened(slack, slack);
+        let later = &self.beginnings[self.beginnings.partition_point(|(began, _)| *began < span.start)..];
+        later.iter().take_while(move |(began, _)| span.holds(*began)).map(|(_, at)| *at)
     }
 
     /// The streak of the allocation's failure that is nearest to a time.
@@ -188,6 +208,14 @@ impl<'h> Runs<'h> {
             (task.is_some() && self.streaks[*at].task != task, (failed.nanos - time.nanos).abs())
         };
         self.of_alloc.get(&address(alloc))?.iter().copied().min_by_key(distance)
+    }
+
+    /// The streak that failed last in an outage, if it began after the outage did.
+    pub(super) fn last_streak_in(&self, history: &History<'h>, outage: &Outage<'h>) -> Option<usize> {
+        let span = Span { start: outage.start, end: outage.end };
+        let failures = history.allocs_at(&outage.allocs).filter_map(|alloc| self.of_alloc.get(&address(alloc)));
+        let (_, last) = failures.flatten().filter(|(time, _)| span.holds(*time)).max()?;
+        Some(*last).filter(|at| outage.start.surely_before(self.streaks[*at].first().time))
     }
 
     pub fn sound_on(&self, node: &str) -> impl Iterator<Item = &Sound<'h>> {

@@ -5,8 +5,9 @@ use nforensics_parsers::time::{MINUTE, SECOND};
 use super::forest::Item;
 use super::span::{Span, bursts};
 use super::streaks::{LULL, Streak, node_of};
-use super::{Blame, Links, Scene, machines};
+use super::{Blame, Links, Scene};
 use crate::history::{Alloc, Changed};
+use crate::model::Component;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Suspicion {
@@ -20,6 +21,10 @@ pub(crate) enum Suspicion {
     ChangeOrNode,
     /// It began when a node went down, and nothing says what the task needs.
     JobOrOther { finding: usize },
+    /// It began together with this other streak, and nothing says what the two need.
+    JobOrShared { streak: usize },
+    /// It fails since a new version, in a step that this version did not change.
+    Unchanged,
     /// It needs the job at this position, and nothing shows that that one ran.
     JobOrProvider { job: usize },
     /// It began before the event stream did, or just after, so its cause may not be in the evidence. `is_named` if its
@@ -99,7 +104,9 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
     if !is_cleared && only_node.is_some_and(is_untried) {
         return Suspicion::ChangeOrNode;
     }
-    if is_new(scene, streak) {
+    if is_new(scene, streak) && scene.own_cause(links, at).is_some_and(|it| leaves(scene, streak, it.hit.component)) {
+        return Suspicion::Unchanged;
+    } else if is_new(scene, streak) {
         let lately = Span { end: None, ..span }.widened(5 * SECOND, 0);
         let starts_well = |node| scene.runs.sound_on(node).any(|sound| lately.holds(sound.span.start));
         return Suspicion::Version { is_alone: only_node.is_some_and(|node| !starts_well(node)) };
@@ -115,10 +122,38 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
         return Suspicion::Unseen { is_named };
     }
     let is_unknown = !is_named && streak.first().alloc.spec().is_none();
-    let just_after = |(_, down, _): &(_, Span, _)| Span::at(down.start).widened(30 * SECOND, MINUTE).holds(span.start);
-    match is_unknown.then(|| machines::downs(scene).find(just_after)).flatten() {
-        Some((.., finding)) => Suspicion::JobOrOther { finding },
-        None => Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) },
+    let is_shared = |other: &usize| {
+        let its = &scene.runs.streaks[*other];
+        its.work.owner() != streak.work.owner() && scene.own_cause(links, *other).is_none()
+    };
+    if is_unknown && let Some(finding) = scene.node_down_at(span.start) {
+        Suspicion::JobOrOther { finding }
+    } else if is_unknown && let Some(streak) = scene.runs.begun_near(span.start, 10 * SECOND).find(is_shared) {
+        Suspicion::JobOrShared { streak }
+    } else {
+        Suspicion::Job { is_alone: only_node.is_some_and(|node| !runs_well(node)) }
+    }
+}
+
+/// Whether the streak's version changed none of the fields that the step of this component reads.
+fn leaves<'h>(scene: &Scene<'_, 'h>, streak: &Streak<'h>, component: Component) -> bool {
+    // `Env` and `Meta` can be part of any address or path.
+    let read: &[&str] = match component {
+        Component::Artifact => &["Artifact", "Env", "Meta"],
+        Component::Template | Component::Vault => &["Template", "Vault", "Consul", "Identit", "Env", "Meta"],
+        _ => return false,
+    };
+    let is_read = |field: &String| read.iter().any(|part| field.contains(part));
+    scene.fields_changed_for(streak).is_some_and(|fields| !fields.is_empty() && !fields.iter().any(is_read))
+}
+
+impl<'h> Scene<'_, 'h> {
+    /// The fields that the streak's job version changed.
+    pub fn fields_changed_for(&self, streak: &Streak<'h>) -> Option<&[String]> {
+        self.changes_of_job(streak.work.job()?).iter().rev().find_map(|at| match &self.changes[*at].what {
+            Changed::JobVersion { version, fields, .. } if Some(*version) == streak.version => Some(&fields[..]),
+            _ => None,
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use crate::model::Reason;
 use crate::rules::Need;
 use crate::rules::shared::{between, gist};
 use crate::rules::tasks::progress::{failure, is_during_stop, own_exit, phase};
+use crate::rules::tasks::task_exit_unhandled::unhandled_exit;
 use crate::words::short_id;
 
 pub(super) fn answer<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Answer<'h> {
@@ -18,6 +19,7 @@ pub(super) fn answer<'h>(history: &'h History<'h>, alloc: &'h Alloc<'h>) -> Answ
         .or_else(|| completed(alloc))
         .or_else(|| stop::by_servers(history, alloc))
         .or_else(|| waiting_for_template(alloc))
+        .or_else(|| exited(alloc))
         .or_else(|| restart::last(history, alloc))
         .unwrap_or_else(|| undisturbed(alloc));
     Answer {
@@ -86,6 +88,15 @@ fn waiting_for_template<'h>(alloc: &'h Alloc<'h>) -> Option<Answer<'h>> {
             let summary = format!("Waiting{since}: a template of {} lacks {}", task.title(), gist(missing));
             Answer::new(Reason::TemplateWaiting, event.time, summary).failing("template-blocked", alloc, task, &[event])
         })
+    })
+}
+
+fn exited<'h>(alloc: &'h Alloc<'h>) -> Option<Answer<'h>> {
+    alloc.tasks.iter().find_map(|task| {
+        let (ending, exit) = unhandled_exit(task)?;
+        let summary =
+            format!("Not restarted: {} {ending}{}, and no event follows", task.title(), timed("at", exit.time));
+        Some(Answer::new(Reason::TaskFailed, exit.time, summary).events(task, [exit]).need(Need::ClientLog("DEBUG")))
     })
 }
 

@@ -170,8 +170,9 @@ fn edits<'a>(old: &'a FieldHashes, new: &'a FieldHashes) -> Vec<(&'a str, Edit)>
     let (old, new): (BTreeMap<_, _>, BTreeMap<_, _>) = (old.iter().collect(), new.iter().collect());
     // Nomad sets some keys itself. If not one value stayed, a recording or a bundle has replaced the values.
     let are_comparable = new.iter().any(|(key, hash)| old.get(key) == Some(hash));
+    // A new release adds defaults for Connect.
     let of_new = new.iter().filter_map(|(key, hash)| match old.get(key) {
-        None => Some((*key, Edit::Added)),
+        None => (!key.starts_with("connect.")).then_some((*key, Edit::Added)),
         Some(was) => (are_comparable && was != hash).then_some((*key, Edit::Changed)),
     });
     of_new.chain(old.keys().filter(|key| !new.contains_key(*key)).map(|key| (*key, Edit::Removed))).collect()

@@ -15,6 +15,7 @@ mod prestart_failed;
 pub(crate) mod progress;
 mod restarts_exhausted;
 mod subjects;
+pub(crate) mod task_exit_unhandled;
 mod task_failed;
 mod task_outlives_alloc;
 mod task_start_failure;
@@ -45,6 +46,7 @@ pub(super) static RULES: &[&Rule] = &[
     &prestart_failed::RULE,
     &poststop_skipped::RULE,
     &executor_lost::RULE,
+    &task_exit_unhandled::RULE,
     &task_failed::RULE,
     &alloc_failed::RULE,
 ];

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use nforensics_parsers::facts::Needed;
-
 use super::super::{causes, evidence, owned};
 use super::effects::fails;
 use super::{Telling, job_arguments};
 use crate::diagnosis::Explanation;
-use crate::diagnosis::problems::{self, Blame, JobName, NODE_DOWN, Streak, Suspicion, Way};
-use crate::history::{Changed, Source, Wait};
+use crate::diagnosis::problems::{self, BLOCKED, Blame, EXIT_UNHANDLED, JobName, NODE_DOWN, Streak, Suspicion, Way};
+use crate::history::Source;
 use crate::model::{Component, Evidence, RootCause, Timestamp};
 use crate::words::{count, list, shell_word, short_id};
 
@@ -48,11 +46,11 @@ pub(super) fn root_cause(id: &str, component: Component, summary: impl Into<Stri
     }
 }
 
-fn of_job(cause: RootCause, job: Option<JobName<'_>>) -> RootCause {
+pub(super) fn of_job(cause: RootCause, job: Option<JobName<'_>>) -> RootCause {
     RootCause { namespace: owned(job.and_then(|job| job.0)), job: owned(job.map(|job| job.1)), ..cause }
 }
 
-fn cited(cause: RootCause, source: &Source<'_>) -> RootCause {
+pub(super) fn cited(cause: RootCause, source: &Source<'_>) -> RootCause {
     RootCause { evidence: vec![evidence(source, "")], ..cause }
 }
 
@@ -72,6 +70,9 @@ impl<'t, 'h> Telling<'t, 'h> {
             Blame::Task(at, suspicion) => self.of_task(&self.scene.runs.streaks[*at], *suspicion),
             Blame::Place(contrast) => self.of_place(contrast),
             Blame::Data(data) => self.of_data(*data),
+            Blame::Missing(kind, name) => self.of_missing(*kind, name),
+            Blame::Withdrawal(at, service) => self.of_withdrawal(*at, service),
+            Blame::Ineligible(changes) => self.of_ineligible(changes),
             Blame::Change(at) => self.of_change(*at),
             Blame::Preemption(job) => self.of_preemption(*job),
             Blame::Outage(at) => {
@@ -100,7 +101,7 @@ impl<'t, 'h> Telling<'t, 'h> {
         RootCause { quote: cause.quote, evidence: cause.evidence, ..root }
     }
 
-    fn of_cause(self, cause: &Explanation<'h>) -> RootCause {
+    pub(super) fn of_cause(self, cause: &Explanation<'h>) -> RootCause {
         self.quoting(root_cause(&cause.hit.row.id, cause.hit.component, cause.hit.summary()), Some(cause))
     }
 
@@ -123,10 +124,10 @@ impl<'t, 'h> Telling<'t, 'h> {
             let mut steps = finding.steps.iter();
             let step = steps.find(|step| step.time.is_some() && step.time == finding.time).or(finding.steps.first())?;
             let proof = Evidence { time: step.time.map(Timestamp), ..evidence(&step.sources[0], "") };
-            let summary = if of.id == NODE_DOWN {
-                "The servers got no heartbeat".into()
-            } else {
-                super::masked(&finding.message)
+            let summary = match (of.id, finding.ongoing) {
+                (NODE_DOWN, true) => "The servers still get no heartbeat".into(),
+                (NODE_DOWN, false) => "The servers got no heartbeat".into(),
+                _ => super::masked(&finding.message),
             };
             let cause = root_cause(of.id, problems::component_of(found)?, summary);
             Some(RootCause { evidence: vec![proof], ..cause })
@@ -145,14 +146,19 @@ impl<'t, 'h> Telling<'t, 'h> {
         let what = match explanation {
             _ if of.id == NODE_DOWN && nodes.len() > 3 => format!("{} {WENT_DOWN}", count(nodes.len(), "node")),
             _ if of.id == NODE_DOWN => format!("{} {WENT_DOWN}", list(labels(), 3)),
+            None if of.id == "client-restart-disruption" && problem.roots.len() > 1 && !nodes.is_empty() => {
+                format!("tasks were disrupted when the agent restarted on {}", list(labels(), 3))
+            }
+            None if of.id == EXIT_UNHANDLED && problem.roots.len() > 1 && !nodes.is_empty() => {
+                format!("Nomad does not restart the tasks that exited on {}", list(labels(), 3))
+            }
             Some(cause) if !nodes.is_empty() && (of.row.is_some() || !jobs.is_empty()) => {
                 format!("{}, on {}", cause.hit.summary(), list(labels(), 3))
             }
             Some(cause) if jobs.len() > 1 => cause.hit.summary(),
             _ => finding.message.clone(),
         };
-        let is_own =
-            |cause: &&Explanation<'h>| of.id != "placement-blocked" || cause.hit.component != Component::Scheduler;
+        let is_own = |cause: &&Explanation<'h>| of.id != BLOCKED || cause.hit.component != Component::Scheduler;
         let own = Verdict {
             what,
             cause,
@@ -160,6 +166,13 @@ impl<'t, 'h> Telling<'t, 'h> {
             is_proven: finding.doubts.is_empty() && explanation.filter(is_own).is_none_or(|cause| cause.is_proven),
             ..Verdict::default()
         };
+        if let Some(server) = self.server_start().map(|at| &scene.changes[at]) {
+            let server = node_label(server.node_id, server.node_name);
+            let compared = vec![format!("The errors ended when the agent of {server} started again.")];
+            let action =
+                format!("find out why {server} was down: read the end of its log, and the service manager's log");
+            return Verdict { compared, action, ..own };
+        }
         // A storm of restarts follows whatever changed its templates.
         let storm = finding.subject.alloc.zip(finding.time).filter(|_| of.id == problems::STORM);
         match storm.is_some_and(|(alloc, time)| scene.history.stream_starts_too_late(alloc, time)) {
@@ -237,6 +250,20 @@ impl<'t, 'h> Telling<'t, 'h> {
                 is_proven: false,
                 ..own
             },
+            Suspicion::Unchanged => Verdict {
+                compared: vec![format!(
+                    "v{} changed no setting of this step, so it is probably fine.",
+                    streak.version.unwrap_or(0)
+                )],
+                ..own
+            },
+            Suspicion::JobOrShared { streak } => {
+                let undecided = format!(
+                    "It began to fail together with {}, so both may need something that is down. To tell, add the job files and the event stream.",
+                    work_label(&scene.runs.streaks[streak])
+                );
+                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+            }
             Suspicion::JobOrProvider { job } => {
                 let needed = scene.job(job);
                 let undecided = format!(
@@ -251,14 +278,17 @@ impl<'t, 'h> Telling<'t, 'h> {
                 Verdict { cause, undecided: Some(STARTS_TOO_LATE.into()), is_proven: false, ..own }
             }
             Suspicion::JobOrOther { finding } => {
-                let down = &scene.found[finding].1.subject;
-                let undecided = format!(
-                    "It began when {} went down, so the task may need a service that ran there. To tell, add the job files.",
-                    node_label(down.node_id, down.node_name)
-                );
-                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+                Verdict { cause: None, undecided: Some(self.may_follow_node(finding)), is_proven: false, ..own }
             }
         }
+    }
+
+    pub(super) fn may_follow_node(self, finding: usize) -> String {
+        let down = &self.scene.found[finding].1.subject;
+        format!(
+            "It began when {} went down, so the task may need a service that ran there. To tell, add the job files.",
+            node_label(down.node_id, down.node_name)
+        )
     }
 
     fn knows_other_nodes(self) -> bool {
@@ -288,7 +318,9 @@ impl<'t, 'h> Telling<'t, 'h> {
         let revert = streak.work.job().zip(good).filter(|_| !is_replaced && self.extent().ongoing);
         let action = match revert {
             Some((job, good)) => {
-                let first = if own.action.contains("nomad ") { "Fix the new version" } else { &own.action };
+                let is_named = self.best_cause().is_some_and(|cause| !cause.is_only_exit());
+                let first =
+                    if own.action.contains("nomad ") && !is_named { "Fix the new version" } else { &own.action };
                 format!(
                     "{}. To go back to v{good}: nomad job revert {} {good}",
                     first.trim_end_matches('.'),
@@ -302,115 +334,6 @@ impl<'t, 'h> Telling<'t, 'h> {
             cause: Some(RootCause { id, job_version: Some(version), ..cause }),
             compared: vec![failed + &good.map_or_else(|| ".".into(), |good| format!(". v{good} ran well."))],
             action,
-            ..Verdict::default()
-        }
-    }
-
-    fn of_data(self, data: Option<(Needed, &'h str)>) -> Verdict {
-        let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
-        let first = streaks.clone().min_by_key(|streak| streak.first().time);
-        let Some(((kind, name), first)) = data.zip(first) else {
-            return Verdict {
-                what: "tasks began to fail when their templates changed".into(),
-                undecided: Some(
-                    "The evidence does not show which data changed. To tell, add the job files, the event stream and the servers' logs.".into(),
-                ),
-                action: "check the services, variables and keys that the templates read".into(),
-                ..Verdict::default()
-            };
-        };
-        let what = format!("{} {name}", kind.word());
-        let readers: BTreeSet<_> =
-            streaks.filter(|streak| self.is_root(streak)).map(|streak| streak.work.owner()).collect();
-        let namespace = first.work.job().and_then(|job| job.0);
-        let command = match kind {
-            Needed::Variable => format!(": nomad var get {}", job_arguments((namespace, name))),
-            _ => String::new(),
-        };
-        let cause = cited(
-            root_cause("bad-template-data", Component::Template, format!("Tasks fail since {what} changed")),
-            &first.first().source,
-        );
-        Verdict {
-            what: format!("{what} probably has a bad value"),
-            cause: Some(self.quoting(cause, self.best_cause())),
-            compared: Vec::from_iter(
-                (readers.len() > 1)
-                    .then(|| format!("{} read it, and began to fail together.", count(readers.len(), "job"))),
-            ),
-            action: format!("check its last change, and put the old value back{command}"),
-            ..Verdict::default()
-        }
-    }
-
-    /// Whether the root cause hit it directly, and not through another job.
-    pub(super) fn is_root(self, streak: &Streak<'h>) -> bool {
-        streak.work.job().is_none_or(|job| !self.problem.reached.contains_key(&job))
-    }
-
-    fn of_change(self, at: usize) -> Verdict {
-        let change = &self.scene.changes[at];
-        if let Some(job) = change.job.map(|job| self.scene.job(job)) {
-            let what = format!(
-                "job {} was {}",
-                job.1,
-                if change.what == Changed::JobStop { "stopped" } else { "scaled to 0" }
-            );
-            let cause = root_cause(change.what.kind(), Component::Job, format!("Other jobs need job {}", job.1));
-            return Verdict {
-                what,
-                cause: Some(cited(of_job(cause, Some(job)), &change.source)),
-                action: format!("run job {} again, or change the jobs that need it", job.1),
-                ..Verdict::default()
-            };
-        }
-        let blocked = self.blocked_cause();
-        let mut waits = self.problem.outages.iter().flat_map(|at| &self.scene.outages[*at].recovery);
-        let lacks_room = blocked.is_some() || waits.any(|(wait, _)| matches!(wait, Wait::Node));
-        let fallback =
-            if lacks_room { "Its allocations waited for another node" } else { "Its allocations had to move" };
-        let summary = blocked.map_or_else(|| fallback.into(), |cause| cause.hit.summary());
-        let cause =
-            self.quoting(cited(root_cause(change.what.kind(), Component::Scheduler, summary), &change.source), blocked);
-        let (node, id) = (node_label(change.node_id, change.node_name), change.node_id.map_or("NODE", short_id));
-        Verdict {
-            what: format!(
-                "{node} was drained{}",
-                if lacks_room { ", and no other node had room for its work" } else { "" }
-            ),
-            cause: Some(RootCause { node_id: owned(change.node_id), node_name: owned(change.node_name), ..cause }),
-            action: match (lacks_room, self.extent().ongoing) {
-                (true, true) => {
-                    format!("add a node that fits, or let this one take work again: nomad node drain -disable {id}")
-                }
-                (true, false) => "before the next drain, make sure that other nodes have room for its work".into(),
-                (false, _) => "run more than one allocation of each job that others need, on different nodes".into(),
-            },
-            is_proven: blocked.is_some(),
-            ..Verdict::default()
-        }
-    }
-
-    /// Why the allocations that had to move found no node.
-    fn blocked_cause(self) -> Option<&'t Explanation<'h>> {
-        let found = self.problem.findings.iter().map(|at| &self.scene.found[*at].0);
-        found.filter(|of| of.id == "placement-blocked").find_map(|of| of.causes.first())
-    }
-
-    fn of_preemption(self, job: JobName<'h>) -> Verdict {
-        let Self { scene, problem, .. } = self;
-        let of_findings = problem.findings.iter().flat_map(|at| scene.found[*at].1.allocs.iter().copied());
-        let of_outages = problem.outages.iter().flat_map(|at| scene.history.allocs_at(&scene.outages[*at].allocs));
-        let eviction = of_findings.chain(of_outages).find_map(|alloc| alloc.evicted_by.and(alloc.stop_order()));
-        let blocked = self.blocked_cause();
-        let summary = blocked.map_or_else(|| "Its priority is higher".into(), |cause| cause.hit.summary());
-        let cause = of_job(root_cause("preemption", Component::Scheduler, summary), Some(job));
-        let cause = eviction.iter().fold(cause, |cause, order| cited(cause, &order.source));
-        Verdict {
-            what: format!("job {} evicted work of a lower priority", job.1),
-            cause: Some(self.quoting(cause, blocked)),
-            action: format!("add capacity, or let job {} ask for less, or change the jobs' priorities", job.1),
-            is_proven: true,
             ..Verdict::default()
         }
     }

@@ -69,8 +69,13 @@ impl<'h> Telling<'_, 'h> {
             ..root_cause(kind, component, "Tasks fail there, and run well elsewhere")
         };
         let is_plural = matches!(contrast.place, Place::Nodes(_)) && node.is_none();
+        // The release may be sound, and ask for a change of the jobs or the hosts.
+        let what = match contrast.place {
+            Place::Release(_) => format!("tasks fail only on {name}"),
+            _ => format!("{name} {} probably broken", if is_plural { "are" } else { "is" }),
+        };
         Verdict {
-            what: format!("{name} {} probably broken", if is_plural { "are" } else { "is" }),
+            what,
             cause: Some(self.quoting(cause, self.best_cause())),
             compared,
             undecided: contrast.rival.as_ref().map(|rival| {

@@ -8,8 +8,9 @@ use nforensics_parsers::time::{Nanos, SECOND, format_duration};
 
 use super::super::{masked, outages, owned};
 use super::Telling;
-use crate::diagnosis::problems::{JobName, Streak, Way, job_of};
-use crate::history::{Alloc, Outage};
+use super::extent::live_run;
+use crate::diagnosis::problems::{BLOCKED, Blame, JobName, NODE_DOWN, Streak, Way, job_of};
+use crate::history::{Alloc, Clock, Outage};
 use crate::model::{Confidence, Effect, Severity};
 
 /// The parts of a problem that concern one job, as positions in the scene.
@@ -102,6 +103,18 @@ impl<'h> Telling<'_, 'h> {
         })
     }
 
+    /// The shortest of the last runs, if every task in a crash loop has outlived its run before by far.
+    fn hopeful_run(self, toll: &Toll) -> Option<Nanos> {
+        let findings = toll.findings.iter().map(|at| &self.scene.found[*at]);
+        let lengths = findings.filter(|(of, finding)| of.id == "crash-loop" && finding.ongoing).map(|(_, finding)| {
+            let (before, last) = live_run(finding)?;
+            let failed_after = before.end()?.time?.since(before.start?.time?)?.nanos;
+            let watched = self.scene.history.alloc_watched(finding.subject.alloc?, last.start?.time?, Clock::Client)?;
+            Some(watched.gap.nanos).filter(|length| *length > SECOND + 2 * failed_after)
+        });
+        lengths.collect::<Option<Vec<_>>>()?.into_iter().min()
+    }
+
     /// Each job follows the one through which it was hurt. Among equals, those that were down come first.
     pub(super) fn effects(self, hurt: &Hurt<'h>) -> Vec<Effect> {
         let Self { scene, problem, .. } = self;
@@ -137,19 +150,17 @@ impl<'h> Telling<'_, 'h> {
                 Needed::CsiVolume | Needed::Volume => format!("it uses {} {}", needed.kind.word(), needed.name),
                 kind => format!("its template reads {} {}", kind.word(), needed.name),
             },
-            (_, Some(displaced), None, _) if has("placement-blocked").is_some() => {
+            (_, Some(displaced), None, _) if has(BLOCKED).is_some() => {
                 format!("{displaced}, and no node fits")
             }
             (_, Some(displaced), None, _) => format!("{displaced}{}", self.main_wait(toll)),
             (_, _, Some(streak), _) => fails(streak),
-            _ if has("placement-blocked").is_some() => "no node fits".into(),
+            _ if has(BLOCKED).is_some() => "no node fits".into(),
             (.., Some(at)) => {
                 let message = &scene.found[*at].1.message;
                 masked(message.strip_prefix(&format!("job {}: ", job.1)).unwrap_or(message))
             }
-            _ if problem.roots.iter().any(|at| scene.found[*at].0.id == crate::diagnosis::problems::NODE_DOWN) => {
-                "it ran on that node".into()
-            }
+            _ if problem.roots.iter().any(|at| scene.found[*at].0.id == NODE_DOWN) => "it ran on that node".into(),
             _ => "it had too few allocations".into(),
         };
         let is_inferred =
@@ -172,13 +183,31 @@ impl<'h> Telling<'_, 'h> {
         let still_short = open
             .filter(|_| self.was_down(toll))
             .map(|open| format!("Only {} of {} run at the end of the evidence.", open.lowest, open.desired));
+        // Other blames say themselves why no node fits.
+        let follows_node = matches!(problem.blame, Blame::Finding(at) if scene.found[at].0.id == NODE_DOWN);
+        let obstacle = has(BLOCKED).filter(|_| follows_node).and_then(|(of, _)| of.causes.first());
+        let obstacle = obstacle.map(|cause| format!("{}.", cause.hit.summary()));
+        let handed_on = toll.outages.iter().any(|at| problem.handed_on.contains(at));
+        let handed_on = handed_on.then(|| "It stayed down for another reason.".into());
+        let may_be_over = self.hopeful_run(toll).filter(|_| needed.is_none()).map(|length| {
+            format!(
+                "At the end of the evidence it runs again, for {}. That is too short to tell.",
+                format_duration(length)
+            )
+        });
+        let may_be_older = streak.filter(|streak| needed.is_none() && streak.may_be_older());
+        let may_be_older =
+            may_be_older.map(|_| "It may have begun sooner: Nomad keeps only the last events of a task.".into());
         Effect {
             namespace: owned(job.0),
             job: job.1.into(),
             through: None,
             how,
             confidence: if is_inferred { Confidence::Likely } else { Confidence::Proven },
-            remarks: remark.into_iter().chain(still_short).collect(),
+            remarks: [remark, still_short, obstacle, handed_on, may_be_older, may_be_over]
+                .into_iter()
+                .flatten()
+                .collect(),
             outages: toll.outages.clone(),
             findings: toll.findings.clone(),
         }

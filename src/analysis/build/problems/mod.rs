@@ -1,7 +1,9 @@
 //! Problems, as a report has them.
 
+mod acts;
 mod blame;
 mod contrast;
+mod data;
 mod effects;
 mod extent;
 
@@ -12,7 +14,6 @@ use self::blame::Verdict;
 use super::{changes, masked};
 use crate::analysis::Case;
 use crate::diagnosis::problems::{self, Blame, JobName, Scene, Suspicion, job_of};
-use crate::history::Changed;
 use crate::model::{Change, Confidence, Finding, Problem, Severity, Timestamp};
 use crate::rules::Subject;
 use crate::words::{capitalized, count, shell_word};
@@ -156,12 +157,7 @@ impl<'h> Telling<'_, 'h> {
         } else {
             None
         };
-        let fields = blamed.and_then(|streak| {
-            scene.changes_of_job(streak.work.job()?).iter().rev().find_map(|at| match &scene.changes[*at].what {
-                Changed::JobVersion { version, fields, .. } if Some(*version) == streak.version => Some(fields),
-                _ => None,
-            })
-        });
+        let fields = blamed.and_then(|streak| scene.fields_changed_for(streak));
         let correction = |at: usize| {
             let (of, finding) = &scene.found[at];
             let job = scene.job_of_finding(at);
@@ -171,7 +167,7 @@ impl<'h> Telling<'_, 'h> {
             }
             let is_of_version =
                 blamed.is_some_and(|it| (it.work.job(), it.version) == (job, finding.subject.job_version));
-            fields.filter(|_| is_of_version && of.row.is_none()).map(|fields| Correction::Changed(fields.clone()))
+            fields.filter(|_| is_of_version && of.row.is_none()).map(|fields| Correction::Changed(fields.into()))
         };
         problem.findings.iter().filter_map(|at| Some((*at, correction(*at)?))).collect()
     }
@@ -180,7 +176,7 @@ impl<'h> Telling<'_, 'h> {
     fn acting_job(self) -> Option<JobName<'h>> {
         match self.problem.blame {
             Blame::Preemption(job) => Some(job),
-            Blame::Change(at) => self.scene.changes[at].job.map(|job| self.scene.job(job)),
+            Blame::Change(at) | Blame::Withdrawal(at, _) => self.scene.changes[at].job.map(|job| self.scene.job(job)),
             _ => None,
         }
     }
@@ -190,6 +186,7 @@ impl<'h> Telling<'_, 'h> {
         match &self.problem.blame {
             Blame::Place(contrast) => contrast.is_compared,
             Blame::Data(data) => data.is_some(),
+            Blame::Missing(..) => true,
             _ => false,
         }
     }

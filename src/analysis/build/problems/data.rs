@@ -1,0 +1,73 @@
+//! A blame on the data that templates read, in words.
+
+use std::collections::BTreeSet;
+
+use nforensics_parsers::facts::Needed;
+
+use super::blame::{Verdict, cited, root_cause};
+use super::{Telling, job_arguments};
+use crate::diagnosis::problems::Streak;
+use crate::model::Component;
+use crate::words::count;
+
+const WHICH_DATA: &str = "The evidence does not show which data changed. To tell, add the job files, the event stream and the servers' logs.";
+
+impl<'h> Telling<'_, 'h> {
+    pub(super) fn of_data(self, data: Option<(Needed, &'h str)>) -> Verdict {
+        let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
+        let first = streaks.clone().min_by_key(|streak| streak.first().time);
+        let Some(((kind, name), first)) = data.zip(first) else {
+            let down = first.and_then(|first| self.scene.node_down_at(first.first().time));
+            return Verdict {
+                what: "tasks began to fail when their templates changed".into(),
+                undecided: Some(down.map_or_else(|| WHICH_DATA.into(), |finding| self.may_follow_node(finding))),
+                action: "check the services, variables and keys that the templates read".into(),
+                ..Verdict::default()
+            };
+        };
+        let what = format!("{} {name}", kind.word());
+        let readers: BTreeSet<_> =
+            streaks.filter(|streak| self.is_root(streak)).map(|streak| streak.work.owner()).collect();
+        let namespace = first.work.job().and_then(|job| job.0);
+        let command = match kind {
+            Needed::Variable => format!(": nomad var get {}", job_arguments((namespace, name))),
+            _ => String::new(),
+        };
+        let cause = cited(
+            root_cause("bad-template-data", Component::Template, format!("Tasks fail since {what} changed")),
+            &first.first().source,
+        );
+        Verdict {
+            what: format!("{what} probably has a bad value"),
+            cause: Some(self.quoting(cause, self.best_cause())),
+            compared: Vec::from_iter(
+                (readers.len() > 1)
+                    .then(|| format!("{} read it, and began to fail together.", count(readers.len(), "job"))),
+            ),
+            action: format!("check its last change, and put the old value back{command}"),
+            ..Verdict::default()
+        }
+    }
+
+    pub(super) fn of_missing(self, kind: Needed, name: &str) -> Verdict {
+        let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
+        let waiting = streaks.filter(|streak| self.is_root(streak));
+        let compared = match BTreeSet::from_iter(waiting.map(|streak| streak.work.owner())).len() {
+            ..=1 => "Earlier allocations of the job could read it.".into(),
+            jobs => format!("{} wait for it.", count(jobs, "job")),
+        };
+        let cause = self.best_cause();
+        Verdict {
+            what: format!("{} {name} is missing, or tasks may not read it", kind.word()),
+            cause: cause.map(|cause| self.of_cause(cause)),
+            compared: vec![compared],
+            action: cause.map_or_else(|| "create it, or let the tasks read it".into(), |cause| cause.hit.action()),
+            ..Verdict::default()
+        }
+    }
+
+    /// Whether the root cause hit it directly, and not through another job.
+    fn is_root(self, streak: &Streak<'h>) -> bool {
+        streak.work.job().is_none_or(|job| !self.problem.reached.contains_key(&job))
+    }
+}
