@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod blame;
 mod bundle;
 mod captures;
 mod carriers;

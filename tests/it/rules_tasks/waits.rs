@@ -54,3 +54,13 @@ fn a_client_without_servers_must_keep_to_stop_on_client_after() {
         assert_clear(&report("gh25946-stop-on-client-after@1.11.3", view), "task-outlives-alloc");
     }
 }
+
+#[test]
+fn an_exit_that_nothing_follows_is_unhandled_once_the_evidence_covers_the_wait() {
+    let (capture, rule) = ("no-init-process@1.11.3", "task-exit-unhandled");
+    assert_found(capture, &["all", "api", "events"], rule, &["orders error proven", "search error proven"]);
+    assert_cannot_tell(&edited(capture, &["api/alloc-28eca9a8.json"], |reply| reply), rule, LONGER);
+    assert_cannot_tell(&report(capture, "logs"), rule, "nomad alloc status");
+    assert_eq!(coverage(&report(capture, "logs"), rule)["unjudged"], 2);
+    assert_clear(&report("outlives-alloc@1.11.3", "all"), rule);
+}

@@ -319,8 +319,8 @@ impl<'t, 'h> Telling<'t, 'h> {
         let action = match revert {
             Some((job, good)) => {
                 let is_named = self.best_cause().is_some_and(|cause| !cause.is_only_exit());
-                let first =
-                    if own.action.contains("nomad ") && !is_named { "Fix the new version" } else { &own.action };
+                let is_vague = own.action.contains(if is_named { "nomad job revert" } else { "nomad " });
+                let first = if is_vague { "Fix the new version" } else { &own.action };
                 format!(
                     "{}. To go back to v{good}: nomad job revert {} {good}",
                     first.trim_end_matches('.'),

@@ -167,4 +167,5 @@ def no_init_process(c: Estate) -> Labels:
     time.sleep(15)
     note = "The agent of client-2 waits for executors that have ended. The tasks would run if it started them."
     cause = problem(note, ["node", "nomad", "driver"], names, True, node_id=c.nodes["client-2"])
-    return labels(c, [cause], [], ["task-exit-unhandled"])
+    must = [{"rule": "task-exit-unhandled", "job": name, "views": ["all", "api", "events"]} for name in names]
+    return labels(c, [cause], []) | {"must": must}
