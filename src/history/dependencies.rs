@@ -25,9 +25,13 @@ impl Dependency<'_> {
     }
 }
 
-impl Spec<'_> {
+impl<'a> Spec<'a> {
+    pub fn needs(&self) -> impl Iterator<Item = &'a Requirement> + use<'a> {
+        needs_of(self.group)
+    }
+
     pub fn states_need(&self, kind: Needed, name: &str) -> bool {
-        needs_of(self.group).any(|need| need.kind == kind && &*need.name == name)
+        self.needs().any(|need| need.kind == kind && &*need.name == name)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{fixtures, items, of_paste, run};
+use crate::common::{fixtures, items, of_paste, run, run_with_input};
 
 fn analyze(name: &str, arguments: &[&str]) -> crate::common::Ran {
     run(&fixtures(&format!("incidents/{name}@1.11.3/input")), &[&["analyze"], arguments].concat())
@@ -11,6 +11,7 @@ fn analyze(name: &str, arguments: &[&str]) -> crate::common::Ran {
 #[test]
 fn each_kind_of_root_cause_is_told_with_its_own_advice() {
     for name in [
+        "bad-variable-meets-sound-releases",
         "consumer-bad-during-outage",
         "drain-onto-broken-node",
         "node-dies-without-room",
@@ -19,6 +20,8 @@ fn each_kind_of_root_cause_is_told_with_its_own_advice() {
         "scale-up-fills-cluster",
         "server-outage",
         "service-renamed",
+        "two-broken-nodes",
+        "two-chains",
         "upgrade-breaks-tasks",
         "variable-deleted",
     ] {
@@ -34,6 +37,24 @@ fn a_version_that_fails_after_its_provider_is_back_is_blamed_from_the_api_alone(
     assert_eq!([&first["cause"]["id"], &first["cause"]["job"]], ["bad-version", "billing"]);
     assert!(first["effects"][0]["remarks"].to_string().contains("may have begun sooner"), "{first:#}");
     assert_eq!(items(&report["problems"]).filter(|problem| problem["ongoing"] == true).count(), 1);
+}
+
+#[test]
+fn a_known_write_decides_between_a_variable_and_new_versions() {
+    // The old versions started at second 7, and the first new one at 30.
+    let with_write = |second: i64, paths: &[&str]| {
+        let input = fixtures("incidents/bad-variable-meets-sound-releases@1.11.3/input");
+        let time = (1_798_712_400 + second) * 1_000_000_000;
+        let list = json!([{"Namespace": "default", "Path": "shared/pool", "CreateIndex": 5, "ModifyIndex": 6,
+                           "CreateTime": 1, "ModifyTime": time}]);
+        let arguments = [&["analyze", "--format=json", "-"], paths].concat();
+        run_with_input(&input, &arguments, list.to_string().as_bytes()).json()["problems"].take()
+    };
+    let causes = |problems: Value| Vec::from_iter(items(&problems).map(|problem| problem["cause"]["id"].clone()));
+    assert_eq!(causes(with_write(18, &["api"])), ["bad-template-data"]);
+    assert_eq!(causes(with_write(6, &["api"])), ["bad-version", "bad-version"]);
+    let of_one_job = with_write(18, &["api/alloc-7ca75255.json", "api/job-orders-versions.json"]);
+    assert!(of_one_job[0]["undecided"].to_string().contains("shared/pool changed too"), "{of_one_job:#}");
 }
 
 type Step = (&'static str, i64, &'static str);

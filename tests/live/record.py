@@ -24,6 +24,7 @@ from recorder.scenarios import (
     incidents,
     job_faults,
     lifecycle,
+    mixed_incidents,
     node_incidents,
     release_incidents,
     sound_days,
@@ -34,7 +35,7 @@ from recorder.scenarios import (
 def scenarios() -> dict[str, Callable[..., Labels]]:
     """The functions with a docstring that take only a cluster, by their names with dashes."""
     faults = (lifecycle, deployments, tasks, job_faults, cluster_faults, controls)
-    days = (incidents, dependency_incidents, node_incidents, release_incidents, sound_days)
+    days = (incidents, dependency_incidents, mixed_incidents, node_incidents, release_incidents, sound_days)
     return {
         name.replace("_", "-"): function
         for module in faults + days

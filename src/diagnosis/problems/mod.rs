@@ -11,6 +11,7 @@ mod machines;
 mod missing;
 mod needs;
 mod places;
+mod shared_data;
 mod span;
 mod streaks;
 mod versions;
@@ -63,6 +64,8 @@ pub(crate) enum Blame<'h> {
     Place(Contrast<'h>),
     /// Data that templates read. `None` if the evidence does not show which.
     Data(Option<(Needed, &'h str)>),
+    /// Jobs that read this data fail alike, and nothing shows whether it changed.
+    DataOrJobs(Needed, &'h str),
     /// Data that templates wait for.
     Missing(Needed, &'h str),
     /// This change is a job version that no longer registers the service.
@@ -217,6 +220,7 @@ impl<'s, 'h> Scene<'s, 'h> {
         places::link(self, &mut links);
         machines::link_like_errors(self, &mut links);
         versions::link(self, &mut links);
+        shared_data::link(self, &mut links);
         followers::link(self, &mut links);
         self.gather(&links)
     }
@@ -292,19 +296,33 @@ impl<'s, 'h> Scene<'s, 'h> {
                 problem.reached.insert(job, (on, of));
             }
         }
+        self.share_outages(forest, &mut of_top);
+        let edges = (0..self.found.len()).map(|at| nearest_cause(links, at)).collect();
+        Problems { all: of_top.into_values().collect(), edges }
+    }
+
+    /// An outage belongs to the problem that began it, and to each that began to fail in it.
+    fn share_outages(&self, forest: &Forest, of_top: &mut BTreeMap<Item, Problem<'h>>) {
         for (at, outage) in self.outages.iter().enumerate() {
             let began = forest.top(Item::Outage(at));
             let Some(problem) = of_top.get_mut(&began) else { continue };
             problem.outages.push(at);
-            let ended = self.runs.last_streak_in(self.history, outage).map(|streak| forest.top(Item::Streak(streak)));
-            if let Some(other) = ended.filter(|ended| *ended != began).and_then(|ended| of_top.get_mut(&ended)) {
+            // Each problem's first and last failure in it.
+            let mut shares = BTreeMap::<_, (Time, Time)>::new();
+            for (time, streak) in self.runs.failures_in(self.history, outage) {
+                let share = shares.entry(forest.top(Item::Streak(streak))).or_insert((time, time));
+                *share = (share.0.min(self.runs.streaks[streak].first().time).min(time), share.1.max(time));
+            }
+            let own_last = shares.remove(&began).map(|(_, last)| last);
+            let mut is_handed_on = false;
+            for (top, (first, _)) in shares.into_iter().filter(|(_, (first, _))| outage.start.surely_before(*first)) {
+                let Some(other) = of_top.get_mut(&top) else { continue };
                 other.outages.push(at);
                 other.taken_over.push(at);
-                of_top.entry(began).and_modify(|problem| problem.handed_on.push(at));
+                is_handed_on |= own_last.is_none_or(|last| last <= first.plus(5 * SECOND));
             }
+            of_top.entry(began).and_modify(|problem| problem.handed_on.extend(is_handed_on.then_some(at)));
         }
-        let edges = (0..self.found.len()).map(|at| nearest_cause(links, at)).collect();
-        Problems { all: of_top.into_values().collect(), edges }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nforensics_parsers::time::{MINUTE, Nanos, Time};
+use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use nforensics_parsers::version::Version;
 
 use super::forest::{Item, Via};
@@ -15,6 +15,8 @@ use crate::history::Alloc;
 const TOGETHER: Nanos = 5 * MINUTE;
 /// An allocation that started much earlier than a failing one may only have missed the fault.
 const SAME_AGE: Nanos = MINUTE;
+/// The allocations of one step of an update start this close together.
+const TOGETHER_IN_UPDATE: Nanos = 5 * SECOND;
 /// So many jobs do not begin to fail at once by chance.
 const MANY_JOBS: usize = 3;
 
@@ -79,7 +81,8 @@ impl<'h> Scene<'_, 'h> {
     /// well where it fails, since the place is then not what differs.
     pub(super) fn well_elsewhere(&self, streak: &Streak<'h>) -> Vec<&'h Alloc<'h>> {
         let (span, first) = (streak.span(), streak.first());
-        let meanwhile = Span { start: first.time.plus(-first.ran_for), ..span }.widened(SAME_AGE, TOGETHER);
+        let lead = if self.may_be_update(streak) { TOGETHER_IN_UPDATE } else { SAME_AGE };
+        let meanwhile = Span { start: first.time.plus(-first.ran_for), ..span }.widened(lead, TOGETHER);
         let mut nodes = BTreeMap::new();
         for sound in self.runs.peers(streak).filter(|sound| sound.alloc.job_version == streak.version) {
             let Some(node) = node_of(self.history, sound.alloc) else { continue };
@@ -92,6 +95,16 @@ impl<'h> Scene<'_, 'h> {
             }
         }
         nodes.into_values().collect()
+    }
+
+    /// A log names no version. If a sound allocation ended as the failing one came, older ones may run another.
+    fn may_be_update(&self, streak: &Streak<'h>) -> bool {
+        let first = streak.first();
+        let handover = Span::at(first.time).widened(SAME_AGE, 0);
+        let gave_way = |sound: &Sound<'h>| {
+            sound.alloc.tasks.iter().filter_map(|task| task.last_run()?.exit?.time).any(|end| handover.holds(end))
+        };
+        streak.version.is_none() && !first.was_up && self.runs.peers(streak).any(gave_way)
     }
 
     /// The datacenter and the release, if all failing nodes have it and no healthy one does.

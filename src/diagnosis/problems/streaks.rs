@@ -78,7 +78,7 @@ pub(crate) struct Failure<'h> {
     /// The run before this one was up, and a template restarted it.
     pub follows_template: bool,
     /// It, or an earlier run, had come up.
-    was_up: bool,
+    pub was_up: bool,
 }
 
 /// Like failures of one task in one job version.
@@ -210,12 +210,11 @@ impl<'h> Runs<'h> {
         self.of_alloc.get(&address(alloc))?.iter().copied().min_by_key(distance)
     }
 
-    /// The streak that failed last in an outage, if it began after the outage did.
-    pub(super) fn last_streak_in(&self, history: &History<'h>, outage: &Outage<'h>) -> Option<usize> {
+    /// The time and the streak of each failure in an outage.
+    pub(super) fn failures_in(&self, history: &History<'h>, outage: &Outage<'h>) -> Vec<(Time, usize)> {
         let span = Span { start: outage.start, end: outage.end };
         let failures = history.allocs_at(&outage.allocs).filter_map(|alloc| self.of_alloc.get(&address(alloc)));
-        let (_, last) = failures.flatten().filter(|(time, _)| span.holds(*time)).max()?;
-        Some(*last).filter(|at| outage.start.surely_before(self.streaks[*at].first().time))
+        failures.flatten().copied().filter(|(time, _)| span.holds(*time)).collect()
     }
 
     pub fn sound_on(&self, node: &str) -> impl Iterator<Item = &Sound<'h>> {

@@ -86,15 +86,19 @@ fn detect<'h>(
     if last.run.exit.is_none() && may_restart_on_check(case) && !history.logs_alloc_at(alloc, Level::Debug) {
         return Err(Unjudged(Need::AllocJson(alloc)));
     }
-    let lengths = burst.iter().filter_map(|crash| between(crash.run.start?.time, crash.end.time));
-    let longest_run = lengths.max_by_key(|length| length.nanos);
+    let longest_of = |crashes: &[Crash<'h>]| {
+        let lengths = crashes.iter().filter_map(|crash| between(crash.run.start?.time, crash.end.time));
+        lengths.max_by_key(|length| length.nanos)
+    };
+    // The first crash may have ended a run of days, which says nothing of when the next one is due.
+    let (longest_run, longest_rerun) = (longest_of(burst), longest_of(&burst[1..]));
     Ok(Some(Loop {
         burst: burst.to_vec(),
         total: crashes.len().max(if task.misses_runs() { task.stated_restarts() } else { 0 }),
         is_inferred: shown.is_none(),
         skips_delay,
         longest_run,
-        state: state_after(case, last, longest_run, window),
+        state: state_after(case, last, longest_rerun.or(longest_run), window),
     }))
 }
 

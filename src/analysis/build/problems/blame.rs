@@ -70,6 +70,7 @@ impl<'t, 'h> Telling<'t, 'h> {
             Blame::Task(at, suspicion) => self.of_task(&self.scene.runs.streaks[*at], *suspicion),
             Blame::Place(contrast) => self.of_place(contrast),
             Blame::Data(data) => self.of_data(*data),
+            Blame::DataOrJobs(kind, name) => self.of_data_or_jobs(*kind, name),
             Blame::Missing(kind, name) => self.of_missing(*kind, name),
             Blame::Withdrawal(at, service) => self.of_withdrawal(*at, service),
             Blame::Ineligible(changes) => self.of_ineligible(changes),
@@ -222,7 +223,11 @@ impl<'t, 'h> Telling<'t, 'h> {
         };
         match suspicion {
             Suspicion::Version { is_alone } => {
-                Verdict { undecided: is_alone.then_some(alone), ..self.of_version(streak, own) }
+                let variable = scene.untried_variable(streak).filter(|_| best.is_none_or(|it| it.is_only_exit()));
+                let variable = variable.map(|name| {
+                    format!("Variable {name} changed too, and may be at fault instead. To tell, start an allocation of the old version.")
+                });
+                Verdict { undecided: variable.or(is_alone.then_some(alone)), ..self.of_version(streak, own) }
             }
             // Only one node is known, so there is no other to try.
             Suspicion::Job { is_alone } => {

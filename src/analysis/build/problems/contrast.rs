@@ -48,7 +48,7 @@ impl<'h> Telling<'_, 'h> {
             return Verdict {
                 what: format!("{jobs} began to fail together on {name}"),
                 compared,
-                undecided: Some("The fault may be that node's, or that of something which the jobs share. To tell, add the evidence of a second node, or run one of the jobs there.".into()),
+                undecided: Some("The fault may be that node's, or that of something which the jobs share. To tell, run one of the jobs on another node, and add its evidence.".into()),
                 action: "find what changed on that node, and what the jobs have in common".into(),
                 ..Verdict::default()
             };

@@ -28,11 +28,7 @@ impl<'h> Telling<'_, 'h> {
         let what = format!("{} {name}", kind.word());
         let readers: BTreeSet<_> =
             streaks.filter(|streak| self.is_root(streak)).map(|streak| streak.work.owner()).collect();
-        let namespace = first.work.job().and_then(|job| job.0);
-        let command = match kind {
-            Needed::Variable => format!(": nomad var get {}", job_arguments((namespace, name))),
-            _ => String::new(),
-        };
+        let command = command_to_read(first, kind, name);
         let cause = cited(
             root_cause("bad-template-data", Component::Template, format!("Tasks fail since {what} changed")),
             &first.first().source,
@@ -45,6 +41,23 @@ impl<'h> Telling<'_, 'h> {
                     .then(|| format!("{} read it, and began to fail together.", count(readers.len(), "job"))),
             ),
             action: format!("check its last change, and put the old value back{command}"),
+            ..Verdict::default()
+        }
+    }
+
+    pub(super) fn of_data_or_jobs(self, kind: Needed, name: &str) -> Verdict {
+        let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
+        let readers = Vec::from_iter(streaks.filter(|streak| self.is_root(streak)));
+        let jobs = count(BTreeSet::from_iter(readers.iter().map(|streak| streak.work.owner())).len(), "job");
+        let command = readers.first().map(|first| command_to_read(first, kind, name)).unwrap_or_default();
+        Verdict {
+            what: format!("{jobs} that read {} {name} fail in the same way", kind.word()),
+            compared: vec!["Their older allocations ran well, but may have read an older value.".into()],
+            undecided: Some(format!(
+                "The fault may be in that {}, or in each job. To tell, see when it was last changed{command}",
+                kind.word()
+            )),
+            action: "if it changed, put the old value back. If not, read why the tasks exit".into(),
             ..Verdict::default()
         }
     }
@@ -69,5 +82,14 @@ impl<'h> Telling<'_, 'h> {
     /// Whether the root cause hit it directly, and not through another job.
     fn is_root(self, streak: &Streak<'h>) -> bool {
         streak.work.job().is_none_or(|job| !self.problem.reached.contains_key(&job))
+    }
+}
+
+/// The end of a sentence. Empty if Nomad does not keep the data.
+fn command_to_read(reader: &Streak<'_>, kind: Needed, name: &str) -> String {
+    let namespace = reader.work.job().and_then(|job| job.0);
+    match kind {
+        Needed::Variable => format!(": nomad var get {}", job_arguments((namespace, name))),
+        _ => String::new(),
     }
 }
