@@ -99,7 +99,7 @@ fn reach<'h>((of, finding): &Found<'h>) -> impl Iterator<Item = Via<'h>> {
     subjects(finding).chain(nodes).chain((scope == Scope::Cluster).then_some(Via::Cluster))
 }
 
-fn leads_to((_, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via: Via<'_>) -> bool {
+fn leads_to((of_cause, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via: Via<'_>) -> bool {
     let is_close = via.is_close();
     // What happened to one task explains nothing about another.
     if is_close && cause.subject.task.zip(effect.subject.task).is_some_and(|(one, other)| one != other) {
@@ -107,7 +107,10 @@ fn leads_to((_, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via: Via<'_
     }
     // A time that is unknown rules nothing out.
     let Some(began) = times(effect).min() else { return true };
-    let is_too_late = times(cause).min().is_some_and(|time| began.plus(SLACK).surely_before(time));
+    // The servers stamp both a node's loss and the placement that follows it.
+    let slack =
+        if (of_cause.id, of_effect.id) == (problems::NODE_DOWN, problems::BLOCKED) { 5 * SECOND } else { SLACK };
+    let is_too_late = times(cause).min().is_some_and(|time| began.plus(slack).surely_before(time));
     // A deployment fails at its deadline, however long ago its allocations did.
     let is_still_held =
         cause.ongoing || is_close && (effect.subject.alloc.is_none() || of_effect.row.is_none() && has_ended(cause));

@@ -14,6 +14,8 @@ pub(crate) struct Dependency<'a> {
     pub name: &'a str,
     /// The other jobs that register the service, or that run the volume's plugin.
     pub providers: Vec<usize>,
+    /// It is a Nomad service that no known job registers, not even its own.
+    pub has_no_provider: bool,
     /// A job's settings name it. Otherwise only an event does.
     is_stated: bool,
 }
@@ -50,7 +52,10 @@ impl<'a> History<'a> {
         all.sort_by_key(key);
         all.dedup_by_key(|dependency| key(dependency));
         let offers = self.offers(&specs);
-        all.iter_mut().for_each(|dependency| dependency.providers = self.providers(dependency, &offers));
+        for it in &mut all {
+            it.providers = self.providers(it, &offers);
+            it.has_no_provider = it.kind == Needed::Service && !offers.contains_key(&(it.kind, it.name.into()));
+        }
         all
     }
 
@@ -78,6 +83,7 @@ impl<'a> History<'a> {
                     kind,
                     name,
                     providers: Vec::new(),
+                    has_no_provider: false,
                     is_stated: false,
                 })
             })
@@ -167,6 +173,7 @@ fn stated<'a>(specs: &[Vec<Seen<'a, JobSpec>>]) -> impl Iterator<Item = Dependen
                 kind: need.kind,
                 name: &need.name,
                 providers: Vec::new(),
+                has_no_provider: false,
                 is_stated: true,
             })
         })

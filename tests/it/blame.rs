@@ -16,10 +16,14 @@ fn each_kind_of_root_cause_is_told_with_its_own_advice() {
         "drain-onto-broken-node",
         "node-dies-without-room",
         "nodes-left-ineligible",
+        "outside-service-down",
         "provider-flaps",
+        "release-asks-for-too-much",
         "scale-up-fills-cluster",
         "server-outage",
         "service-renamed",
+        "slow-provider-drained",
+        "slow-provider-updated",
         "two-broken-nodes",
         "two-chains",
         "upgrade-breaks-tasks",
@@ -55,6 +59,15 @@ fn a_known_write_decides_between_a_variable_and_new_versions() {
     assert_eq!(causes(with_write(6, &["api"])), ["bad-version", "bad-version"]);
     let of_one_job = with_write(18, &["api/alloc-7ca75255.json", "api/job-orders-versions.json"]);
     assert!(of_one_job[0]["undecided"].to_string().contains("shared/pool changed too"), "{of_one_job:#}");
+}
+
+#[test]
+fn a_job_is_not_blamed_if_no_known_job_registers_the_service_that_it_reads() {
+    let report = analyze("provider-purged", &["api", "--format=json"]).json();
+    let is_open = |problem: &Value| {
+        problem["cause"].is_null() && problem["undecided"].to_string().contains("nomad service info sessions")
+    };
+    assert_eq!(Vec::from_iter(items(&report["problems"]).map(is_open)), [true, true], "{:#}", report["problems"]);
 }
 
 type Step = (&'static str, i64, &'static str);

@@ -22,6 +22,7 @@ from recorder.scenarios import (
     dependency_incidents,
     deployments,
     incidents,
+    indirect_incidents,
     job_faults,
     lifecycle,
     mixed_incidents,
@@ -35,7 +36,15 @@ from recorder.scenarios import (
 def scenarios() -> dict[str, Callable[..., Labels]]:
     """The functions with a docstring that take only a cluster, by their names with dashes."""
     faults = (lifecycle, deployments, tasks, job_faults, cluster_faults, controls)
-    days = (incidents, dependency_incidents, mixed_incidents, node_incidents, release_incidents, sound_days)
+    days = (
+        incidents,
+        dependency_incidents,
+        indirect_incidents,
+        mixed_incidents,
+        node_incidents,
+        release_incidents,
+        sound_days,
+    )
     return {
         name.replace("_", "-"): function
         for module in faults + days

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::forest::Item;
 use super::span::{Span, bursts};
 use super::streaks::JobName;
-use super::{Blame, Links, Scene, machines};
+use super::{Blame, Links, Scene, handovers, machines};
 use crate::history::{Changed, Dependency};
 
 /// Clocks differ a little.
@@ -25,6 +25,13 @@ pub(super) struct Down {
     /// No allocation ran, as far as is known.
     pub is_whole: bool,
     pub item: Item,
+}
+
+impl Down {
+    /// A sound update or a drain left this gap.
+    pub fn is_handover(&self) -> bool {
+        !self.is_whole && matches!(self.item, Item::Suspect(_))
+    }
 }
 
 /// Of the jobs that provide something.
@@ -49,7 +56,7 @@ pub(super) fn of_jobs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHas
             let back =
                 later.find(|change| matches!(change.what, Changed::JobVersion { .. } | Changed::Scale { to: 1.., .. }));
             let span = Span { start, end: back.and_then(|change| change.time) }.widened(SKEW, SETTLING);
-            downs.entry(job).or_default().push(Down { span, is_whole: true, item: links.suspect(Blame::Change(*at)) });
+            downs.entry(job).or_default().push(Down { span, is_whole: true, item: links.suspect_change(*at) });
         }
     }
     // Less evidence gives no outages. It still shows that a provider failed, or that its node went down.
@@ -74,6 +81,14 @@ pub(super) fn of_jobs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHas
                 let is_whole = alloc.spec().is_some_and(|spec| spec.group.count == Some(1));
                 downs.push(Down { span: wait.widened(UNNOTICED, 0), is_whole, ..down });
             }
+        }
+    }
+    // A gap that a failure or an outage explains is theirs.
+    for (job, gap, change) in handovers::of_jobs(scene, |job| downs.contains_key(&job)) {
+        let downs = downs.entry(job).or_default();
+        let is_brief = |down: &Down| matches!(down.item, Item::Outage(at) if scene.outages[at].length() < SKEW);
+        if downs.iter().all(|down| is_brief(down) || down.is_handover() || !down.span.meets(gap, 0)) {
+            downs.push(Down { span: gap.widened(SKEW, 0), is_whole: false, item: links.suspect_change(change) });
         }
     }
     // One outage is told in several spans if the count changes, and a dependent job sees them as one.

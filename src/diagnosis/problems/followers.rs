@@ -8,7 +8,7 @@ use super::span::{Span, bursts};
 use super::streaks::{JobName, LULL, address, job_of};
 use super::{BLOCKED, Blame, Links, Scene, ineligible, machines};
 use crate::catalog::Scope;
-use crate::history::{Alloc, Changed};
+use crate::history::Alloc;
 use crate::model::Component;
 
 const SLACK: Nanos = 30 * SECOND;
@@ -30,15 +30,13 @@ struct Followers<'f, 's, 'h> {
     links: &'f mut Links<'h>,
     /// The finding about the node of each allocation that went down with it.
     lost_with: FxHashMap<usize, usize>,
-    drains: FxHashMap<usize, Item>,
     preemptions: FxHashMap<JobName<'h>, Item>,
 }
 
 pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
     let of_node = |(.., at): (_, _, usize)| scene.found[at].1.allocs.iter().map(move |alloc| (address(alloc), at));
     let lost_with = machines::downs(scene).flat_map(of_node).collect();
-    let (drains, preemptions) = Default::default();
-    let mut followers = Followers { scene, links, lost_with, drains, preemptions };
+    let mut followers = Followers { scene, links, lost_with, preemptions: FxHashMap::default() };
     let of_machines: Vec<_> = scene
         .alarms()
         .filter(|at| machines::scope(&scene.found[*at]) == Scope::Node && scene.found[*at].1.subject.alloc.is_none())
@@ -73,22 +71,18 @@ impl<'h> Followers<'_, '_, 'h> {
         if let Some(job) = alloc.evicted_by.and_then(|id| job_of(scene.history, scene.history.alloc(id)?)) {
             return Some(*self.preemptions.entry(job).or_insert_with(|| links.suspect(Blame::Preemption(job))));
         }
-        // The write that marks it for migration leaves its time as it was.
-        let moved = alloc.first_with(|state| state.transition.migrate).and(alloc.stop_order())?.time?;
-        let mut earlier = scene.changes_of_node(alloc.node_id?).iter().rev().filter(|at| {
-            let change = &scene.changes[**at];
-            let lag = if matches!(change.what, Changed::Drain { .. }) { -2 * SECOND } else { SLACK };
-            change.time.is_some_and(|time| time.plus(lag) <= moved)
-                && matches!(change.what, Changed::Drain { .. } | Changed::DrainDone | Changed::DrainCancelled)
-        });
-        let drain = *earlier.next().filter(|at| matches!(scene.changes[**at].what, Changed::Drain { .. }))?;
-        Some(*self.drains.entry(drain).or_insert_with(|| links.suspect(Blame::Change(drain))))
+        Some(links.suspect_change(scene.drain_of(alloc)?))
     }
 
     fn link_blocked(&mut self, at: usize, of_machines: &[usize]) {
         let (scene, item) = (self.scene, Item::Finding(at));
         let (of, finding) = &scene.found[at];
-        if let Some(displacer) = finding.allocs.iter().find_map(|alloc| self.displacer(alloc)) {
+        // What fitted no node before it was displaced has a fault of its own.
+        let came_first = |alloc: &&&Alloc<'h>| {
+            let displaced = alloc.stop_order().and_then(|order| order.time);
+            !finding.time.zip(displaced).is_some_and(|(blocked, time)| blocked.plus(5 * SECOND).surely_before(time))
+        };
+        if let Some(displacer) = finding.allocs.iter().filter(came_first).find_map(|alloc| self.displacer(alloc)) {
             self.links.forest.link(item, displacer, Via::Alloc);
         }
         let (Some(cause), Some(span)) = (of.causes.first(), scene.span(at)) else { return };

@@ -6,6 +6,7 @@
 mod downs;
 mod followers;
 mod forest;
+mod handovers;
 mod ineligible;
 mod machines;
 mod missing;
@@ -14,6 +15,7 @@ mod places;
 mod shared_data;
 mod span;
 mod streaks;
+mod together;
 mod versions;
 
 use std::collections::BTreeMap;
@@ -33,7 +35,7 @@ use self::streaks::{Runs, job_name};
 pub(crate) use self::versions::Suspicion;
 use super::{Explanation, Found, graph, reach};
 use crate::catalog::{Origin, Scope};
-use crate::history::{Change, Dependency, History, Outage};
+use crate::history::{Alloc, Change, Changed, Dependency, History, Outage};
 use crate::model::Severity;
 
 pub(crate) const BLOCKED: &str = "placement-blocked";
@@ -72,7 +74,9 @@ pub(crate) enum Blame<'h> {
     Withdrawal(usize, &'h str),
     /// These changes made the nodes that would fit ineligible.
     Ineligible(Vec<usize>),
-    /// This change: a drain, or the stop of a job that others need.
+    /// Something that many jobs need, and that the evidence does not show.
+    Outside,
+    /// This change: a drain, or the stop or update of a job that others need.
     Change(usize),
     /// This job took the room of others.
     Preemption(JobName<'h>),
@@ -109,6 +113,7 @@ pub(crate) struct Problems<'h> {
 struct Links<'h> {
     forest: Forest,
     suspects: Vec<Blame<'h>>,
+    suspect_of_change: FxHashMap<usize, Item>,
     /// The findings that report each streak, oldest first.
     findings_of_streak: FxHashMap<usize, Vec<usize>>,
 }
@@ -117,6 +122,12 @@ impl<'h> Links<'h> {
     fn suspect(&mut self, blame: Blame<'h>) -> Item {
         self.suspects.push(blame);
         Item::Suspect(self.suspects.len() - 1)
+    }
+
+    fn suspect_change(&mut self, at: usize) -> Item {
+        let suspect = self.suspect_of_change.get(&at).copied().unwrap_or_else(|| self.suspect(Blame::Change(at)));
+        self.suspect_of_change.insert(at, suspect);
+        suspect
     }
 }
 
@@ -193,6 +204,19 @@ impl<'s, 'h> Scene<'s, 'h> {
         machines::downs(self).find(is_near).map(|(.., finding)| finding)
     }
 
+    /// The position of the drain that moved an allocation.
+    fn drain_of(&self, alloc: &Alloc<'h>) -> Option<usize> {
+        // The write that marks it for migration leaves its time as it was.
+        let moved = alloc.first_with(|state| state.transition.migrate).and(alloc.stop_order())?.time?;
+        let last = self.changes_of_node(alloc.node_id?).iter().copied().rfind(|at| {
+            let change = &self.changes[*at];
+            let lag = if matches!(change.what, Changed::Drain { .. }) { -2 * SECOND } else { 30 * SECOND };
+            change.time.is_some_and(|time| time.plus(lag) <= moved)
+                && matches!(change.what, Changed::Drain { .. } | Changed::DrainDone | Changed::DrainCancelled)
+        });
+        last.filter(|at| matches!(self.changes[*at].what, Changed::Drain { .. }))
+    }
+
     fn alarms(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.found.len()).filter(|at| is_alarm(&self.found[*at]))
     }
@@ -221,6 +245,7 @@ impl<'s, 'h> Scene<'s, 'h> {
         machines::link_like_errors(self, &mut links);
         versions::link(self, &mut links);
         shared_data::link(self, &mut links);
+        together::link(self, &mut links);
         followers::link(self, &mut links);
         self.gather(&links)
     }

@@ -195,7 +195,7 @@ impl<'n, 'h> Needs<'n, '_, 'h> {
             .iter()
             .find(|(data, changed, _)| changed.meets(span, MINUTE) && self.data_of(work).any(|own| own == *data));
         _ = crash.is_some_and(|(_, streak)| links.forest.link(item, Item::Streak(streak), None))
-            || self.link_to_provider(links, item, work, alloc, span.start, |_| true)
+            || self.link_to_provider(links, item, work, alloc, span.start, |down| !down.is_handover())
             || data.is_some_and(|(.., suspect)| links.forest.link(item, *suspect, None));
     }
 }

@@ -18,7 +18,7 @@ const SAME_AGE: Nanos = MINUTE;
 /// The allocations of one step of an update start this close together.
 const TOGETHER_IN_UPDATE: Nanos = 5 * SECOND;
 /// So many jobs do not begin to fail at once by chance.
-const MANY_JOBS: usize = 3;
+pub(super) const MANY_JOBS: usize = 3;
 
 /// What allocations can have in common. The widest comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

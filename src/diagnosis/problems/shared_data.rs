@@ -50,10 +50,10 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
 
 /// Whether nothing of the streak's work has started well since the data was written. `None` if no write is known.
 fn is_untried<'h>(scene: &Scene<'_, 'h>, streak: &Streak<'h>, kind: Needed, name: &str) -> Option<bool> {
-    let own = streak.work.job()?.0;
+    let (own, _) = streak.work.job().filter(|_| kind == Needed::Variable)?;
     let writes = scene.changes.iter().filter(|change| {
         matches!(change.what, Changed::Variable { namespace, path, .. }
-            if kind == Needed::Variable && path == name && namespace.zip(own).is_none_or(|(a, b)| a == b))
+            if path == name && namespace.zip(own).is_none_or(|(a, b)| a == b))
     });
     let written = writes.filter_map(|change| change.time).filter(|time| *time <= streak.first().time).max()?;
     Some(scene.runs.peers(streak).all(|sound| sound.span.start < written))

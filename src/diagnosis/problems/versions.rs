@@ -6,7 +6,7 @@ use super::forest::Item;
 use super::span::{Span, bursts};
 use super::streaks::{LULL, Streak, node_of};
 use super::{Blame, Links, Scene};
-use crate::history::{Alloc, Changed};
+use crate::history::{Alloc, Changed, Dependency};
 use crate::model::Component;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub(crate) enum Suspicion {
     Unchanged,
     /// It needs the job at this position, and nothing shows that that one ran.
     JobOrProvider { job: usize },
+    /// It needs the Nomad service of this dependency, and no known job registers that.
+    JobOrService { dependency: usize },
     /// It began before the event stream did, or just after, so its cause may not be in the evidence. `is_named` if its
     /// own error is known, which a fault of its one node may have brought about.
     Unseen { is_named: bool },
@@ -116,6 +118,8 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
     }
     if !is_named && let Some(job) = unseen_provider(scene, streak) {
         return Suspicion::JobOrProvider { job };
+    } else if !is_named && let Some((dependency, _)) = needs_of(scene, streak).find(|(_, it)| it.has_no_provider) {
+        return Suspicion::JobOrService { dependency };
     } else if (!is_named || streak.nodes.len() == 1)
         && scene.history.stream_starts_too_late(streak.first().alloc, span.start)
     {
@@ -157,16 +161,24 @@ impl<'h> Scene<'_, 'h> {
     }
 }
 
+fn needs_of<'s, 'h>(
+    scene: &'s Scene<'_, 'h>,
+    streak: &Streak<'h>,
+) -> impl Iterator<Item = (usize, &'s Dependency<'h>)> {
+    let alloc = streak.first().alloc;
+    let own = alloc.job_id.and_then(|id| scene.history.job_position(alloc.namespace, id));
+    let first = scene.dependencies.partition_point(|needed| Some(needed.job) < own);
+    let of_job = (first..).zip(&scene.dependencies[first..]).take_while(move |(_, needed)| Some(needed.job) == own);
+    of_job.filter(move |(_, needed)| Some(needed.group) == alloc.group && needed.concerns(alloc))
+}
+
 fn unseen_provider<'h>(scene: &Scene<'_, 'h>, streak: &Streak<'h>) -> Option<usize> {
     let (history, first) = (scene.history, streak.first());
-    let own = history.job_position(first.alloc.namespace, first.alloc.job_id?)?;
     let was_there = |alloc: &Alloc<'_>| {
         alloc.first_time().is_none_or(|placed| !first.time.surely_before(placed))
             && alloc.end_time().is_none_or(|end| !end.surely_before(first.time))
     };
     let ran = |job: &usize| history.allocs_at(&history.jobs[*job].allocs).any(was_there);
-    let later = &scene.dependencies[scene.dependencies.partition_point(|needed| needed.job < own)..];
-    let needs =
-        later.iter().take_while(|needed| needed.job == own).filter(|needed| Some(needed.group) == first.alloc.group);
-    needs.filter(|needed| !needed.providers.iter().any(ran)).find_map(|needed| needed.providers.first().copied())
+    let mut needs = needs_of(scene, streak).filter(|(_, needed)| !needed.providers.iter().any(ran));
+    needs.find_map(|(_, needed)| needed.providers.first().copied())
 }

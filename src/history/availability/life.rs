@@ -1,7 +1,7 @@
 //! When one allocation ran, and what happened to it on the way.
 
 use nforensics_parsers::facts::{ClientStatus, DesiredStatus, KnownEvent, Role};
-use nforensics_parsers::time::Nanos;
+use nforensics_parsers::time::{Nanos, SECOND};
 
 use super::curve::{Curve, FOR_EVER, Stretch, nanos};
 use crate::history::{Alloc, History, Run, Source, Task, Trigger};
@@ -56,8 +56,12 @@ impl<'h> Life<'h> {
 
     /// Whether the evidence ends where it seems to. A reply may have been saved long after its last write.
     pub fn is_watched_to_the_end(&self) -> bool {
-        let last_events = self.alloc.tasks.iter().filter_map(|task| task.events.last());
-        last_events.flat_map(|event| event.sources.iter()).any(Source::is_streamed)
+        // A stream that ends just before the last event was saved together with the reply.
+        let is_streamed = |task: &Task<'_>| {
+            let streamed = task.events.iter().rfind(|event| event.sources.iter().any(Source::is_streamed));
+            streamed.zip(task.events.last()).is_some_and(|(it, last)| last.place.nanos - it.place.nanos <= 10 * SECOND)
+        };
+        self.alloc.tasks.iter().any(is_streamed)
     }
 
     /// An allocation runs while all its main tasks do. A lost one ends at its loss, whatever its client says later.

@@ -15,16 +15,20 @@ impl<'t, 'h> Telling<'t, 'h> {
     pub(super) fn of_change(self, at: usize) -> Verdict {
         let change = &self.scene.changes[at];
         if let Some(job) = change.job.map(|job| self.scene.job(job)) {
-            let what = format!(
-                "job {} was {}",
-                job.1,
-                if change.what == Changed::JobStop { "stopped" } else { "scaled to 0" }
-            );
+            let again = format!("run job {} again, or change the jobs that need it", job.1);
+            let (was, action) = match change.what {
+                Changed::JobVersion { .. } => (
+                    "updated, and none of its allocations was ready meanwhile",
+                    format!("update job {} with a canary, or run several allocations and update one at a time", job.1),
+                ),
+                Changed::JobStop => ("stopped", again),
+                _ => ("scaled to 0", again),
+            };
             let cause = root_cause(change.what.kind(), Component::Job, format!("Other jobs need job {}", job.1));
             return Verdict {
-                what,
+                what: format!("job {} was {was}", job.1),
                 cause: Some(cited(of_job(cause, Some(job)), &change.source)),
-                action: format!("run job {} again, or change the jobs that need it", job.1),
+                action,
                 ..Verdict::default()
             };
         }

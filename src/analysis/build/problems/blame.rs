@@ -74,6 +74,7 @@ impl<'t, 'h> Telling<'t, 'h> {
             Blame::Missing(kind, name) => self.of_missing(*kind, name),
             Blame::Withdrawal(at, service) => self.of_withdrawal(*at, service),
             Blame::Ineligible(changes) => self.of_ineligible(changes),
+            Blame::Outside => self.of_outside(),
             Blame::Change(at) => self.of_change(*at),
             Blame::Preemption(job) => self.of_preemption(*job),
             Blame::Outage(at) => {
@@ -275,6 +276,14 @@ impl<'t, 'h> Telling<'t, 'h> {
                     "It needs job {}, and the evidence does not show that this ran. To tell: nomad job status -all-allocs {}",
                     needed.1,
                     job_arguments(needed)
+                );
+                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+            }
+            Suspicion::JobOrService { dependency } => {
+                let name = scene.dependencies[dependency].name;
+                let undecided = format!(
+                    "It needs service {name}, and no job in the evidence registers that. To tell: nomad service info {}",
+                    job_arguments((job.and_then(|job| job.0), name))
                 );
                 Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
             }

@@ -8,7 +8,7 @@ use super::blame::{Verdict, node_label, root_cause, work_label};
 use crate::diagnosis::problems::{Contrast, Place, node_of};
 use crate::history::Alloc;
 use crate::model::{Component, RootCause};
-use crate::words::{count, list, short_id};
+use crate::words::{count, list, shell_word, short_id};
 
 impl<'h> Telling<'_, 'h> {
     fn nodes_of(self, allocs: impl Iterator<Item = &'h Alloc<'h>>) -> BTreeSet<String> {
@@ -17,6 +17,28 @@ impl<'h> Telling<'_, 'h> {
             node_label(alloc.node_id, alloc.node_name.or(node_of(history, alloc).filter(|_| alloc.node_id.is_none())))
         };
         allocs.map(label).collect()
+    }
+
+    pub(super) fn of_outside(self) -> Verdict {
+        let all = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
+        let streaks = Vec::from_iter(all.filter(|streak| self.is_root(streak)));
+        let jobs = BTreeSet::from_iter(streaks.iter().map(|streak| streak.work.owner())).len();
+        let nodes = BTreeSet::from_iter(streaks.iter().flat_map(|streak| &streak.nodes)).len();
+        let first = streaks.iter().min_by_key(|streak| streak.first().time);
+        let logs = first.map(|it| {
+            format!(
+                ": nomad alloc logs -stderr {} {}",
+                it.first().alloc.short_id(),
+                shell_word(it.task.unwrap_or("TASK"))
+            )
+        });
+        Verdict {
+            what: format!("{} began to fail together, in the same way", count(jobs, "job")),
+            compared: vec![format!("They ran well before, and failed on {}.", count(nodes, "node"))],
+            undecided: Some("They probably need something that no job names, such as a database or DNS. To tell, compare their errors.".into()),
+            action: format!("read why a task exits{}", logs.unwrap_or_default()),
+            ..Verdict::default()
+        }
     }
 
     pub(super) fn of_place(self, contrast: &Contrast<'h>) -> Verdict {

@@ -80,7 +80,7 @@ impl<'h> Telling<'_, 'h> {
     }
 
     /// Whether the root cause hit it directly, and not through another job.
-    fn is_root(self, streak: &Streak<'h>) -> bool {
+    pub(super) fn is_root(self, streak: &Streak<'h>) -> bool {
         streak.work.job().is_none_or(|job| !self.problem.reached.contains_key(&job))
     }
 }

@@ -161,6 +161,7 @@ impl<'h> Telling<'_, 'h> {
                 masked(message.strip_prefix(&format!("job {}: ", job.1)).unwrap_or(message))
             }
             _ if problem.roots.iter().any(|at| scene.found[*at].0.id == NODE_DOWN) => "it ran on that node".into(),
+            _ if matches!(problem.blame, Blame::Change(_)) && toll.outages.is_empty() => "moved off the node".into(),
             _ => "it had too few allocations".into(),
         };
         let is_inferred =

@@ -119,6 +119,9 @@ impl<'h> Telling<'_, 'h> {
             ([], _) => None,
             ([(job, _)], _) if what.contains(&format!("job {}", job.1)) => None,
             (_, []) if what.starts_with(&count(others.len(), "job")) => None,
+            _ if down.len() == others.len() && what.starts_with(&count(down.len(), "job")) => {
+                Some("took them down".into())
+            }
             (_, []) => Some(format!("hurt {}", named(&Vec::from_iter(others.iter().map(|(job, _)| *job))))),
             (_, down) => Some(format!("took {} down", named(&Vec::from_iter(down.iter().map(|(job, _)| *job))))),
         };
