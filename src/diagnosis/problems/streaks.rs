@@ -120,6 +120,18 @@ impl<'h> Streak<'h> {
         tasks.any(|task| task.name == self.task && task.misses_runs())
     }
 
+    /// Its first failure, moved back by the restarts that Nomad has forgotten, at the pace of the known ones.
+    pub fn likely_start(&self) -> Option<Time> {
+        let first = self.first();
+        let Some(task) = first.alloc.tasks.iter().find(|task| task.name == self.task && task.misses_runs()) else {
+            return Some(first.time);
+        };
+        let own = Vec::from_iter(self.failures.iter().filter(|failure| std::ptr::eq(failure.alloc, first.alloc)));
+        let pace = own.last()?.time.since(first.time)?.nanos.checked_div(own.len() as Nanos - 1)?;
+        let forgotten = Nanos::try_from(task.stated_restarts().saturating_sub(own.len())).ok()?;
+        Some(first.time.plus(-pace.checked_mul(forgotten)?))
+    }
+
     /// Whether it began with a restart by a template. A new allocation may fail a moment sooner.
     pub fn follows_template(&self) -> bool {
         let opening = Span::at(self.first().time).widened(0, UP);
