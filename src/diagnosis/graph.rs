@@ -107,9 +107,11 @@ fn leads_to((of_cause, cause): &Found<'_>, (of_effect, effect): &Found<'_>, via:
     }
     // A time that is unknown rules nothing out.
     let Some(began) = times(effect).min() else { return true };
-    // The servers stamp both a node's loss and the placement that follows it.
-    let slack =
-        if (of_cause.id, of_effect.id) == (problems::NODE_DOWN, problems::BLOCKED) { 5 * SECOND } else { SLACK };
+    let slack = if (of_cause.id, of_effect.id) == (problems::NODE_DOWN, problems::BLOCKED) {
+        problems::BLOCKED_LEAD
+    } else {
+        SLACK
+    };
     let is_too_late = times(cause).min().is_some_and(|time| began.plus(slack).surely_before(time));
     // A deployment fails at its deadline, however long ago its allocations did.
     let is_still_held =

@@ -2,11 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{fixtures, items, of_paste, run, run_with_input};
-
-fn analyze(name: &str, arguments: &[&str]) -> crate::common::Ran {
-    run(&fixtures(&format!("incidents/{name}@1.11.3/input")), &[&["analyze"], arguments].concat())
-}
+use crate::common::{analyze_incident, fixtures, items, of_paste, run_with_input};
 
 #[test]
 fn each_kind_of_root_cause_is_told_with_its_own_advice() {
@@ -29,14 +25,14 @@ fn each_kind_of_root_cause_is_told_with_its_own_advice() {
         "upgrade-breaks-tasks",
         "variable-deleted",
     ] {
-        let report = analyze(name, &["."]).stdout;
+        let report = analyze_incident(name, &["."]).stdout;
         insta::assert_snapshot!(name, report.split("\nProofs:").next().unwrap());
     }
 }
 
 #[test]
 fn a_version_that_fails_after_its_provider_is_back_is_blamed_from_the_api_alone() {
-    let report = analyze("consumer-bad-during-outage", &["api", "--format=json"]).json();
+    let report = analyze_incident("consumer-bad-during-outage", &["api", "--format=json"]).json();
     let first = &report["problems"][0];
     assert_eq!([&first["cause"]["id"], &first["cause"]["job"]], ["bad-version", "billing"]);
     assert!(first["effects"][0]["remarks"].to_string().contains("may have begun sooner"), "{first:#}");
@@ -63,7 +59,7 @@ fn a_known_write_decides_between_a_variable_and_new_versions() {
 
 #[test]
 fn a_job_is_not_blamed_if_no_known_job_registers_the_service_that_it_reads() {
-    let report = analyze("provider-purged", &["api", "--format=json"]).json();
+    let report = analyze_incident("provider-purged", &["api", "--format=json"]).json();
     let is_open = |problem: &Value| {
         problem["cause"].is_null() && problem["undecided"].to_string().contains("nomad service info sessions")
     };
@@ -183,7 +179,7 @@ fn a_version_is_blamed_for_a_download_only_if_it_changed_the_download() {
 
 #[test]
 fn tasks_that_begin_to_fail_together_in_logs_are_not_blamed() {
-    let report = analyze("provider-never-placed", &["logs", "--format=json"]).json();
+    let report = analyze_incident("provider-never-placed", &["logs", "--format=json"]).json();
     let is_open =
         |problem: &Value| problem["cause"].is_null() && problem["undecided"].to_string().contains("fail together");
     assert_eq!(Vec::from_iter(items(&report["problems"]).map(is_open)), [true, true], "{:#}", report["problems"]);

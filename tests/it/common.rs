@@ -37,6 +37,10 @@ pub fn run(folder: &Path, arguments: &[&str]) -> Ran {
     run_with_input(folder, arguments, b"")
 }
 
+pub fn analyze_incident(name: &str, arguments: &[&str]) -> Ran {
+    run(&fixtures(&format!("incidents/{name}@1.11.3/input")), &[&["analyze"], arguments].concat())
+}
+
 pub fn run_with_input(folder: &Path, arguments: &[&str], input: &[u8]) -> Ran {
     let mut command = Command::new(PROGRAM);
     command.args(arguments).current_dir(folder).env("COLUMNS", "100");

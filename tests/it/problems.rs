@@ -7,7 +7,7 @@ use std::path::Path;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::common::{Capture, Ran, fixtures, items, run, run_with_input};
+use crate::common::{Capture, analyze_incident, fixtures, items, run, run_with_input};
 
 /// The recordings of a folder that have labels for problems.
 fn labelled(folder: &str) -> Vec<Capture> {
@@ -17,10 +17,6 @@ fn labelled(folder: &str) -> Vec<Capture> {
     let labelled: Vec<_> = all.filter(|capture| capture.labels()["problems"].is_array()).collect();
     assert!(labelled.len() >= 3, "{folder}");
     labelled
-}
-
-fn analyze(name: &str, arguments: &[&str]) -> Ran {
-    run(&fixtures(&format!("incidents/{name}@1.11.3/input")), &[&["analyze"], arguments].concat())
 }
 
 fn names(list: &Value) -> BTreeSet<&str> {
@@ -122,7 +118,7 @@ fn less_evidence_gives_the_same_root_cause_or_none() {
 
 #[test]
 fn in_cli_text_a_replacement_dates_the_loss_of_a_node() {
-    let report = analyze("cascade", &["cli", "jobs", "--format=json"]).json();
+    let report = analyze_incident("cascade", &["cli", "jobs", "--format=json"]).json();
     let [of_node, _] = Vec::from_iter(items(&report["problems"]))[..] else { panic!("{:#}", report["problems"]) };
     assert_eq!(of_node["jobs"], json!(["billing", "cache", "orders-api", "postgres", "storefront"]));
     assert!(of_node["start"].as_str().unwrap().starts_with("2026-12-27T14:08:0"), "{}", of_node["start"]);
@@ -157,7 +153,7 @@ fn nor_does_it_blame_a_job_for_the_restarts_by_its_template() {
 
 #[test]
 fn one_clients_log_blames_no_job_for_what_it_cannot_show() {
-    let of = |name| analyze(name, &["logs/client-3.log", "jobs", "--format=json"]).json();
+    let of = |name| analyze_incident(name, &["logs/client-3.log", "jobs", "--format=json"]).json();
     let upstream = of("bad-upstream-version");
     let asks_for_upstream =
         |problem: &Value| problem["undecided"].as_str().is_some_and(|it| it.contains("needs job accounts"));
@@ -232,7 +228,7 @@ fn a_format_is_the_same_alone_and_beside_one_that_needs_the_timelines() {
     for format in ["--format=text", "--format=short", "--format=junit", "--format=github"] {
         let options = [".", "--verbose", "--task-logs", format];
         let [alone, with_json] = [&options[..], &[&options[..], &[&beside]].concat()]
-            .map(|options| analyze("bad-node-bad-version", options).stdout);
+            .map(|options| analyze_incident("bad-node-bad-version", options).stdout);
         assert!(!alone.is_empty() && alone == with_json, "{format}");
     }
 }
@@ -273,7 +269,7 @@ fn path_order_threads_and_facts_files_change_no_problem() {
 #[test]
 fn the_summary_fits_one_screen() {
     for name in ["cascade", "bad-node-bad-version", "why"] {
-        let summary = analyze(name, &["."]).stdout;
+        let summary = analyze_incident(name, &["."]).stdout;
         assert!(summary.lines().count() <= 45, "{summary}");
         insta::assert_snapshot!(format!("summary_of_{name}"), summary);
     }
@@ -319,7 +315,8 @@ fn one_finding_is_shown_whole_however_many_jobs_it_hurt() {
 
 #[test]
 fn one_problem_or_all_are_shown_with_their_proofs() {
-    let (second, all) = (analyze("cascade", &[".", "--problem", "2"]), analyze("cascade", &[".", "--verbose"]));
+    let (second, all) =
+        (analyze_incident("cascade", &[".", "--problem", "2"]), analyze_incident("cascade", &[".", "--verbose"]));
     assert!(
         second.stdout.contains("error[crash-loop]: job thumbnailer")
             && second.stdout.contains("changed  workers/resize/Config.args"),
@@ -331,15 +328,18 @@ fn one_problem_or_all_are_shown_with_their_proofs() {
         all.stdout.contains("error[node-heartbeat-missed]")
             && all.stdout.contains("error[crash-loop]: job thumbnailer")
     );
-    let missing = analyze("cascade", &[".", "--problem", "3"]);
+    let missing = analyze_incident("cascade", &[".", "--problem", "3"]);
     assert!(missing.code == 2 && missing.stderr.contains("no problem 3"), "{}", missing.stderr);
-    assert!(analyze("preempted", &["."]).stdout.contains("warning[placement-blocked]"), "one finding is shown whole");
+    assert!(
+        analyze_incident("preempted", &["."]).stdout.contains("warning[placement-blocked]"),
+        "one finding is shown whole"
+    );
 }
 
 #[test]
 fn every_format_names_the_problem_before_any_finding() {
     for format in ["text", "short", "json", "jsonl", "markdown", "html", "junit", "github"] {
-        let report = analyze("cascade", &[".", "--format", format, "--verbose"]).stdout;
+        let report = analyze_incident("cascade", &[".", "--format", format, "--verbose"]).stdout;
         let (problem, finding) = (report.find("went down and took 4 jobs down"), report.find("missed its heartbeat"));
         assert!(problem.is_some() && problem < finding, "{format}: {problem:?} {finding:?}");
         assert!(report.to_lowercase().contains("affected"), "{format}");
@@ -348,7 +348,7 @@ fn every_format_names_the_problem_before_any_finding() {
 
 #[test]
 fn jsonl_has_a_line_for_each_job_that_was_not_affected() {
-    let lines = analyze("cascade", &[".", "--format=jsonl"]).stdout;
+    let lines = analyze_incident("cascade", &[".", "--format=jsonl"]).stdout;
     let records = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let unaffected = records.filter(|record| record["record"] == "unaffected").map(|record| record["job"].clone());
     assert_eq!(Vec::from_iter(unaffected), ["docs", "report"]);
@@ -357,7 +357,7 @@ fn jsonl_has_a_line_for_each_job_that_was_not_affected() {
 #[test]
 fn a_filter_keeps_the_root_cause_and_a_sound_version_is_not_blamed() {
     for (name, job, node) in [("cascade", "billing", "client-2"), ("bad-node-bad-version", "cart", "client-3")] {
-        let report = analyze(name, &[".", "--job", job, "--format", "json"]).json();
+        let report = analyze_incident(name, &[".", "--job", job, "--format", "json"]).json();
         assert_eq!(Vec::from_iter(items(&report["problems"]).map(|problem| &problem["cause"]["node_name"])), [node]);
         for finding in items(&report["findings"]).filter(|finding| finding["rule"] != "template-restart-storm") {
             assert!(finding["advice"].as_str().unwrap().contains("probably not at fault"), "{finding:#}");
@@ -368,6 +368,6 @@ fn a_filter_keeps_the_root_cause_and_a_sound_version_is_not_blamed() {
 
 #[test]
 fn a_summary_is_not_read_as_evidence() {
-    let summary = analyze("cascade", &["."]).stdout;
+    let summary = analyze_incident("cascade", &["."]).stdout;
     assert_eq!(run_with_input(Path::new("."), &["analyze", "-"], summary.as_bytes()).code, 2);
 }

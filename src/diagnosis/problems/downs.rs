@@ -107,12 +107,7 @@ pub(super) fn of_jobs<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> FxHas
 pub(super) fn of_services<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) -> Vec<Vec<Down>> {
     let mut known = FxHashMap::<_, Vec<Down>>::default();
     let of_service = |needed: &Dependency<'h>, links: &mut Links<'h>| {
-        let submission =
-            |wanted: u64| {
-                scene.changes_of_job(scene.job(needed.providers[0])).iter().copied().rfind(
-                    |at| matches!(scene.changes[*at].what, Changed::JobVersion { version, .. } if version == wanted),
-                )
-            };
+        let submission = |version| scene.submission(scene.job(needed.providers[0]), version);
         let down = |(from, until): (u64, Option<u64>)| {
             let change = submission(from)?;
             let end = until.and_then(submission).and_then(|back| scene.changes[back].time);

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::forest::{Item, Via};
 use super::span::{Span, bursts};
 use super::streaks::{JobName, LULL, address, job_of};
-use super::{BLOCKED, Blame, Links, Scene, ineligible, machines};
+use super::{BLOCKED, BLOCKED_LEAD, Blame, Links, Scene, ineligible, machines};
 use crate::catalog::Scope;
 use crate::history::Alloc;
 use crate::model::Component;
@@ -78,11 +78,13 @@ impl<'h> Followers<'_, '_, 'h> {
         let (scene, item) = (self.scene, Item::Finding(at));
         let (of, finding) = &scene.found[at];
         // What fitted no node before it was displaced has a fault of its own.
-        let came_first = |alloc: &&&Alloc<'h>| {
+        let was_displaced_first = |alloc: &&&Alloc<'h>| {
             let displaced = alloc.stop_order().and_then(|order| order.time);
-            !finding.time.zip(displaced).is_some_and(|(blocked, time)| blocked.plus(5 * SECOND).surely_before(time))
+            !finding.time.zip(displaced).is_some_and(|(blocked, time)| blocked.plus(BLOCKED_LEAD).surely_before(time))
         };
-        if let Some(displacer) = finding.allocs.iter().filter(came_first).find_map(|alloc| self.displacer(alloc)) {
+        if let Some(displacer) =
+            finding.allocs.iter().filter(was_displaced_first).find_map(|alloc| self.displacer(alloc))
+        {
             self.links.forest.link(item, displacer, Via::Alloc);
         }
         let (Some(cause), Some(span)) = (of.causes.first(), scene.span(at)) else { return };

@@ -4,6 +4,7 @@ use nforensics_parsers::time::SECOND;
 use rustc_hash::FxHashMap;
 
 use super::Scene;
+use super::downs::SKEW;
 use super::span::Span;
 use super::streaks::{JobName, job_of};
 use crate::history::{Alloc, Changed};
@@ -44,6 +45,6 @@ fn update_of<'h>(scene: &Scene<'_, 'h>, job: JobName<'h>, stopped: &Alloc<'h>, g
     scene.changes_of_job(job).iter().copied().rfind(|at| {
         let change = &scene.changes[*at];
         matches!(change.what, Changed::JobVersion { version, .. } if stopped.job_version.is_some_and(|old| old < version))
-            && change.time.is_some_and(|time| time <= gap.start.plus(2 * SECOND))
+            && change.time.is_some_and(|time| time <= gap.start.plus(SKEW))
     })
 }

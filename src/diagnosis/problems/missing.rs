@@ -1,22 +1,18 @@
 //! Data that templates wait for. It is no fault of a job if the job had it before, or if other jobs lack it too.
 
-use std::collections::BTreeSet;
-
 use nforensics_parsers::facts::{KnownEvent, Needed};
 use nforensics_parsers::template_reads;
 
 use super::forest::Item;
 use super::span::bursts;
-use super::streaks::{LULL, Streak, Way};
+use super::streaks::{LULL, Streak, Way, count_jobs};
 use super::{Blame, Links, Scene};
 
 pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
     let streaks = &scene.runs.streaks;
     let waits = (0..streaks.len()).filter(|at| links.forest.is_top(Item::Streak(*at))).filter_map(|at| {
         let (kind, name) = awaited(&streaks[at])?;
-        let namespace =
-            streaks[at].work.job().and_then(|(namespace, _)| namespace).filter(|_| kind == Needed::Variable);
-        Some(((namespace, kind, name), Some(streaks[at].span()), (kind, name, at)))
+        Some((streaks[at].work.data(kind, name), Some(streaks[at].span()), (kind, name, at)))
     });
     for group in bursts(waits.collect(), LULL) {
         let (kind, name, _) = group[0];
@@ -25,7 +21,7 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
             let mut earlier = scene.runs.peers(streak).filter(|sound| sound.span.start < streak.first().time);
             earlier.any(|sound| sound.alloc.spec().is_some_and(|spec| spec.states_need(kind, name)))
         };
-        if BTreeSet::from_iter(waiting().map(|streak| streak.work.owner())).len() > 1 || waiting().any(had_it) {
+        if count_jobs(waiting()) > 1 || waiting().any(had_it) {
             let suspect = links.suspect(Blame::Missing(kind, name));
             group.iter().for_each(|(.., at)| _ = links.forest.link(Item::Streak(*at), suspect, None));
         }

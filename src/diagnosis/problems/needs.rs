@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::downs::{self, Down, SETTLING, SKEW, UNNOTICED};
 use super::forest::{Item, Via};
 use super::span::{Span, bursts};
-use super::streaks::{JobName, Streak, Way, Work};
+use super::streaks::{Data, JobName, Streak, Way, Work};
 use super::{Blame, Links, Scene, versions};
 use crate::history::{Alloc, Changed, Dependency};
 use crate::model::Component;
@@ -20,8 +20,6 @@ const FRESH: Nanos = 5 * MINUTE;
 /// A task that runs this long without a service does not fail for want of it.
 const PATIENCE: Nanos = 5 * MINUTE;
 pub(crate) const STORM: &str = "template-restart-storm";
-
-type Data<'h> = (Option<&'h str>, Needed, &'h str);
 
 struct Needs<'n, 's, 'h> {
     scene: &'n Scene<'s, 'h>,
@@ -111,11 +109,10 @@ impl<'n, 'h> Needs<'n, '_, 'h> {
     }
 
     fn data_of(&self, work: Work<'h>) -> impl Iterator<Item = Data<'h>> {
-        let namespace = work.job().and_then(|(namespace, _)| namespace);
         let read = self
             .of(work)
             .filter(|(_, needed)| !matches!(needed.kind, Needed::Volume | Needed::CsiVolume | Needed::Upstream));
-        read.map(move |(_, needed)| (namespace.filter(|_| needed.kind == Needed::Variable), needed.kind, needed.name))
+        read.map(move |(_, needed)| work.data(needed.kind, needed.name))
     }
 
     /// Blames the data whose change a streak follows, and says when each had its effect.

@@ -7,7 +7,7 @@ use nforensics_parsers::version::Version;
 
 use super::forest::{Item, Via};
 use super::span::{Span, bursts};
-use super::streaks::{Sound, Streak, Way, node_of};
+use super::streaks::{Sound, Streak, Way, count_jobs, node_of};
 use super::{Blame, Links, Scene, machines};
 use crate::history::Alloc;
 
@@ -173,7 +173,7 @@ fn compare<'h>(
         let (well, time) = (&well[at], streaks[*at].first().time);
         !well.is_empty() && well.iter().all(|alloc| scene.is_in(place, alloc, time) == Some(false))
     };
-    let jobs = |members: &[usize]| members.iter().map(|at| streaks[*at].work.owner()).collect::<BTreeSet<_>>().len();
+    let jobs = |members: &[usize]| count_jobs(members.iter().map(|at| &streaks[*at]));
     let cause = |at: usize| scene.own_cause(links, at).map(|cause| &cause.hit.row.id);
     let cleared: Vec<_> = members.iter().copied().filter(is_cleared).collect();
     // A fault that has a name of its own, and that no other job has, is that job's.

@@ -1,13 +1,11 @@
 //! New allocations that fail alike and read the same data. The data may have changed with no restart to show it.
 
-use std::collections::BTreeSet;
-
 use nforensics_parsers::facts::Needed;
 use nforensics_parsers::time::MINUTE;
 
 use super::forest::Item;
 use super::span::bursts;
-use super::streaks::{Streak, Way};
+use super::streaks::{Streak, count_jobs};
 use super::{Blame, Links, Scene};
 use crate::history::Changed;
 
@@ -15,18 +13,13 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
     let streaks = &scene.runs.streaks;
     let is_open = |links: &Links<'h>, at: usize| {
         let streak = &streaks[at];
-        links.forest.is_top(Item::Streak(at))
-            && matches!(streak.way, Way::Exit(_))
-            && scene.own_cause(links, at).is_none()
-            && !streak.first().was_up
-            && scene.runs.was_well(streak)
+        scene.is_unexplained_exit(links, at) && !streak.first().was_up && scene.runs.was_well(streak)
     };
     let reads = (0..streaks.len()).filter(|at| is_open(links, *at)).flat_map(|at| {
         let streak = &streaks[at];
         let needs = streak.first().alloc.spec().into_iter().flat_map(|spec| spec.needs());
         needs.filter(|need| need.kind.is_path()).map(move |need| {
-            let namespace = streak.work.job().and_then(|job| job.0).filter(|_| need.kind == Needed::Variable);
-            ((namespace, need.kind, &*need.name, streak.way), Some(streak.span()), (need.kind, &*need.name, at))
+            ((streak.work.data(need.kind, &need.name), streak.way), Some(streak.span()), (need.kind, &*need.name, at))
         })
     });
     let mut groups = bursts(reads.collect(), 5 * MINUTE);
@@ -34,7 +27,7 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
     for mut group in groups {
         group.retain(|(.., at)| is_open(links, *at));
         let readers = || group.iter().map(|(.., at)| &streaks[*at]);
-        if BTreeSet::from_iter(readers().map(|streak| streak.work.owner())).len() < 2 {
+        if count_jobs(readers()) < 2 {
             continue;
         }
         let (kind, name, _) = group[0];

@@ -2,7 +2,9 @@
 //!
 //! A task's own output plays no part here: facts files lack it, and must give the same problems.
 
-use nforensics_parsers::facts::{KnownEvent, Role, launcher_id};
+use std::collections::BTreeSet;
+
+use nforensics_parsers::facts::{KnownEvent, Needed, Role, launcher_id};
 use nforensics_parsers::time::{MINUTE, Nanos, SECOND, Time};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -32,6 +34,9 @@ pub(crate) fn node_of<'h>(history: &'h History<'h>, alloc: &Alloc<'h>) -> Option
     alloc.node_id.or(alloc.node_name).or(alloc.agent.map(|at| history.agents[at].name))
 }
 
+/// What a template reads. Only a variable has a namespace.
+pub(super) type Data<'h> = (Option<&'h str>, Needed, &'h str);
+
 /// Allocations that run the same thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Work<'h> {
@@ -47,6 +52,10 @@ impl<'h> Work<'h> {
 
     pub fn job(self) -> Option<JobName<'h>> {
         if let Self::Group(job, _) = self { Some(job) } else { None }
+    }
+
+    pub(super) fn data(self, kind: Needed, name: &'h str) -> Data<'h> {
+        (self.job().and_then(|(namespace, _)| namespace).filter(|_| kind == Needed::Variable), kind, name)
     }
 
     /// One value for all the groups of a job.
@@ -81,6 +90,13 @@ pub(crate) struct Failure<'h> {
     pub was_up: bool,
 }
 
+impl Failure<'_> {
+    /// The end of what the servers' records or its client's log show of its allocation.
+    pub fn seen_until(&self, history: &History<'_>) -> Option<Time> {
+        history.alloc_observed_until(self.alloc).max(history.alloc_logged_until(self.alloc))
+    }
+}
+
 /// Like failures of one task in one job version.
 pub(crate) struct Streak<'h> {
     pub work: Work<'h>,
@@ -110,20 +126,22 @@ impl<'h> Streak<'h> {
         let task = last.alloc.tasks.iter().find(|task| task.name == self.task)?;
         let next = task.runs().filter_map(|run| Some((run.start?.time?, run))).find(|(start, _)| *start > last.time);
         let (start, _) = next.filter(|(_, run)| run.end().is_none())?;
-        let seen_until = history.alloc_observed_until(last.alloc).max(history.alloc_logged_until(last.alloc))?;
-        start.plus(UP + last.ran_for).surely_before(seen_until).then_some(start)
+        start.plus(UP + last.ran_for).surely_before(last.seen_until(history)?).then_some(start)
     }
 
     /// Whether it may have begun sooner: the API keeps only the last events of a task.
     pub fn may_be_older(&self) -> bool {
-        let mut tasks = self.first().alloc.tasks.iter();
-        tasks.any(|task| task.name == self.task && task.misses_runs())
+        self.task_with_lost_runs().is_some()
+    }
+
+    fn task_with_lost_runs(&self) -> Option<&'h Task<'h>> {
+        self.first().alloc.tasks.iter().find(|task| task.name == self.task && task.misses_runs())
     }
 
     /// Its first failure, moved back by the restarts that Nomad has forgotten, at the pace of the known ones.
     pub fn likely_start(&self) -> Option<Time> {
         let first = self.first();
-        let Some(task) = first.alloc.tasks.iter().find(|task| task.name == self.task && task.misses_runs()) else {
+        let Some(task) = self.task_with_lost_runs() else {
             return Some(first.time);
         };
         let own = Vec::from_iter(self.failures.iter().filter(|failure| std::ptr::eq(failure.alloc, first.alloc)));
@@ -137,6 +155,11 @@ impl<'h> Streak<'h> {
         let opening = Span::at(self.first().time).widened(0, UP);
         self.failures.iter().take_while(|failure| opening.holds(failure.time)).any(|failure| failure.follows_template)
     }
+}
+
+/// How many jobs they belong to.
+pub(crate) fn count_jobs<'s, 'h: 's>(streaks: impl IntoIterator<Item = &'s Streak<'h>>) -> usize {
+    BTreeSet::from_iter(streaks.into_iter().map(|streak| streak.work.owner())).len()
 }
 
 /// An allocation that came up and never failed.

@@ -1,13 +1,11 @@
 //! Jobs that ran well, and then began to exit alike within seconds. They need something that the evidence lacks.
 
-use std::collections::BTreeSet;
-
 use nforensics_parsers::time::SECOND;
 
 use super::forest::Item;
 use super::places::MANY_JOBS;
 use super::span::{Span, bursts};
-use super::streaks::{Failure, Streak, Way};
+use super::streaks::{Failure, Streak, count_jobs};
 use super::{Blame, Links, Scene};
 
 pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
@@ -17,19 +15,15 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
         *was_up || streak.may_be_older() && alloc.verdicts.iter().any(|verdict| verdict.healthy)
     };
     let sudden = streaks.iter().enumerate().filter(|(at, streak)| {
-        links.forest.is_top(Item::Streak(*at))
-            && matches!(streak.way, Way::Exit(_))
-            && streak.work.job().is_some()
-            && ran_well(streak)
-            && scene.own_cause(links, *at).is_none()
+        scene.is_unexplained_exit(links, *at) && streak.work.job().is_some() && ran_well(streak)
     });
     let beginnings = sudden.filter_map(|(at, streak)| Some((streak.way, streak.likely_start()?, at)));
     for group in bursts(beginnings.map(|(way, time, at)| (way, Some(Span::at(time)), (time, at))).collect(), 5 * SECOND)
     {
         // In a large cluster some job is always beginning to fail.
         let opening = Span::at(group[0].0).widened(0, 30 * SECOND);
-        let jobs = BTreeSet::from_iter(group.iter().map(|(_, at)| streaks[*at].work.owner()));
-        if jobs.len() >= MANY_JOBS && group.iter().all(|(time, _)| opening.holds(*time)) {
+        let jobs = count_jobs(group.iter().map(|(_, at)| &streaks[*at]));
+        if jobs >= MANY_JOBS && group.iter().all(|(time, _)| opening.holds(*time)) {
             let suspect = links.suspect(Blame::Outside);
             group.into_iter().for_each(|(_, at)| _ = links.forest.link(Item::Streak(at), suspect, None));
         }

@@ -95,7 +95,8 @@ pub(super) fn link<'h>(scene: &Scene<'_, 'h>, links: &mut Links<'h>) {
 
 pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize) -> Suspicion {
     let streak = &scene.runs.streaks[at];
-    let (span, is_named) = (streak.span(), scene.own_cause(links, at).is_some());
+    let (span, cause) = (streak.span(), scene.own_cause(links, at));
+    let is_named = cause.is_some();
     let only_node = if let [node] = streak.nodes[..] { Some(node).filter(|_| !is_named) } else { None };
     let runs_well = |node| scene.runs.sound_on(node).any(|sound| sound.span.meets(span, 0));
     let is_untried = |node| {
@@ -106,9 +107,10 @@ pub(super) fn suspicion<'h>(scene: &Scene<'_, 'h>, links: &Links<'h>, at: usize)
     if !is_cleared && only_node.is_some_and(is_untried) {
         return Suspicion::ChangeOrNode;
     }
-    if is_new(scene, streak) && scene.own_cause(links, at).is_some_and(|it| leaves(scene, streak, it.hit.component)) {
-        return Suspicion::Unchanged;
-    } else if is_new(scene, streak) {
+    if is_new(scene, streak) {
+        if cause.is_some_and(|cause| leaves(scene, streak, cause.hit.component)) {
+            return Suspicion::Unchanged;
+        }
         let lately = Span { end: None, ..span }.widened(5 * SECOND, 0);
         let starts_well = |node| scene.runs.sound_on(node).any(|sound| lately.holds(sound.span.start));
         return Suspicion::Version { is_alone: only_node.is_some_and(|node| !starts_well(node)) };
@@ -154,10 +156,10 @@ fn leaves<'h>(scene: &Scene<'_, 'h>, streak: &Streak<'h>, component: Component) 
 impl<'h> Scene<'_, 'h> {
     /// The fields that the streak's job version changed.
     pub fn fields_changed_for(&self, streak: &Streak<'h>) -> Option<&[String]> {
-        self.changes_of_job(streak.work.job()?).iter().rev().find_map(|at| match &self.changes[*at].what {
-            Changed::JobVersion { version, fields, .. } if Some(*version) == streak.version => Some(&fields[..]),
+        match &self.changes[self.submission(streak.work.job()?, streak.version?)?].what {
+            Changed::JobVersion { fields, .. } => Some(fields),
             _ => None,
-        })
+        }
     }
 }
 

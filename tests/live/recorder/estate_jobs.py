@@ -15,6 +15,10 @@ def on(*nodes: str) -> str:
     return block("constraint", attribute=NODE, operator="set_contains_any", value=",".join(nodes))
 
 
+def prefers(node: str) -> str:
+    return block("affinity", attribute=NODE, value=node, weight=100)
+
+
 def move_on(delay: str | None = "10s") -> str:
     """Restarts once, and is then rescheduled after `delay`, or never."""
     again = (

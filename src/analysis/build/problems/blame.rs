@@ -26,6 +26,13 @@ pub(super) struct Verdict {
     pub is_proven: bool,
 }
 
+impl Verdict {
+    /// Blames nothing, and says what would tell.
+    fn left_open(self, undecided: String) -> Self {
+        Self { cause: None, undecided: Some(undecided), is_proven: false, ..self }
+    }
+}
+
 /// A node's name, or else the start of its id.
 pub(super) fn node_label(id: Option<&str>, name: Option<&str>) -> String {
     name.map_or_else(|| format!("node {}", id.map_or("?", short_id)), Into::into)
@@ -61,6 +68,14 @@ pub(super) fn work_label(streak: &Streak<'_>) -> String {
         (Some((_, id)), None) => format!("job {id}"),
         (None, _) => format!("task {}", streak.task.unwrap_or("?")),
     }
+}
+
+pub(super) fn logs_command(streak: &Streak<'_>) -> String {
+    format!(
+        "nomad alloc logs -stderr {} {}",
+        streak.first().alloc.short_id(),
+        shell_word(streak.task.unwrap_or("TASK"))
+    )
 }
 
 impl<'t, 'h> Telling<'t, 'h> {
@@ -178,7 +193,7 @@ impl<'t, 'h> Telling<'t, 'h> {
         // A storm of restarts follows whatever changed its templates.
         let storm = finding.subject.alloc.zip(finding.time).filter(|_| of.id == problems::STORM);
         match storm.is_some_and(|(alloc, time)| scene.history.stream_starts_too_late(alloc, time)) {
-            true => Verdict { cause: None, undecided: Some(STARTS_TOO_LATE.into()), is_proven: false, ..own },
+            true => own.left_open(STARTS_TOO_LATE.into()),
             false => own,
         }
     }
@@ -198,12 +213,10 @@ impl<'t, 'h> Telling<'t, 'h> {
             let id = lead.map_or("task-failed", |(of, _)| of.id);
             Some(cited(root_cause(id, component?, super::capitalized(&fails(streak))), &streak.first().source))
         });
-        let logs =
-            format!("nomad alloc logs -stderr {} {}", alloc.short_id(), shell_word(streak.task.unwrap_or("TASK")));
         let action = match (best, lead) {
             (Some(cause), _) if !cause.is_only_exit() => cause.hit.action(),
             (_, Some((_, finding))) if !matches!(streak.way, Way::Exit(_)) => finding.advice.clone(),
-            _ => format!("read why the task exits: {logs}"),
+            _ => format!("read why the task exits: {}", logs_command(streak)),
         };
         let node = node_label(
             alloc.node_id,
@@ -268,7 +281,7 @@ impl<'t, 'h> Telling<'t, 'h> {
                     "It began to fail together with {}, so both may need something that is down. To tell, add the job files and the event stream.",
                     work_label(&scene.runs.streaks[streak])
                 );
-                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+                own.left_open(undecided)
             }
             Suspicion::JobOrProvider { job } => {
                 let needed = scene.job(job);
@@ -277,7 +290,7 @@ impl<'t, 'h> Telling<'t, 'h> {
                     needed.1,
                     job_arguments(needed)
                 );
-                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+                own.left_open(undecided)
             }
             Suspicion::JobOrService { dependency } => {
                 let name = scene.dependencies[dependency].name;
@@ -285,15 +298,13 @@ impl<'t, 'h> Telling<'t, 'h> {
                     "It needs service {name}, and no job in the evidence registers that. To tell: nomad service info {}",
                     job_arguments((job.and_then(|job| job.0), name))
                 );
-                Verdict { cause: None, undecided: Some(undecided), is_proven: false, ..own }
+                own.left_open(undecided)
             }
             Suspicion::Unseen { is_named } => {
                 let cause = own.cause.filter(|_| is_named).map(|cause| of_job(cause, None));
                 Verdict { cause, undecided: Some(STARTS_TOO_LATE.into()), is_proven: false, ..own }
             }
-            Suspicion::JobOrOther { finding } => {
-                Verdict { cause: None, undecided: Some(self.may_follow_node(finding)), is_proven: false, ..own }
-            }
+            Suspicion::JobOrOther { finding } => own.left_open(self.may_follow_node(finding)),
         }
     }
 

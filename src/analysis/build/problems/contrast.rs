@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::super::{evidence, owned};
 use super::Telling;
-use super::blame::{Verdict, node_label, root_cause, work_label};
-use crate::diagnosis::problems::{Contrast, Place, node_of};
+use super::blame::{Verdict, logs_command, node_label, root_cause, work_label};
+use crate::diagnosis::problems::{Contrast, Place, count_jobs, node_of};
 use crate::history::Alloc;
 use crate::model::{Component, RootCause};
-use crate::words::{count, list, shell_word, short_id};
+use crate::words::{count, list, short_id};
 
 impl<'h> Telling<'_, 'h> {
     fn nodes_of(self, allocs: impl Iterator<Item = &'h Alloc<'h>>) -> BTreeSet<String> {
@@ -20,18 +20,10 @@ impl<'h> Telling<'_, 'h> {
     }
 
     pub(super) fn of_outside(self) -> Verdict {
-        let all = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
-        let streaks = Vec::from_iter(all.filter(|streak| self.is_root(streak)));
-        let jobs = BTreeSet::from_iter(streaks.iter().map(|streak| streak.work.owner())).len();
-        let nodes = BTreeSet::from_iter(streaks.iter().flat_map(|streak| &streak.nodes)).len();
-        let first = streaks.iter().min_by_key(|streak| streak.first().time);
-        let logs = first.map(|it| {
-            format!(
-                ": nomad alloc logs -stderr {} {}",
-                it.first().alloc.short_id(),
-                shell_word(it.task.unwrap_or("TASK"))
-            )
-        });
+        let jobs = count_jobs(self.root_streaks());
+        let nodes = BTreeSet::from_iter(self.root_streaks().flat_map(|streak| &streak.nodes)).len();
+        let first = self.root_streaks().min_by_key(|streak| streak.first().time);
+        let logs = first.map(|streak| format!(": {}", logs_command(streak)));
         Verdict {
             what: format!("{} began to fail together, in the same way", count(jobs, "job")),
             compared: vec![format!("They ran well before, and failed on {}.", count(nodes, "node"))],
@@ -48,7 +40,7 @@ impl<'h> Telling<'_, 'h> {
         let nodes = self.nodes_of(streaks().flat_map(|streak| &streak.failures).map(|failure| failure.alloc));
         let name = place_name(&contrast.place, &nodes);
         let noun = if streaks().all(|streak| streak.work.job().is_some()) { "job" } else { "kind of task" };
-        let jobs = streaks().map(|streak| streak.work.owner()).collect::<BTreeSet<_>>().len();
+        let jobs = count_jobs(streaks());
         let jobs = count(jobs, noun).replace("kind of tasks", "kinds of task");
         let allocs = count(streaks().map(|streak| streak.allocs).sum::<usize>(), "allocation");
         let others = if contrast.nothing_starts {

@@ -1,12 +1,10 @@
 //! A blame on the data that templates read, in words.
 
-use std::collections::BTreeSet;
-
 use nforensics_parsers::facts::Needed;
 
 use super::blame::{Verdict, cited, root_cause};
 use super::{Telling, job_arguments};
-use crate::diagnosis::problems::Streak;
+use crate::diagnosis::problems::{Streak, count_jobs};
 use crate::model::Component;
 use crate::words::count;
 
@@ -15,7 +13,7 @@ const WHICH_DATA: &str = "The evidence does not show which data changed. To tell
 impl<'h> Telling<'_, 'h> {
     pub(super) fn of_data(self, data: Option<(Needed, &'h str)>) -> Verdict {
         let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
-        let first = streaks.clone().min_by_key(|streak| streak.first().time);
+        let first = streaks.min_by_key(|streak| streak.first().time);
         let Some(((kind, name), first)) = data.zip(first) else {
             let down = first.and_then(|first| self.scene.node_down_at(first.first().time));
             return Verdict {
@@ -26,8 +24,7 @@ impl<'h> Telling<'_, 'h> {
             };
         };
         let what = format!("{} {name}", kind.word());
-        let readers: BTreeSet<_> =
-            streaks.filter(|streak| self.is_root(streak)).map(|streak| streak.work.owner()).collect();
+        let readers = count_jobs(self.root_streaks());
         let command = command_to_read(first, kind, name);
         let cause = cited(
             root_cause("bad-template-data", Component::Template, format!("Tasks fail since {what} changed")),
@@ -37,8 +34,7 @@ impl<'h> Telling<'_, 'h> {
             what: format!("{what} probably has a bad value"),
             cause: Some(self.quoting(cause, self.best_cause())),
             compared: Vec::from_iter(
-                (readers.len() > 1)
-                    .then(|| format!("{} read it, and began to fail together.", count(readers.len(), "job"))),
+                (readers > 1).then(|| format!("{} read it, and began to fail together.", count(readers, "job"))),
             ),
             action: format!("check its last change, and put the old value back{command}"),
             ..Verdict::default()
@@ -46,10 +42,8 @@ impl<'h> Telling<'_, 'h> {
     }
 
     pub(super) fn of_data_or_jobs(self, kind: Needed, name: &str) -> Verdict {
-        let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
-        let readers = Vec::from_iter(streaks.filter(|streak| self.is_root(streak)));
-        let jobs = count(BTreeSet::from_iter(readers.iter().map(|streak| streak.work.owner())).len(), "job");
-        let command = readers.first().map(|first| command_to_read(first, kind, name)).unwrap_or_default();
+        let jobs = count(count_jobs(self.root_streaks()), "job");
+        let command = self.root_streaks().next().map(|first| command_to_read(first, kind, name)).unwrap_or_default();
         Verdict {
             what: format!("{jobs} that read {} {name} fail in the same way", kind.word()),
             compared: vec!["Their older allocations ran well, but may have read an older value.".into()],
@@ -63,9 +57,7 @@ impl<'h> Telling<'_, 'h> {
     }
 
     pub(super) fn of_missing(self, kind: Needed, name: &str) -> Verdict {
-        let streaks = self.problem.streaks.iter().map(|at| &self.scene.runs.streaks[*at]);
-        let waiting = streaks.filter(|streak| self.is_root(streak));
-        let compared = match BTreeSet::from_iter(waiting.map(|streak| streak.work.owner())).len() {
+        let compared = match count_jobs(self.root_streaks()) {
             ..=1 => "Earlier allocations of the job could read it.".into(),
             jobs => format!("{} wait for it.", count(jobs, "job")),
         };
@@ -77,11 +69,6 @@ impl<'h> Telling<'_, 'h> {
             action: cause.map_or_else(|| "create it, or let the tasks read it".into(), |cause| cause.hit.action()),
             ..Verdict::default()
         }
-    }
-
-    /// Whether the root cause hit it directly, and not through another job.
-    pub(super) fn is_root(self, streak: &Streak<'h>) -> bool {
-        streak.work.job().is_none_or(|job| !self.problem.reached.contains_key(&job))
     }
 }
 

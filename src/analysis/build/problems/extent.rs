@@ -93,10 +93,8 @@ impl<'h> Telling<'_, 'h> {
     /// For failures that give no outage, as those of a batch job or in a log: whether the next one is due.
     fn goes_on(self, streak: &Streak<'h>) -> bool {
         let (scene, last) = (self.scene, &streak.failures[streak.failures.len() - 1]);
-        let history = scene.history;
         let is_due = |within: Nanos| {
-            let seen_until = history.alloc_observed_until(last.alloc).max(history.alloc_logged_until(last.alloc));
-            seen_until.is_some_and(|until| Span::at(last.time).widened(0, within).holds(until))
+            last.seen_until(scene.history).is_some_and(|until| Span::at(last.time).widened(0, within).holds(until))
         };
         let is_later = |time: Option<Time>| time > Some(last.time);
         match &self.problem.blame {

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::blame::Verdict;
 use super::{changes, masked};
 use crate::analysis::Case;
-use crate::diagnosis::problems::{self, Blame, JobName, Scene, Suspicion, job_of};
+use crate::diagnosis::problems::{self, Blame, JobName, Scene, Streak, Suspicion, job_of};
 use crate::model::{Change, Confidence, Finding, Problem, Severity, Timestamp};
 use crate::rules::Subject;
 use crate::words::{capitalized, count, shell_word};
@@ -103,7 +103,7 @@ fn unaffected<'h>(case: &Case<'h>, hurt: &BTreeSet<JobName<'h>>) -> Vec<String> 
     ids.into_iter().map(Into::into).collect()
 }
 
-impl<'h> Telling<'_, 'h> {
+impl<'t, 'h> Telling<'t, 'h> {
     /// With the number of jobs that it took down.
     fn describe(self, jobs: &effects::Hurt<'h>) -> (Problem, usize) {
         let Verdict { what, cause, compared, undecided, action, is_proven } = self.verdict();
@@ -173,6 +173,13 @@ impl<'h> Telling<'_, 'h> {
             fields.filter(|_| is_of_version && of.row.is_none()).map(|fields| Correction::Changed(fields.into()))
         };
         problem.findings.iter().filter_map(|at| Some((*at, correction(*at)?))).collect()
+    }
+
+    /// The streaks that the root cause hit directly, and not through another job.
+    fn root_streaks(self) -> impl Iterator<Item = &'t Streak<'h>> + Clone {
+        let Self { scene, problem, .. } = self;
+        let all = problem.streaks.iter().map(|at| &scene.runs.streaks[*at]);
+        all.filter(|streak| streak.work.job().is_none_or(|job| !problem.reached.contains_key(&job)))
     }
 
     /// The job whose start or stop hurt others.

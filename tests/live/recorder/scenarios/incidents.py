@@ -126,15 +126,20 @@ def bad_upstream_version(c: Estate) -> Labels:
     )
 
 
-def drain_without_room(c: Estate) -> Labels:
-    """client-2 is drained, and no other node has the CPU for warehouse. picking, which reads it, goes down too. Both
-    recover when the node is made eligible again."""
+def open_without_room(c: Estate) -> None:
+    # Only client-2 has the CPU for warehouse, which picking reads.
     c.open("dc1", "dc1")
     begin_routine(c, "client-1")
     c.roll_out(app(c, "analytics", on("client-1"), count=1, cpu=5000))
     c.roll_out(app(c, "warehouse", count=1, cpu=5000), app(c, "portal", SPREAD))
     c.roll_out(app(c, "picking", on("client-1"), PERSIST, upstream="warehouse"))
     time.sleep(5)
+
+
+def drain_without_room(c: Estate) -> Labels:
+    """client-2 is drained, and no other node has the CPU for warehouse. picking, which reads it, goes down too. Both
+    recover when the node is made eligible again."""
+    open_without_room(c)
     moved = c.running("warehouse") + c.running("portal", NodeName="client-2")
     c.drain("client-2", "replace a fan")
     routine(c, "client-1")

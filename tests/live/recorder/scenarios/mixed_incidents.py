@@ -3,10 +3,9 @@
 import time
 
 from recorder.estate import Estate
-from recorder.estate_jobs import PERSIST, SPREAD, app, begin_routine, move_on, on, routine, template, within
+from recorder.estate_jobs import PERSIST, SPREAD, app, begin_routine, move_on, on, prefers, routine, template, within
 from recorder.lab import Labels
 from recorder.scenarios.incidents import ITSELF, await_recovery
-from recorder.scenarios.node_incidents import prefers
 from recorder.truth import CRASHES, labels, problem
 
 

@@ -3,16 +3,13 @@
 import time
 
 from recorder.estate import Estate
-from recorder.estate_jobs import NODE, PERSIST, SPREAD, app, begin_routine, move_on, on, routine, within
+from recorder.estate_jobs import PERSIST, SPREAD, app, begin_routine, move_on, on, prefers, routine, within
 from recorder.jobspec import block
 from recorder.lab import API, Labels
+from recorder.scenarios.incidents import open_without_room
 from recorder.truth import CRASHES, labels, problem, why
 
 BLOCKED = [*CRASHES, "placement-blocked"]
-
-
-def prefers(node: str) -> str:
-    return block("affinity", attribute=NODE, value=node, weight=100)
 
 
 def drain_onto_broken_node(c: Estate) -> Labels:
@@ -34,12 +31,7 @@ def drain_onto_broken_node(c: Estate) -> Labels:
 
 def node_dies_without_room(c: Estate) -> Labels:
     """client-2 loses power, and client-1 has no CPU for warehouse. picking reads it, and goes down too."""
-    c.open("dc1", "dc1")
-    begin_routine(c, "client-1")
-    c.roll_out(app(c, "analytics", on("client-1"), count=1, cpu=5000))
-    c.roll_out(app(c, "warehouse", count=1, cpu=5000), app(c, "portal", SPREAD))
-    c.roll_out(app(c, "picking", on("client-1"), PERSIST, upstream="warehouse"))
-    time.sleep(5)
+    open_without_room(c)
     c.power_off("client-2")
     routine(c, "client-1")
     time.sleep(50)

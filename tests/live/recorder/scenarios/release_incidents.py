@@ -3,11 +3,10 @@
 import time
 
 from recorder.estate import SERVICE, Estate
-from recorder.estate_jobs import PERSIST, SPREAD, app, begin_routine, move_on, on, routine, within
+from recorder.estate_jobs import PERSIST, SPREAD, app, begin_routine, move_on, on, prefers, routine, within
 from recorder.jobspec import group, job, task
 from recorder.lab import Labels
 from recorder.scenarios.incidents import ITSELF, await_recovery
-from recorder.scenarios.node_incidents import prefers
 from recorder.truth import CRASHES, labels, problem, why
 
 
